@@ -1,0 +1,183 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// +genclient
+// +genclient:nonNamespaced
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=fleetlens
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Synced",type=string,JSONPath=`.status.conditions[?(@.type=="Synced")].status`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.kubernetesVersion`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Endpoint",type=string,JSONPath=`.spec.apiEndpoint`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="the name must be a DNS label: at most 63 lower-case letters, digits and hyphens"
+// +kubebuilder:validation:XValidation:rule="!(self.metadata.name in ['all', 'qualified', 'view'])",message="all, qualified and view are the names of built-in scopes"
+
+// Cluster is a member of the fleet.
+type Cluster struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec says how to reach the member.
+	Spec ClusterSpec `json:"spec"`
+	// Status is what the server last saw of the member.
+	// +optional
+	Status ClusterStatus `json:"status,omitempty"`
+}
+
+// ClusterSpec says how to reach a member, and who callers are there.
+type ClusterSpec struct {
+	// APIEndpoint is the member's https URL. It may have a path.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:XValidation:rule="self.matches('^https://[^/?#@ ]+(/[^?# ]*)?$')",message="must be an https URL without credentials, query or fragment"
+	APIEndpoint string `json:"apiEndpoint"`
+	// SecretRef names the credentials that fill the cache. They need list and watch, no more.
+	SecretRef SecretReference `json:"secretRef"`
+	// ImpersonatorSecretRef names the credentials that act as callers. They need impersonate, no more.
+	ImpersonatorSecretRef SecretReference `json:"impersonatorSecretRef"`
+	// Identity says what a caller is called in the member.
+	// +kubebuilder:default=Prefixed
+	// +optional
+	Identity IdentityMode `json:"identity,omitempty"`
+	// Impersonation narrows what is sent of a caller's identity.
+	// +optional
+	Impersonation *Impersonation `json:"impersonation,omitempty"`
+	// Writes says which writes may reach the member.
+	// +kubebuilder:default=Any
+	// +optional
+	Writes WritePolicy `json:"writes,omitempty"`
+	// ProxyURL is an http, https or socks5 proxy through which the member is reached.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:XValidation:rule="self == '' || self.matches('^(http|https|socks5)://[^ ]+$')",message="must be an http, https or socks5 URL"
+	// +optional
+	ProxyURL string `json:"proxyURL,omitempty"`
+	// TLSServerName is the name to expect in the member's certificate, if not the endpoint's.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	TLSServerName string `json:"tlsServerName,omitempty"`
+}
+
+// SecretReference names a Secret in the server's own namespace, with the keys server, caBundle, and either token
+// or tls.crt and tls.key.
+type SecretReference struct {
+	// Namespace must be the server's own.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace"`
+	// Name is the Secret's name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+}
+
+// The keys of a member's Secret.
+const (
+	SecretKeyServer   = "server"
+	SecretKeyCABundle = "caBundle"
+	SecretKeyToken    = "token"
+	SecretKeyCert     = "tls.crt"
+	SecretKeyKey      = "tls.key"
+)
+
+// IdentityMode says how a host's user and group names are written in a member.
+// +kubebuilder:validation:Enum=Prefixed;Shared
+type IdentityMode string
+
+const (
+	// IdentityPrefixed puts IdentityPrefix before every name.
+	IdentityPrefixed IdentityMode = "Prefixed"
+	// IdentityShared keeps names, except those that start with "system:" or "kubeadm:".
+	IdentityShared IdentityMode = "Shared"
+)
+
+// IdentityPrefix marks the host's users and groups in a member.
+const IdentityPrefix = "fleetlens:"
+
+// Impersonation lists the parts of a caller's identity that a member is sent.
+type Impersonation struct {
+	// Groups lists the groups to send, by their names on the host. Empty sends every group.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=256
+	// +optional
+	Groups []string `json:"groups,omitempty"`
+	// ExtraKeys lists the keys of the caller's extra attributes to send. Empty sends none.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	ExtraKeys []string `json:"extraKeys,omitempty"`
+}
+
+// WritePolicy says which writes may reach a member.
+// +kubebuilder:validation:Enum=Any;Named;None
+type WritePolicy string
+
+const (
+	// WritesAny accepts every write that has one owner.
+	WritesAny WritePolicy = "Any"
+	// WritesNamed accepts only writes that name the member.
+	WritesNamed WritePolicy = "Named"
+	// WritesNone refuses every write.
+	WritesNone WritePolicy = "None"
+)
+
+// Condition types.
+const (
+	// ConditionReady is true while a member answers and impersonation is known to arrive, or while a Scope or
+	// ResourceRegistry is in use.
+	ConditionReady = "Ready"
+	// ConditionSynced is true while everything that is cached from a member is current.
+	ConditionSynced = "Synced"
+)
+
+// ClusterStatus is a member's health and the state of its part of the cache.
+type ClusterStatus struct {
+	// Conditions are Ready and Synced.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// KubernetesVersion is the member's version.
+	// +optional
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+	// Resources lists what is cached from the member.
+	// +listType=atomic
+	// +optional
+	Resources []CachedResource `json:"resources,omitempty"`
+}
+
+// CachedResource is the state of one stream from a member.
+type CachedResource struct {
+	// APIVersion is the resource's group and version.
+	APIVersion string `json:"apiVersion"`
+	// Resource is its plural name.
+	Resource string `json:"resource"`
+	// Namespace is set if only that namespace is cached.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	// Synced is true once a first list has ended.
+	Synced bool `json:"synced"`
+	// StaleSince is when the cache stopped following the member.
+	// +optional
+	StaleSince *metav1.Time `json:"staleSince,omitempty"`
+	// Message says why the resource is stale or not synced.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+// +kubebuilder:object:root=true
+
+// ClusterList is a list of Clusters.
+type ClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	// Items are the Clusters.
+	Items []Cluster `json:"items"`
+}

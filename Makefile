@@ -1,0 +1,54 @@
+# Flags for go test, such as TESTFLAGS='-run Watch -v'.
+TESTFLAGS ?=
+# How long make soak runs.
+DURATION ?= 30m
+# The minors that make test-skew gives its members in turn, and those of kubectl, with a run for each.
+SKEW_MEMBERS ?= 1.29,1.34
+SKEW_KUBECTL ?= 1.29 1.34
+
+# The end-to-end tests run a binary that go test does not know about, so their results must not be cached.
+E2E := go test -race -count=1
+
+.NOTPARALLEL:
+.PHONY: help build generate verify test test-unit test-e2e test-skew test-all soak demo
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/fleetlens
+	go build -o bin/fleetlens ./cmd/fleetlens
+
+generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis
+	hack/update-codegen.sh
+
+verify: ## Lint, vet, and check that generated files and go.mod are current
+	hack/tools.sh golangci-lint
+	.tools/bin/golangci-lint run ./...
+	go vet ./...
+	hack/update-codegen.sh --verify
+	go mod tidy -diff
+
+test: test-unit test-e2e ## Run the unit and end-to-end tests, with the race detector
+
+test-unit: ## Run the unit tests alone
+	go test -race $$(go list ./... | grep -v /test/e2e) $(TESTFLAGS)
+
+test-e2e: ## Run the end-to-end tests alone
+	$(E2E) -timeout=20m ./test/e2e/... $(TESTFLAGS)
+
+# make test looks for races. These runs go without the detector, and with -short, to keep CI quick.
+test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl of each
+	for kubectl in $(SKEW_KUBECTL); do \
+		FLEETLENS_MEMBER_VERSIONS=$(SKEW_MEMBERS) FLEETLENS_KUBECTL_VERSION=$$kubectl \
+			go test -short -count=1 -timeout=20m ./test/e2e/... $(TESTFLAGS) || exit; \
+	done
+
+test-all: test test-skew ## Run every suite
+
+soak: ## Run the fault test for DURATION (30m)
+	@$(E2E) -list=Soak ./test/e2e | grep Soak || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }
+	FLEETLENS_SOAK=$(DURATION) $(E2E) -timeout=0 -run=Soak -v ./test/e2e $(TESTFLAGS)
+
+demo: ## Start a fleet of three clusters to try kubectl on
+	@go build -o .tools/bin/demo ./hack/demo
+	@exec .tools/bin/demo

@@ -46,7 +46,7 @@ test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl
 test-all: test test-skew ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
-	@$(E2E) -list=Soak ./test/e2e | grep Soak || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }
+	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }
 	FLEETLENS_SOAK=$(DURATION) $(E2E) -timeout=0 -run=Soak -v ./test/e2e $(TESTFLAGS)
 
 demo: ## Start a fleet of three clusters to try kubectl on

@@ -37,7 +37,7 @@ type ResourceRegistrySpec struct {
 	ResourceSelectors []ResourceSelector `json:"resourceSelectors"`
 }
 
-// Wildcard, as a selector's APIVersion or Kind, selects every one. It never selects Secrets.
+// Wildcard selects every APIVersion or every Kind. It never selects Secrets.
 const Wildcard = "*"
 
 // ResourceSelector picks a kind, or all kinds, in one namespace or in all.

@@ -1,0 +1,21 @@
+// Fleetlens makes a fleet of Kubernetes clusters answer as one.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	genericserver "k8s.io/apiserver/pkg/server"
+	basecli "k8s.io/component-base/cli"
+
+	"fleetlens.io/fleetlens/internal/cli"
+)
+
+func main() {
+	cmd := cli.NewCommand()
+	cmd.SetContext(genericserver.SetupSignalContext())
+	if err := basecli.RunNoErrOutput(cmd); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,192 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
+
+	"fleetlens.io/fleetlens/internal/member"
+)
+
+const (
+	// Lifetime is how long a member's decision holds.
+	Lifetime = 30 * time.Second
+	// A decision that is used when it is this old is renewed in the background, so that nobody waits for it.
+	renewAfter = 20 * time.Second
+	// unreachableLifetime is how long a decision holds while the member does not answer.
+	unreachableLifetime = 5 * time.Minute
+	// patience is how long a request waits for a review. The review itself goes on.
+	patience = time.Second
+
+	maxDecisions = 100_000
+)
+
+// Answer is what is known of a caller's rights.
+type Answer int
+
+// The answers.
+const (
+	Unknown Answer = iota
+	Refused
+	Allowed
+)
+
+// Verdict is a member's answer to a question.
+type Verdict struct {
+	Answer Answer
+	// Reason says why the answer is Unknown, and may say why it is Refused.
+	Reason string
+	// Expires is when to ask again.
+	Expires time.Time
+}
+
+// Reviewer asks members what callers may do, and remembers it for a while.
+type Reviewer struct {
+	clock clock.PassiveClock
+
+	mu        sync.Mutex
+	decisions *lru.Cache // decisionKey to *decision
+}
+
+type decisionKey struct {
+	member, epoch uint64
+	identity      string
+	Question
+}
+
+type decision struct {
+	answer Answer
+	reason string
+	made   time.Time
+
+	// pending is closed when the review that is under way ends. Everyone who asks meanwhile shares it.
+	pending chan struct{}
+	asked   time.Time
+	err     error
+}
+
+// NewReviewer returns a reviewer that knows nothing yet.
+func NewReviewer(clock clock.PassiveClock) *Reviewer {
+	return &Reviewer{clock: clock, decisions: lru.New(maxDecisions)}
+}
+
+// Recall returns the verdict if it can be had without waiting, and starts the review that is missing otherwise.
+func (r *Reviewer) Recall(m *member.Member, id Identity, q Question) (Verdict, bool) {
+	verdict, pending, _ := r.consult(m, id, q)
+	return verdict, pending == nil
+}
+
+// Ask returns a member's verdict. It waits at most a second for a member that does not answer.
+func (r *Reviewer) Ask(ctx context.Context, m *member.Member, id Identity, q Question) Verdict {
+	for {
+		verdict, pending, left := r.consult(m, id, q)
+		if pending == nil {
+			return verdict
+		}
+		select {
+		case <-pending:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return Verdict{Reason: ctx.Err().Error()}
+		}
+	}
+}
+
+// consult returns either a verdict, or a review to wait for and for how long.
+func (r *Reviewer) consult(m *member.Member, id Identity, q Question) (Verdict, <-chan struct{}, time.Duration) {
+	now := r.clock.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	verdict, late := Verdict{Expires: now.Add(Lifetime)}, false
+	var room [3]Question
+	for _, question := range q.broadestFirst(room[:0]) {
+		d := r.decision(m, id, question, now)
+		expires := d.made.Add(Lifetime)
+		if !now.Before(expires) {
+			if left := patience - now.Sub(d.asked); d.pending != nil && d.err == nil && left > 0 && !late {
+				return Verdict{}, d.pending, left
+			}
+			if late, expires = true, now.Add(patience); !m.Health().Ready() {
+				expires = now.Add(3 * patience)
+			}
+		}
+		if expires.Before(verdict.Expires) {
+			verdict.Expires = expires
+		}
+		if now.Sub(d.made) > unreachableLifetime {
+			verdict.Answer, verdict.Reason = Unknown, whyUnknown(m, d)
+			continue
+		}
+		if verdict.Answer, verdict.Reason = d.answer, d.reason; d.answer == Allowed {
+			break
+		}
+	}
+	return verdict, nil, 0
+}
+
+func whyUnknown(m *member.Member, d *decision) string {
+	if problem := m.Health().Problem; problem != nil {
+		return problem.Message
+	}
+	if d.err != nil {
+		return fmt.Sprintf("its access review failed: %v", d.err)
+	}
+	return fmt.Sprintf("it did not answer an access review within %s", patience)
+}
+
+// decision returns what is known of one question, and starts a review if that is getting old.
+func (r *Reviewer) decision(m *member.Member, id Identity, q Question, now time.Time) *decision {
+	key := decisionKey{m.ID, m.IdentityEpoch(), id.key, q}
+	d := r.find(key)
+	if d == nil {
+		d = &decision{}
+		r.decisions.Add(key, d)
+	}
+	failedJustNow := d.err != nil && now.Sub(d.asked) < patience
+	if now.Sub(d.made) >= renewAfter && d.pending == nil && !failedJustNow && m.Health().Ready() {
+		d.pending, d.asked, d.err = make(chan struct{}), now, nil
+		go r.review(m, id, key, d)
+	}
+	return d
+}
+
+func (r *Reviewer) find(key decisionKey) *decision {
+	value, _ := r.decisions.Get(key)
+	d, _ := value.(*decision)
+	return d
+}
+
+// review outlives the request that started it, since others share it. Identity.Review has a time limit.
+func (r *Reviewer) review(m *member.Member, id Identity, key decisionKey, d *decision) {
+	status, err := id.Review(context.Background(), m, authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: key.attributes()})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(d.pending)
+	if d.pending, d.err = nil, err; err != nil {
+		return
+	}
+	answer := Refused
+	if status.Allowed {
+		answer = Allowed
+	}
+	if d.answer != Unknown && d.answer != answer {
+		r.doubtOtherReads(key)
+	}
+	d.answer, d.reason, d.made = answer, status.Reason, d.asked
+}
+
+// doubtOtherReads ends the decisions on the other verbs that read. Such rights tend to change together, and an
+// informer that lists under the old ones and watches under the new has to start again.
+func (r *Reviewer) doubtOtherReads(key decisionKey) {
+	expired := r.clock.Now().Add(-Lifetime)
+	for _, key.Verb = range []string{"get", "list", "watch"} {
+		if d := r.find(key); d != nil && d.made.After(expired) {
+			d.made = expired
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package access
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/internal/member"
+)
+
+// Question asks whether a caller may do something in a member.
+type Question struct {
+	Verb, Group, Resource, Subresource, Namespace, Name string
+	LabelSelector, FieldSelector                        string
+}
+
+// broadestFirst returns the questions that would answer q. A yes to one covers all after it, so most callers
+// cost one review per member and resource.
+func (q Question) broadestFirst(room []Question) []Question {
+	everywhere := Question{Verb: q.Verb, Group: q.Group, Resource: q.Resource, Subresource: q.Subresource}
+	inNamespace := everywhere
+	inNamespace.Namespace = q.Namespace
+	questions := append(room, everywhere)
+	if inNamespace != everywhere {
+		questions = append(questions, inNamespace)
+	}
+	if q != inNamespace {
+		questions = append(questions, q)
+	}
+	return questions
+}
+
+func (q Question) attributes() *authorizationv1.ResourceAttributes {
+	attributes := &authorizationv1.ResourceAttributes{
+		Verb: q.Verb, Group: q.Group, Resource: q.Resource, Subresource: q.Subresource, Namespace: q.Namespace, Name: q.Name,
+	}
+	// kube-apiserver authorizes a request for a Namespace as one inside it.
+	if q.Group == "" && q.Resource == "namespaces" && q.Verb != "list" && q.Verb != "watch" {
+		attributes.Namespace = q.Name
+	}
+	if q.LabelSelector != "" {
+		attributes.LabelSelector = &authorizationv1.LabelSelectorAttributes{RawSelector: q.LabelSelector}
+	}
+	if q.FieldSelector != "" {
+		attributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: q.FieldSelector}
+	}
+	return attributes
+}
+
+// Review asks a member one question, as the caller, and does not remember the answer.
+func (id Identity) Review(ctx context.Context, m *member.Member, spec authorizationv1.SelfSubjectAccessReviewSpec) (authorizationv1.SubjectAccessReviewStatus, error) {
+	review := &authorizationv1.SelfSubjectAccessReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview"}, Spec: spec,
+	}
+	var reply authorizationv1.SelfSubjectAccessReview
+	err := id.Post(ctx, m, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review, &reply)
+	if apierrors.IsForbidden(err) { // the impersonator may not act as this caller
+		return authorizationv1.SubjectAccessReviewStatus{Reason: err.Error()}, nil
+	}
+	return reply.Status, err
+}
+
+// Post sends an object to a member as the caller, and decodes the reply. It is for reviews, which change nothing.
+func (id Identity) Post(ctx context.Context, m *member.Member, path string, object, reply any) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	return member.Decode(id.Transport(m).RoundTrip, member.NewRequest(ctx, http.MethodPost, path, nil, bytes.NewReader(body)), reply)
+}

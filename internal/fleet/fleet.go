@@ -1,0 +1,119 @@
+// Package fleet is a scope as one caller meets it: which objects they see, which member owns a name, how to send
+// a request there as them, and when the cache has caught up. Features reach members and the cache through it, so
+// that no object is served unchecked.
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"fleetlens.io/fleetlens/internal/access"
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/notify"
+	"fleetlens.io/fleetlens/internal/registry"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+// Options are fixed for a fleet's lifetime.
+type Options struct {
+	Registry registry.Options
+	// ReadOnly makes every scope read-only, the members' own included.
+	ReadOnly bool
+	// HostCatalog, if set, describes resources to a scope that has no member to ask.
+	HostCatalog func(context.Context) (*discovery.Catalog, error)
+}
+
+// Config is what a host's custom resources, or a kubeconfig, say the fleet is.
+type Config struct {
+	Members []member.Spec
+	Rules   []registry.Rule
+	// Scopes come on top of the built-in ones. A member hides a scope of its name.
+	Scopes []Scope
+}
+
+// Scope is a part of the fleet with a URL of its own.
+type Scope struct {
+	Name           string
+	Targets        member.Selector
+	QualifiedNames bool
+	ReadOnly       bool
+}
+
+// Fleet is the members, the cache, and what keeps the one in step with the other.
+type Fleet struct {
+	Cache     *cache.Cache
+	Inventory *member.Inventory
+	Directory *discovery.Directory
+	Registry  *registry.Registry
+
+	options  Options
+	reviewer *access.Reviewer
+	ledger   *ledger
+	// scopes is nil until the first Configure.
+	scopes       atomic.Pointer[map[string]Scope]
+	reconfigured notify.Signal
+}
+
+// New returns a fleet that answers nothing until it is configured.
+func New(options Options) *Fleet {
+	f := &Fleet{
+		Cache: cache.New(time.Now()), Directory: &discovery.Directory{},
+		options: options, reviewer: access.NewReviewer(clock.RealClock{}),
+	}
+	f.Registry = registry.New(f.Cache, f.Directory, options.Registry)
+	f.Inventory = member.NewInventory(f.Directory.Follow, f.Registry.Follow)
+	f.ledger = newLedger(f.Cache)
+	return f
+}
+
+// Run does the fleet's housekeeping until ctx ends.
+func (f *Fleet) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	running.Go(func() { f.Cache.Run(ctx) })
+	running.Go(func() { f.Registry.Run(ctx) })
+	running.Wait()
+}
+
+// Configure replaces the configuration. Members that join now are followed until they leave, or ctx ends.
+func (f *Fleet) Configure(ctx context.Context, config Config) {
+	scopes := map[string]Scope{}
+	for _, scope := range slices.Concat(config.Scopes, []Scope{
+		{Name: fleetv1alpha1.ScopeAll},
+		{Name: fleetv1alpha1.ScopeQualified, QualifiedNames: true},
+		{Name: fleetv1alpha1.ScopeView, ReadOnly: true},
+	}) {
+		scope.ReadOnly = scope.ReadOnly || f.options.ReadOnly
+		scopes[scope.Name] = scope
+	}
+	for _, spec := range config.Members {
+		delete(scopes, spec.Name)
+	}
+	f.Registry.SetRules(config.Rules)
+	f.Inventory.Apply(ctx, config.Members)
+	f.scopes.Store(&scopes)
+	f.reconfigured.Notify()
+}
+
+// Configured reports whether Configure has been called. It does not depend on any member.
+func (f *Fleet) Configured() bool { return f.scopes.Load() != nil }
+
+// Scopes returns the scopes other than the members' own, by name.
+func (f *Fleet) Scopes() []Scope {
+	if !f.Configured() {
+		return nil
+	}
+	scopes := *f.scopes.Load()
+	var sorted []Scope
+	for _, name := range slices.Sorted(maps.Keys(scopes)) {
+		sorted = append(sorted, scopes[name])
+	}
+	return sorted
+}

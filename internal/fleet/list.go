@@ -1,0 +1,151 @@
+package fleet
+
+import (
+	"context"
+	"iter"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"fleetlens.io/fleetlens/internal/access"
+	"fleetlens.io/fleetlens/internal/cache"
+)
+
+// Listing is one snapshot of a resource, as one caller may see it.
+type Listing struct {
+	*Sight
+	Collection *cache.Collection
+	snapshot   cache.Snapshot
+}
+
+// Version returns the newest fleet resourceVersion.
+func (c *Caller) Version() int64 { return c.fleet.Cache.Version() }
+
+// List returns what the caller may list: as it is now or, if version is not 0, as it was then.
+func (c *Caller) List(ctx context.Context, read Read, version int64) (*Listing, error) {
+	s := survey{Read: read, verb: "list"}
+	standings := c.survey(ctx, s)
+	if ctx.Err() != nil { // the verdicts are unknown for no fault of the members, and must not be recorded
+		return nil, ctx.Err()
+	}
+	l := &Listing{Collection: c.fleet.Cache.Collection(read.Resource.GVR)}
+	var record *record
+	var included map[uint64]bool
+	// A change that this very list finds must come before its version, or its own watch would be refused.
+	for record == nil || record.changed.Load() > l.snapshot.Version {
+		l.snapshot = l.Collection.Snapshot()
+		record, included = c.note(s, standings, l.snapshot)
+	}
+	var err error
+	if l.Sight, err = c.see(s, standings); err != nil {
+		return nil, err
+	}
+	l.include(included)
+	if version == 0 {
+		return l, nil
+	}
+	if version < record.changed.Load() {
+		return nil, rightsChanged()
+	}
+	if l.snapshot, err = l.Collection.SnapshotAt(version, read.Namespace); err != nil {
+		return nil, tooOld(version)
+	}
+	return l, nil
+}
+
+func rightsChanged() error {
+	return Errorf(http.StatusGone, "the clusters that you can see have changed since that resource version: list again")
+}
+
+func tooOld(version int64) error {
+	return Errorf(http.StatusGone, "too old resource version: %d is not in the fleet's history: list again", version)
+}
+
+// note enters a read in the ledger.
+func (c *Caller) note(s survey, standings []Standing, snapshot cache.Snapshot) (*record, map[uint64]bool) {
+	outcomes := make([]outcome, 0, len(c.Members)+len(c.outside))
+	for _, m := range c.outside {
+		outcomes = append(outcomes, outcome{member: m.ID})
+	}
+	for _, m := range c.Members {
+		if s.Selection.In(m.Name) == nil {
+			outcomes = append(outcomes, outcome{member: m.ID})
+		}
+	}
+	for i := range standings {
+		if standing := &standings[i]; standing.Serves() {
+			outcomes = append(outcomes, outcome{
+				member: standing.Member.ID, included: standing.Answer == access.Allowed,
+				tentative: standing.Answer == access.Unknown && !snapshot.Any(cache.Range{Cluster: standing.Member.Name}),
+			})
+		}
+	}
+	key := recordKey{c.Identity.Key(), c.Scope.Name, s.Resource.GVR, s.Namespace, s.Selection.Text}
+	return c.fleet.ledger.note(key, s.verb == "watch", outcomes)
+}
+
+// Version returns the snapshot's version.
+func (l *Listing) Version() int64 { return l.snapshot.Version }
+
+// Keep says that the caller will ask for this snapshot again, for another page.
+func (l *Listing) Keep() { l.Collection.Pin(l.snapshot, l.Namespace) }
+
+// Copies yields each member's entries that are within a range, in key order. The read's own namespace and
+// selectors replace the range's.
+func (l *Listing) Copies(within cache.Range) iter.Seq[*cache.Entry] {
+	return l.copies(l.snapshot, within)
+}
+
+// After yields the items of the list that come after a key. A Namespace is one item, however many members have it.
+func (l *Listing) After(key cache.Key) iter.Seq[*cache.Entry] {
+	copies := l.Copies(cache.Range{After: key})
+	if !IsNamespaces(l.Resource) {
+		return copies
+	}
+	return func(yield func(*cache.Entry) bool) {
+		last := key.Name
+		for e := range copies {
+			if e.Name() != last && !yield(e) {
+				return
+			}
+			last = e.Name()
+		}
+	}
+}
+
+// Pinned reports whether the selectors leave one member, so that names should be qualified to keep the caller's
+// next requests there. A node name does that if only one member has the node, which is how kubectl drain lists.
+func (c *Caller) Pinned(ctx context.Context, l *Listing) bool {
+	node, byNode := l.Selection.Common.Exactly(cache.FieldNode)
+	if l.Selection.Pinned != "" || !byNode || node == "" {
+		return l.Selection.Pinned != ""
+	}
+	holders := map[string]bool{}
+	onNode := cache.Range{Namespace: l.Namespace}
+	for _, want := range l.Selection.Common.Fields {
+		if want.Field == cache.FieldNode {
+			onNode.Filter.Fields = append(onNode.Filter.Fields, want)
+		}
+	}
+	for e := range l.snapshot.Scan(onNode) {
+		if l.included[e.Source().Member] {
+			holders[e.Cluster()] = true
+		}
+	}
+	for _, m := range c.nodeHolders(ctx, node) {
+		holders[m] = true
+	}
+	return len(holders) == 1
+}
+
+// nodeHolders returns the members in which the caller can see a cached Node of that name.
+func (c *Caller) nodeHolders(ctx context.Context, name string) []string {
+	var holders []string
+	for _, node := range c.fleet.Cache.Collection(corev1.SchemeGroupVersion.WithResource("nodes")).Copies("", name) {
+		m, question := c.Member(node.Cluster()), access.Question{Verb: "get", Resource: "nodes", Name: name}
+		if m != nil && c.fleet.reviewer.Ask(ctx, m, c.Identity, question).Answer == access.Allowed {
+			holders = append(holders, m.Name)
+		}
+	}
+	return holders
+}

@@ -1,0 +1,133 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/registry"
+	"fleetlens.io/fleetlens/internal/rewrite"
+)
+
+// Intent is what an owner is wanted for.
+type Intent int
+
+const (
+	// ToRead accepts the one holder that is known, with a warning if there might be others.
+	ToRead Intent = iota
+	// ToChange needs to be sure. It is for writes, and for connections that can change things.
+	ToChange
+)
+
+// Locate finds the member that holds the object that a caller names, as name or as name@cluster.
+func (c *Caller) Locate(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*Object, error) {
+	if intent == ToChange {
+		if err := c.Writable(); err != nil {
+			return nil, err
+		}
+	}
+	bare, cluster := c.Names().Split(name)
+	m := c.Member(cluster)
+	if m == nil {
+		var err error
+		if m, err = c.holder(ctx, resource, namespace, name, intent); err != nil {
+			return nil, err
+		}
+	}
+	return c.In(m, resource, namespace, bare, cluster != "", intent)
+}
+
+// In returns an object, which need not exist, of a member that is already known. named says whether the caller
+// named that member.
+func (c *Caller) In(m *member.Member, resource *discovery.Resource, namespace, name string, named bool, intent Intent) (*Object, error) {
+	if !IsNamespaces(resource) && c.fleet.Registry.State(m, resource, namespace).Mode == registry.Unselected {
+		return nil, c.notSelected(resource, namespace)
+	}
+	if intent == ToChange {
+		if err := c.MayChange(m, named, name); err != nil {
+			return nil, err
+		}
+	}
+	return &Object{
+		Member: m, Resource: resource, Namespace: namespace, Name: name, Named: named,
+		caller: c, collection: c.fleet.Cache.Collection(resource.GVR),
+	}, nil
+}
+
+func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {
+	s := survey{Read: Read{resource, namespace, &rewrite.Selection{}}, verb: "get", name: name, orList: true}
+	holders, standings := c.holders(ctx, s)
+	var doubts, warnings []string
+	retry := false
+	for i := range standings {
+		if standing := &standings[i]; standing.Doubt() != "" {
+			doubts = append(doubts, standing.Member.Name+": "+standing.Doubt())
+			warnings = append(warnings, fmt.Sprintf("cluster %s is left out: %s", standing.Member.Name, standing.Doubt()))
+			retry = retry || standing.waitingHelps()
+		} else if standing.Staleness() != "" {
+			warnings = append(warnings, standing.Staleness())
+		}
+	}
+	what := fmt.Sprintf("%s %q", resource, name)
+	switch {
+	case len(holders) > 1 && IsNamespaces(resource) && intent == ToRead:
+		return holders[max(0, slices.IndexFunc(holders, func(m *member.Member) bool { return m.Health().Ready() }))], nil
+	case len(holders) > 1: // not a 409, which clients would retry
+		return nil, Errorf(http.StatusBadRequest, "%s exists in %d clusters: name one of %s", what, len(holders), choices(name, holders))
+	case len(holders) == 1 && len(doubts) > 0 && intent == ToChange:
+		return nil, unavailable(retry, fmt.Sprintf("%s may exist in more than one cluster: name the one you mean, such as %s",
+			what, choices(name, holders)), doubts)
+	case len(holders) == 1:
+		Warn(ctx, warnings...)
+		return holders[0], nil
+	case len(doubts) > 0:
+		return nil, unavailable(retry, what+" may be in a cluster that cannot answer", doubts)
+	}
+	if err := c.unanswerable(s, standings); err != nil {
+		return nil, err
+	}
+	Warn(ctx, warnings...)
+	return nil, apierrors.NewNotFound(resource.GVR.GroupResource(), name)
+}
+
+// holders returns the members in which the caller can see the name.
+func (c *Caller) holders(ctx context.Context, s survey) ([]*member.Member, []Standing) {
+	// kubectl gets the Namespace after any 404, and would report that as missing if it were not served.
+	uncachedNamespace := IsNamespaces(s.Resource) && !slices.ContainsFunc(c.Members, func(m *member.Member) bool { return c.serves(m, s.Resource) })
+	if uncachedNamespace || !s.Resource.Can("watch") {
+		var standings []Standing
+		for _, m := range c.Members {
+			standing := Standing{Member: m, State: registry.State{Mode: registry.Live}}
+			if c.awaitCatalog(ctx, m); !uncachedNamespace {
+				standing.State = c.fleet.Registry.State(m, s.Resource, s.Namespace)
+			}
+			standings = append(standings, standing)
+		}
+		return c.askWhoHolds(ctx, s, standings), standings
+	}
+	standings := c.survey(ctx, s)
+	copies := c.fleet.Cache.Collection(s.Resource.GVR).Copies(s.Namespace, s.name)
+	var holders []*member.Member
+	for i := range standings {
+		m := standings[i].Member
+		if standings[i].Answers() && slices.ContainsFunc(copies, func(e *cache.Entry) bool { return e.Source().Member == m.ID }) {
+			holders = append(holders, m)
+		}
+	}
+	return holders, standings
+}
+
+func choices(name string, holders []*member.Member) string {
+	var names []string
+	for _, m := range holders {
+		names = append(names, rewrite.Join(name, m.Name))
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,88 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/internal/access"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/registry"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+// Status describes a member's health and its part of the cache. The conditions have no times.
+func (f *Fleet) Status(m *member.Member) fleetv1alpha1.ClusterStatus {
+	health, report := m.Health(), f.Registry.Report(m)
+	ready := metav1.Condition{Type: fleetv1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: "Ready", Message: "it answers"}
+	if health.Problem != nil {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, health.Problem.Reason, health.Problem.Message
+	}
+	if health.Connecting() {
+		ready.Status = metav1.ConditionUnknown
+	}
+	status := fleetv1alpha1.ClusterStatus{Conditions: []metav1.Condition{ready, f.syncedCondition(m, report)}}
+	if health.Version != nil {
+		status.KubernetesVersion = health.Version.GitVersion
+	}
+	for _, s := range report.Streams {
+		resource := fleetv1alpha1.CachedResource{
+			APIVersion: s.Resource.GVR.GroupVersion().String(), Resource: s.Resource.GVR.Resource, Namespace: s.Namespace, Synced: s.Synced,
+		}
+		if !s.StaleSince.IsZero() {
+			resource.StaleSince = new(metav1.NewTime(s.StaleSince.Truncate(time.Second)))
+		}
+		if s.Problem != nil && health.Ready() { // otherwise the Ready condition says it once for all
+			resource.Message = s.Problem.Error()
+		}
+		status.Resources = append(status.Resources, resource)
+	}
+	return status
+}
+
+func (f *Fleet) syncedCondition(m *member.Member, report registry.Report) metav1.Condition {
+	not := func(reason, message string) metav1.Condition {
+		return metav1.Condition{Type: fleetv1alpha1.ConditionSynced, Status: metav1.ConditionFalse, Reason: reason, Message: message}
+	}
+	if _, err := f.Directory.Catalog(m); err != nil {
+		return not("DiscoveryFailed", err.Error())
+	}
+	if !m.Health().Ready() {
+		return not("NotReady", "the member is not ready")
+	}
+	syncing := !report.Planned
+	for _, s := range report.Streams {
+		switch {
+		case s.Problem != nil && s.Synced:
+			return not("Stale", fmt.Sprintf("%s: %v", s.Resource, s.Problem))
+		case s.Problem != nil:
+			return not("ListFailed", fmt.Sprintf("%s: %v", s.Resource, s.Problem))
+		}
+		syncing = syncing || !s.Synced && !s.OnDemand
+	}
+	if syncing {
+		return not("Syncing", "the first lists are under way")
+	}
+	return metav1.Condition{Type: fleetv1alpha1.ConditionSynced, Status: metav1.ConditionTrue, Reason: "Synced", Message: "the cache is current"}
+}
+
+// Count returns how many of a member's cached objects a caller may list.
+func (f *Fleet) Count(ctx context.Context, m *member.Member, id access.Identity) int64 {
+	everything := f.reviewer.Ask(ctx, m, id, access.Question{Verb: "list", Group: "*", Resource: "*"}).Answer
+	var count atomic.Int64
+	var asking sync.WaitGroup
+	for _, s := range f.Registry.Report(m).Streams {
+		question := access.Question{Verb: "list", Group: s.Resource.GVR.Group, Resource: s.Resource.GVR.Resource, Namespace: s.Namespace}
+		asking.Go(func() {
+			if everything == access.Allowed || f.reviewer.Ask(ctx, m, id, question).Answer == access.Allowed {
+				count.Add(s.Objects)
+			}
+		})
+	}
+	asking.Wait()
+	return count.Load()
+}

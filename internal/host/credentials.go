@@ -1,0 +1,120 @@
+package host
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	certutil "k8s.io/client-go/util/cert"
+
+	"fleetlens.io/fleetlens/internal/member"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+// Why a Cluster is not contacted at all.
+const (
+	reasonInvalidSpec      = "InvalidSpec"
+	reasonSecretMissing    = "SecretMissing"
+	reasonSecretInvalid    = "SecretInvalid"
+	reasonEndpointMismatch = "EndpointMismatch"
+)
+
+type secretGetter func(name string) (*corev1.Secret, error)
+
+func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secretGetter) member.Spec {
+	spec := member.Spec{
+		Name: cluster.Name, Labels: cluster.Labels,
+		Target:   fmt.Sprintf("%s %q %q", cluster.UID, trimURL(cluster.Spec.APIEndpoint), cluster.Spec.TLSServerName),
+		Identity: cmp.Or(cluster.Spec.Identity, fleetv1alpha1.IdentityPrefixed),
+		Writes:   cmp.Or(cluster.Spec.Writes, fleetv1alpha1.WritesAny),
+	}
+	if cluster.Spec.Impersonation != nil {
+		spec.Impersonation = *cluster.Spec.Impersonation
+	}
+	base, problem := endpointConfig(&cluster.Spec)
+	if problem != nil {
+		spec.Problem = problem
+		return spec
+	}
+	digest := sha256.New()
+	_, _ = fmt.Fprintf(digest, "%q", cluster.Spec.ProxyURL)
+	configure := func(field string, ref fleetv1alpha1.SecretReference) *rest.Config {
+		config, problem := withCredentials(base, ref, namespace, secrets)
+		if problem != nil {
+			problem.Message = fmt.Sprintf("%s: Secret %s/%s %s", field, ref.Namespace, ref.Name, problem.Message)
+			spec.Problem = cmp.Or(spec.Problem, problem)
+			return nil
+		}
+		_, _ = fmt.Fprintf(digest, "%q%q%q%q", config.CAData, config.BearerToken, config.CertData, config.KeyData)
+		return config
+	}
+	spec.Reader = configure("secretRef", cluster.Spec.SecretRef)
+	spec.Actor = configure("impersonatorSecretRef", cluster.Spec.ImpersonatorSecretRef)
+	spec.Credentials = string(digest.Sum(nil))
+	return spec
+}
+
+func trimURL(text string) string { return strings.TrimRight(strings.TrimSpace(text), "/") }
+
+func endpointConfig(spec *fleetv1alpha1.ClusterSpec) (*rest.Config, *member.Problem) {
+	config := &rest.Config{Host: trimURL(spec.APIEndpoint), TLSClientConfig: rest.TLSClientConfig{ServerName: spec.TLSServerName}}
+	if endpoint, err := url.Parse(config.Host); err != nil || endpoint.Scheme != "https" || endpoint.Host == "" {
+		return nil, member.Problemf(reasonInvalidSpec, "apiEndpoint is not an https URL")
+	}
+	if spec.ProxyURL != "" {
+		proxy, err := url.Parse(spec.ProxyURL)
+		if err != nil || proxy.Host == "" { // the error would quote a password
+			return nil, member.Problemf(reasonInvalidSpec, "proxyURL is not a URL")
+		}
+		config.Proxy = http.ProxyURL(proxy)
+	}
+	return config, nil
+}
+
+// withCredentials adds a Secret's credentials to a config. They go only to the server that the Secret names, under
+// the CA that it names, so whoever may edit a Cluster cannot have them sent to a server of their own.
+func withCredentials(base *rest.Config, ref fleetv1alpha1.SecretReference, namespace string, secrets secretGetter) (*rest.Config, *member.Problem) {
+	if ref.Namespace != namespace {
+		return nil, member.Problemf(reasonInvalidSpec, "is outside the server's namespace, %s", namespace)
+	}
+	secret, err := secrets(ref.Name)
+	if err != nil {
+		return nil, member.Problemf(reasonSecretMissing, "does not exist")
+	}
+	// Values often come from files, with a newline at the end or a byte order mark at the start.
+	value := func(key string) []byte { return bytes.Trim(secret.Data[key], "\ufeff \t\r\n") }
+	for _, key := range []string{fleetv1alpha1.SecretKeyServer, fleetv1alpha1.SecretKeyCABundle} {
+		if len(value(key)) == 0 {
+			return nil, member.Problemf(reasonSecretInvalid, "has no key %s", key)
+		}
+	}
+	if trimURL(string(value(fleetv1alpha1.SecretKeyServer))) != base.Host {
+		return nil, member.Problemf(reasonEndpointMismatch, "names another server than apiEndpoint, and is sent only to its own")
+	}
+	config := rest.CopyConfig(base)
+	config.CAData, config.BearerToken = value(fleetv1alpha1.SecretKeyCABundle), string(value(fleetv1alpha1.SecretKeyToken))
+	if _, err := certutil.ParseCertsPEM(config.CAData); err != nil {
+		return nil, member.Problemf(reasonSecretInvalid, "has a caBundle that is not PEM certificates: was it base64-encoded twice?")
+	}
+	cert, key := value(fleetv1alpha1.SecretKeyCert), value(fleetv1alpha1.SecretKeyKey)
+	switch {
+	case strings.ContainsFunc(config.BearerToken, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return nil, member.Problemf(reasonSecretInvalid, "has a token with white space or other than ASCII in it")
+	case config.BearerToken != "":
+	case len(cert) == 0 || len(key) == 0:
+		return nil, member.Problemf(reasonSecretInvalid, "has neither token nor both tls.crt and tls.key")
+	default:
+		if _, err := tls.X509KeyPair(cert, key); err != nil {
+			return nil, member.Problemf(reasonSecretInvalid, "has a tls.crt and tls.key that cannot be used: %v", err)
+		}
+		config.CertData, config.KeyData = cert, key
+	}
+	return config, nil
+}

@@ -1,0 +1,236 @@
+package member
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/klog/v2"
+
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+// ProbeUser is impersonated to see whether impersonation reaches a member. It needs no rights there.
+const ProbeUser = fleetv1alpha1.IdentityPrefix + "system:probe"
+
+// Why a member is not ready.
+const (
+	ReasonConnecting          = "Connecting"
+	ReasonUnreachable         = "Unreachable"
+	ReasonUntrusted           = "UntrustedCertificate"
+	ReasonBadCredentials      = "BadCredentials"
+	ReasonImpersonationFailed = "ImpersonationFailed"
+)
+
+const (
+	// A member that freezes is noticed within the sum of these two.
+	probeInterval = 5 * time.Second
+	probeTimeout  = 10 * time.Second
+
+	impersonationProbeInterval = time.Minute
+	// minProbeGap keeps a run of failing requests from becoming a run of probes.
+	minProbeGap = 250 * time.Millisecond
+)
+
+// Health is the outcome of a member's latest probe.
+type Health struct {
+	// Problem is nil while the member is ready.
+	Problem *Problem
+	// LastReady is when the member last passed.
+	LastReady time.Time
+	// Version is nil until the member has answered.
+	Version *version.Info
+	// Outages counts the times that the member stopped answering.
+	Outages int
+
+	checked   *links
+	checkedAt time.Time
+}
+
+// Ready reports whether the member answers, and impersonation arrives.
+func (h *Health) Ready() bool { return h.Problem == nil }
+
+// Connecting reports whether the first probe has yet to end.
+func (h *Health) Connecting() bool { return h.Problem != nil && h.Problem.Reason == ReasonConnecting }
+
+// Health returns the outcome of the latest probe.
+func (m *Member) Health() *Health { return m.health.Load() }
+
+// Recheck asks for the next probe to be now.
+func (m *Member) Recheck() {
+	select {
+	case m.recheck <- struct{}{}:
+	default:
+	}
+}
+
+// NewBackoff returns the delays between attempts to reach a member, which grow to limit.
+func NewBackoff(limit time.Duration) wait.Backoff {
+	return wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 32, Cap: limit}
+}
+
+// Pause waits for delay, or for as long as the member asked in err if that is longer. It returns false if ctx
+// ends first.
+func Pause(ctx context.Context, delay time.Duration, err error) bool {
+	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
+		delay = max(delay, min(time.Duration(seconds)*time.Second, 5*time.Minute))
+	}
+	select {
+	case <-time.After(delay):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (m *Member) watchHealth(ctx context.Context) {
+	defer m.requests.CloseAll()
+	defer m.upgrades.CloseAll()
+	backoff := NewBackoff(probeInterval)
+	for {
+		select {
+		case <-m.recheck:
+		default:
+		}
+		delay := probeInterval
+		if m.probe(ctx) {
+			backoff = NewBackoff(probeInterval)
+		} else {
+			delay = backoff.Step()
+		}
+		if !Pause(ctx, minProbeGap, nil) {
+			return
+		}
+		select {
+		case <-time.After(delay - minProbeGap):
+		case <-m.recheck:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *Member) probe(ctx context.Context) (ready bool) {
+	s, before := m.settings.Load(), m.Health()
+	health := *before
+	if health.Problem = s.problem; s.problem == nil {
+		health.Problem = examine(ctx, s, &health, !before.Ready())
+	}
+	if ctx.Err() != nil {
+		return false
+	}
+	logger := klog.FromContext(ctx).WithValues("member", m.Name)
+	switch {
+	case health.Ready():
+		health.LastReady = time.Now()
+		if !before.Ready() {
+			logger.Info("Member is ready", "version", health.Version.GitVersion)
+		}
+	case before.Ready() || before.Problem.Reason != health.Problem.Reason:
+		logger.Info("Member is not ready", "reason", health.Problem.Reason, "cause", health.Problem.Message)
+	}
+	lost := !health.Ready() && (s.problem != nil || health.Problem.Reason == ReasonUnreachable)
+	if lost && before.Ready() {
+		health.Outages++
+	}
+	m.health.Store(&health)
+	if lost {
+		m.requests.CloseAll() // ends the requests and watches that wait on a frozen member
+	}
+	if !health.Ready() || !before.Ready() || health.checked != before.checked {
+		m.Notify()
+	}
+	return health.Ready()
+}
+
+func examine(ctx context.Context, s *settings, health *Health, returning bool) *Problem {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	read := func(req *http.Request) (*http.Response, error) { return s.links.send(s.links.reader, req) }
+
+	var info version.Info
+	err := Decode(read, NewRequest(ctx, http.MethodGet, "/version", nil, nil), &info)
+	switch {
+	case err == nil:
+		health.Version = &info
+	case returning || !apierrors.IsTooManyRequests(err): // one that sheds load is alive
+		return diagnose(err)
+	}
+	// A kube-apiserver that has just started denies what its RBAC allows, and does not know its CRDs.
+	if returning {
+		if err := started(ctx, read); err != nil {
+			return diagnose(err)
+		}
+	}
+	if returning || health.checked != s.links || time.Since(health.checkedAt) > impersonationProbeInterval {
+		if s.spec.Identity != "" {
+			if problem := checkImpersonation(ctx, s.links, returning || health.checked != s.links); problem != nil {
+				return problem
+			}
+		}
+		health.checked, health.checkedAt = s.links, time.Now()
+	}
+	return nil
+}
+
+// Started returns an error if the member says that it is not ready to be believed.
+func (m *Member) Started(ctx context.Context) error {
+	return started(ctx, m.ReaderTransport().RoundTrip)
+}
+
+func started(ctx context.Context, read func(*http.Request) (*http.Response, error)) error {
+	resp, err := read(NewRequest(ctx, http.MethodGet, "/readyz", nil, nil))
+	if err != nil {
+		return err
+	}
+	_ = resp.Body.Close()
+	if resp.StatusCode >= http.StatusInternalServerError {
+		return errors.New("its /readyz answers " + resp.Status)
+	}
+	return nil
+}
+
+func checkImpersonation(ctx context.Context, l *links, first bool) *Problem {
+	req := NewRequest(ctx, http.MethodPost, "/apis/authentication.k8s.io/v1/selfsubjectreviews", nil,
+		strings.NewReader(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
+	req.Header.Set(authenticationv1.ImpersonateUserHeader, ProbeUser)
+	var review authenticationv1.SelfSubjectReview
+	err := Decode(func(req *http.Request) (*http.Response, error) { return l.send(l.actor, req) }, req, &review)
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return Problemf(ReasonBadCredentials, "it rejects the impersonator's credentials")
+	case apierrors.IsForbidden(err):
+		return Problemf(ReasonImpersonationFailed, "the impersonator may not act as %s: %v", ProbeUser, err)
+	case apierrors.IsNotFound(err):
+		return Problemf(ReasonImpersonationFailed, "it has no SelfSubjectReview API, which came with Kubernetes 1.28")
+	case apierrors.IsTooManyRequests(err) && !first:
+		return nil
+	case err != nil:
+		return diagnose(err)
+	case review.Status.UserInfo.Username != ProbeUser:
+		return Problemf(ReasonImpersonationFailed,
+			"a request for %s arrived as %q: something before the member drops Impersonate-* headers",
+			ProbeUser, review.Status.UserInfo.Username)
+	}
+	return nil
+}
+
+func diagnose(err error) *Problem {
+	var untrusted *tls.CertificateVerificationError
+	switch {
+	case errors.As(err, &untrusted):
+		return Problemf(ReasonUntrusted, "its certificate is not trusted: %v", untrusted.Err)
+	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):
+		return Problemf(ReasonBadCredentials, "it rejects the credentials: %v", err)
+	case errors.Is(err, context.DeadlineExceeded), strings.Contains(err.Error(), "handshake timeout"):
+		return Problemf(ReasonUnreachable, "it did not answer within %s", probeTimeout)
+	}
+	return Problemf(ReasonUnreachable, "it cannot be reached: %v", err)
+}

@@ -1,0 +1,125 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/internal/cache"
+)
+
+const (
+	pageSize    = 500
+	pageTimeout = 2 * time.Minute
+)
+
+// list reads all of the member's objects aside, and then hands them to the cache at once.
+func (s *stream) list() error {
+	m := s.feed.member
+	if err := s.feed.lists.take(s.ctx); err != nil {
+		return err
+	}
+	defer s.feed.lists.release()
+	defer s.staged.Store(0)
+	outages := m.Health().Outages
+	definition, err := s.definition()
+	if err != nil {
+		return err
+	}
+	s.collection.BeginList(m.ID)
+
+	var source *cache.Source
+	var entries []*cache.Entry
+	add := func(columns []metav1.TableColumnDefinition, object, cells []byte) error {
+		if source == nil || len(columns) > 0 && !source.Layout.HasColumns(columns) {
+			source = s.describe(definition, columns)
+		}
+		e, err := s.collection.NewEntry(source, object, cells)
+		if err == nil {
+			entries = append(entries, e)
+			s.staged.Add(e.Size())
+		}
+		return err
+	}
+	var page Page
+	for first := true; first || page.Continue != ""; first = false {
+		if page, err = s.page(url.Values{"limit": {strconv.Itoa(pageSize)}, "continue": {page.Continue}}, add); err != nil {
+			return err
+		}
+		if err := s.fits(); err != nil {
+			return err
+		}
+	}
+	if page.ResourceVersion == "" {
+		return errors.New("its list has no resourceVersion to watch from")
+	}
+	if source == nil {
+		source = s.describe(definition, page.Columns)
+	}
+	s.progress = progress{position: page.ResourceVersion, outages: outages}
+	s.commit(source, entries)
+	return nil
+}
+
+func (s *stream) page(query url.Values, each EachObject) (Page, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, pageTimeout)
+	defer cancel()
+	resp, err := s.request(ctx, query)
+	if err != nil {
+		return Page{}, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	// The slot is taken only now, so that a member that does not answer holds none.
+	pages := s.feed.registry.pages
+	if err := pages.take(ctx); err != nil {
+		return Page{}, err
+	}
+	defer pages.release()
+	return ReadPage(resp.Body, each)
+}
+
+// commit stores a list. A cluster-wide one takes over from the narrower streams, and leaves alone the namespaces
+// in which those had already seen more, so that nothing goes back in time.
+func (s *stream) commit(source *cache.Source, entries []*cache.Entry) {
+	var narrower []*stream
+	if s.namespace == "" {
+		s.ahead = map[string]string{}
+		for _, other := range s.feed.streamsOf(s.resource.GVR) {
+			if other == s {
+				continue
+			}
+			other.stop()
+			other.retired.Store(true)
+			narrower = append(narrower, other)
+			if other.outages == s.outages && cache.Newer(other.position, s.position) {
+				s.ahead[other.namespace] = other.position
+			}
+		}
+	}
+	s.collection.Replace(source.Cluster, func(namespace string) bool {
+		return (s.namespace == "" || namespace == s.namespace) && s.ahead[namespace] == ""
+	}, entries)
+	s.setCurrent(source)
+	s.feed.swap(s.resource.GVR, narrower, nil)
+}
+
+// checkContinuity makes the stream list again if the member's versions have gone back, or the resource has been
+// redefined. Both show only as a watch that ends early.
+func (s *stream) checkContinuity() error {
+	definition, err := s.definition()
+	if err != nil {
+		return err
+	}
+	page, err := s.page(url.Values{"limit": {"1"}}, func([]metav1.TableColumnDefinition, []byte, []byte) error { return nil })
+	if err != nil {
+		return err
+	}
+	if cache.Newer(s.position, page.ResourceVersion) || s.describe(definition, page.Columns) != s.status.Load().source {
+		s.position = ""
+	}
+	return nil
+}

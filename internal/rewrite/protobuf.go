@@ -1,0 +1,110 @@
+package rewrite
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+)
+
+var builtInKinds = sync.OnceValue(func() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(clientscheme.AddToScheme(scheme))
+	utilruntime.Must(apiextensionsv1.AddToScheme(scheme))
+	return scheme
+})
+
+func protobufToJSON(data []byte) ([]byte, error) {
+	scheme := builtInKinds()
+	var envelope runtime.Unknown
+	if _, _, err := protobuf.NewSerializer(scheme, scheme).Decode(data, nil, &envelope); err != nil {
+		return nil, apierrors.NewBadRequest("the body is not valid protobuf: " + err.Error())
+	}
+	kind := envelope.GroupVersionKind()
+	object, err := scheme.New(kind)
+	if kind.Kind == deleteOptions { // clients send these in the version of whatever they delete
+		object, err = &metav1.DeleteOptions{}, nil
+	}
+	message, ok := object.(interface{ Unmarshal([]byte) error })
+	if err != nil || !ok {
+		return nil, unsupported("%s of %s cannot be read as protobuf: send it as JSON", kind.Kind, kind.GroupVersion())
+	}
+	if err := findUnknownField(envelope.Raw, reflect.TypeOf(object), 0); err != nil {
+		return nil, err
+	}
+	if err := message.Unmarshal(envelope.Raw); err != nil {
+		return nil, apierrors.NewBadRequest("the body is not valid protobuf: " + err.Error())
+	}
+	object.GetObjectKind().SetGroupVersionKind(kind)
+	if data, err = json.Marshal(object); err != nil {
+		return nil, apierrors.NewBadRequest("the body is not a valid " + kind.Kind + ": " + err.Error())
+	}
+	return data, nil
+}
+
+// maxMessageDepth is reached only by a CRD's schema, the one recursive message.
+const maxMessageDepth = 200
+
+// findUnknownField refuses a message with a field from a newer Kubernetes than this server knows, which decoding
+// would lose without a word. Clients send most fields even when they are unset, so empty ones pass.
+func findUnknownField(data []byte, t reflect.Type, depth int) error {
+	if depth > maxMessageDepth {
+		return apierrors.NewBadRequest(fmt.Sprintf("the body is nested more than %d deep", maxMessageDepth))
+	}
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	known := messageFields(t)
+	for len(known) > 0 && len(data) > 0 {
+		number, wireType, size := protowire.ConsumeField(data)
+		if size < 0 {
+			return apierrors.NewBadRequest("the body is not valid protobuf: " + protowire.ParseError(size).Error())
+		}
+		_, _, tagSize := protowire.ConsumeTag(data)
+		value := data[tagSize:size]
+		data = data[size:]
+		switch field := known[number]; {
+		case field == nil && string(value) != "\x00":
+			return unsupported("field %d of %s is newer than this server, and would be lost: send the object as JSON", number, t.Name())
+		case field != nil && wireType == protowire.BytesType:
+			nested, _ := protowire.ConsumeBytes(value)
+			if err := findUnknownField(nested, field, depth+1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var messageTypes sync.Map // reflect.Type to the result of messageFields
+
+// messageFields returns a struct's fields by number. It has none if the type has an encoding of its own.
+func messageFields(t reflect.Type) map[protowire.Number]reflect.Type {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	if known, ok := messageTypes.Load(t); ok {
+		return known.(map[protowire.Number]reflect.Type)
+	}
+	fields := map[protowire.Number]reflect.Type{}
+	for field := range t.Fields() {
+		if tag := strings.Split(field.Tag.Get("protobuf"), ","); len(tag) > 1 {
+			if number, err := strconv.ParseInt(tag[1], 10, 32); err == nil {
+				fields[protowire.Number(number)] = field.Type
+			}
+		}
+	}
+	messageTypes.Store(t, fields)
+	return fields
+}

@@ -1,0 +1,106 @@
+package roster
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+type storage struct {
+	roster
+}
+
+var _ interface {
+	rest.Getter
+	rest.Lister
+	rest.Watcher
+	rest.Scoper
+	rest.SingularNameProvider
+} = &storage{}
+
+// New returns the storage of the members resource.
+func New(f *fleet.Fleet) rest.Storage {
+	start := f.Cache.Mark()
+	return &storage{roster{fleet: f, members: map[string]*searchv1alpha1.Member{}, floor: start, version: start}}
+}
+
+func (*storage) New() runtime.Object     { return &searchv1alpha1.Member{} }
+func (*storage) NewList() runtime.Object { return &searchv1alpha1.MemberList{} }
+func (*storage) Destroy()                {}
+func (*storage) NamespaceScoped() bool   { return false }
+func (*storage) GetSingularName() string { return "member" }
+
+func (s *storage) open(ctx context.Context) (*fleet.Caller, error) {
+	user, ok := apirequest.UserFrom(ctx)
+	if !ok {
+		return nil, apierrors.NewUnauthorized("the request has no user")
+	}
+	return s.fleet.Open(fleetv1alpha1.ScopeAll, user)
+}
+
+// counted returns a copy of a member with the number of its objects that the caller may list.
+func (s *storage) counted(ctx context.Context, caller *fleet.Caller, shared *searchv1alpha1.Member) *searchv1alpha1.Member {
+	own := shared.DeepCopy()
+	if m := member.Find(s.fleet.Inventory.Members(), own.Name); m != nil {
+		own.Status.Objects = s.fleet.Count(ctx, m, caller.Identity)
+	}
+	return own
+}
+
+func (s *storage) Get(ctx context.Context, name string, _ *metav1.GetOptions) (runtime.Object, error) {
+	list, err := s.list(ctx, &internalversion.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name)})
+	if err != nil {
+		return nil, err
+	}
+	if len(list.Items) == 0 {
+		return nil, apierrors.NewNotFound(searchv1alpha1.Resource("members"), name)
+	}
+	return &list.Items[0], nil
+}
+
+// List answers in one page, as the API allows.
+func (s *storage) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
+	if options.Continue != "" || options.ResourceVersionMatch == metav1.ResourceVersionMatchExact {
+		return nil, fleet.Errorf(http.StatusGone, "members are listed only as they are now, in one page")
+	}
+	return s.list(ctx, options)
+}
+
+func (s *storage) list(ctx context.Context, options *internalversion.ListOptions) (*searchv1alpha1.MemberList, error) {
+	caller, err := s.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	members, version := s.look()
+	members = slices.DeleteFunc(members, func(m *searchv1alpha1.Member) bool { return !selects(options, m) })
+	list := &searchv1alpha1.MemberList{
+		ListMeta: metav1.ListMeta{ResourceVersion: strconv.FormatInt(version, 10)}, Items: make([]searchv1alpha1.Member, len(members)),
+	}
+	var counting sync.WaitGroup
+	for i, m := range members {
+		counting.Go(func() { list.Items[i] = *s.counted(ctx, caller, m) })
+	}
+	counting.Wait()
+	return list, nil
+}
+
+func selects(options *internalversion.ListOptions, m *searchv1alpha1.Member) bool {
+	return (options.LabelSelector == nil || options.LabelSelector.Matches(labels.Set(m.Labels))) &&
+		(options.FieldSelector == nil || options.FieldSelector.Matches(fields.Set{"metadata.name": m.Name}))
+}

@@ -1,0 +1,70 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"fleetlens.io/fleetlens/internal/registry"
+	"fleetlens.io/fleetlens/pkg/proxy"
+)
+
+// Limits are the flags that every way of running the server has.
+type Limits struct {
+	Proxy           proxy.Options
+	OnDemandMemory  resource.QuantityValue
+	OnDemandIdle    time.Duration
+	ConcurrentLists int
+}
+
+// NewLimits returns the defaults.
+func NewLimits() Limits {
+	return Limits{
+		Proxy:           proxy.Options{MaxBodyBytes: 3 << 20, MaxSelectorBytes: 16 << 10, MaxRequestsPerUser: 200, MaxStreamsPerUser: 2000},
+		OnDemandMemory:  resource.QuantityValue{Quantity: resource.MustParse("512Mi")},
+		OnDemandIdle:    10 * time.Minute,
+		ConcurrentLists: 16,
+	}
+}
+
+// AddFlags adds the limits' flags.
+func (l *Limits) AddFlags(fs *pflag.FlagSet) {
+	fs.Int64Var(&l.Proxy.MaxBodyBytes, "max-body-bytes", l.Proxy.MaxBodyBytes, "The largest body of a write. A larger one gets a 413.")
+	fs.IntVar(&l.Proxy.MaxSelectorBytes, "max-selector-bytes", l.Proxy.MaxSelectorBytes, "The longest label or field selector. A longer one gets a 400.")
+	fs.IntVar(&l.Proxy.MaxRequestsPerUser, "max-requests-per-user", l.Proxy.MaxRequestsPerUser,
+		"How many requests, streams aside, one user may have in flight. More get a 429.")
+	fs.IntVar(&l.Proxy.MaxStreamsPerUser, "max-streams-per-user", l.Proxy.MaxStreamsPerUser,
+		"How many watches, logs and connections one user may have open. More get a 429.")
+	fs.Var(&l.OnDemandMemory, "on-demand-memory", "How much memory all that is cached on demand may take.")
+	fs.DurationVar(&l.OnDemandIdle, "on-demand-idle", l.OnDemandIdle,
+		"How long what is cached on demand stays without being asked for. Under a minute, it can lapse during a watch.")
+	fs.IntVar(&l.ConcurrentLists, "max-concurrent-lists", l.ConcurrentLists, "How many lists are read from members at once.")
+}
+
+// Validate returns what is wrong with the limits.
+func (l *Limits) Validate() []error {
+	var errs []error
+	for _, limit := range []struct {
+		flag  string
+		value int64
+	}{
+		{"max-body-bytes", l.Proxy.MaxBodyBytes},
+		{"max-selector-bytes", int64(l.Proxy.MaxSelectorBytes)},
+		{"max-requests-per-user", int64(l.Proxy.MaxRequestsPerUser)},
+		{"max-streams-per-user", int64(l.Proxy.MaxStreamsPerUser)},
+		{"on-demand-memory", l.OnDemandMemory.Value()},
+		{"on-demand-idle", int64(l.OnDemandIdle)},
+		{"max-concurrent-lists", int64(l.ConcurrentLists)},
+	} {
+		if limit.value <= 0 {
+			errs = append(errs, fmt.Errorf("--%s must be more than 0", limit.flag))
+		}
+	}
+	return errs
+}
+
+func (l *Limits) registry() registry.Options {
+	return registry.Options{OnDemandBytes: l.OnDemandMemory.Value(), OnDemandIdle: l.OnDemandIdle, ConcurrentLists: l.ConcurrentLists}
+}

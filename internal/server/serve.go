@@ -1,0 +1,111 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/tools/clientcmd"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/host"
+)
+
+// ServeOptions are the flags of a server that is registered with a host.
+type ServeOptions struct {
+	Kubeconfig    string
+	Namespace     string
+	ShutdownDelay time.Duration
+	Limits        Limits
+
+	SecureServing  *genericoptions.SecureServingOptionsWithLoopback
+	Authentication *genericoptions.DelegatingAuthenticationOptions
+	Authorization  *genericoptions.DelegatingAuthorizationOptions
+	Audit          *genericoptions.AuditOptions
+	Profiling      bool
+}
+
+// NewServeOptions returns the defaults.
+func NewServeOptions() *ServeOptions {
+	o := &ServeOptions{
+		Namespace: "fleetlens-system", Limits: NewLimits(), Profiling: true,
+		SecureServing:  genericoptions.NewSecureServingOptions().WithLoopback(),
+		Authentication: genericoptions.NewDelegatingAuthenticationOptions(),
+		Authorization:  genericoptions.NewDelegatingAuthorizationOptions(),
+		Audit:          genericoptions.NewAuditOptions(),
+	}
+	o.SecureServing.BindPort = 8443
+	o.SecureServing.ServerCert.CertDirectory = "" // a generated certificate stays in memory
+	// The aggregator sends every caller's watches over few connections.
+	o.SecureServing.HTTP2MaxStreamsPerConnection = 1000
+	return o
+}
+
+// Flags returns the flags, by topic.
+func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
+	var sets cliflag.NamedFlagSets
+	fs := sets.FlagSet("fleet")
+	fs.StringVar(&o.Kubeconfig, "kubeconfig", o.Kubeconfig,
+		"The host's kubeconfig. Without it, the pod's service account is used. It is the default for the other two kubeconfigs.")
+	fs.StringVar(&o.Namespace, "namespace", o.Namespace, "The server's own namespace on the host, which holds the members' Secrets.")
+	fs.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", o.ShutdownDelay,
+		"How long to go on serving after a signal to stop, while /readyz fails.")
+	fs.BoolVar(&o.Profiling, "profiling", o.Profiling, "Serve /debug/pprof to those whom the host allows.")
+	o.Limits.AddFlags(sets.FlagSet("limits"))
+	o.SecureServing.AddFlags(sets.FlagSet("secure serving"))
+	o.Authentication.AddFlags(sets.FlagSet("authentication"))
+	o.Authorization.AddFlags(sets.FlagSet("authorization"))
+	o.Audit.AddFlags(sets.FlagSet("audit"))
+	return sets
+}
+
+// Validate returns what is wrong with the options.
+func (o *ServeOptions) Validate() error {
+	return errors.Join(slices.Concat(o.Limits.Validate(), o.SecureServing.Validate(),
+		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate())...)
+}
+
+// Complete returns the server's configuration. It opens the port, and reads the host's authentication settings.
+func (o *ServeOptions) Complete() (*Config, error) {
+	hostConfig, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig}, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("there is no host to serve: run in one of its pods, or pass --kubeconfig")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the host's kubeconfig: %w", err)
+	}
+	h, err := host.New(hostConfig, o.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	c := newConfig(o.Limits, fleet.Options{HostCatalog: h.Catalog})
+	c.Generic.ShutdownDelayDuration, c.Generic.EnableProfiling = o.ShutdownDelay, o.Profiling
+	c.Tasks = append(c.Tasks,
+		func(ctx context.Context) { h.Configure(ctx, c.Fleet) },
+		func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
+	return c, o.applyTo(c)
+}
+
+func (o *ServeOptions) applyTo(c *Config) error {
+	o.Authentication.RemoteKubeConfigFile = cmp.Or(o.Authentication.RemoteKubeConfigFile, o.Kubeconfig)
+	o.Authorization.RemoteKubeConfigFile = cmp.Or(o.Authorization.RemoteKubeConfigFile, o.Kubeconfig)
+	if err := o.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
+		return fmt.Errorf("making a serving certificate: %w", err)
+	}
+	if err := o.SecureServing.ApplyTo(&c.Generic.SecureServing, &c.Generic.LoopbackClientConfig); err != nil {
+		return err
+	}
+	if err := o.Authentication.ApplyTo(&c.Generic.Authentication, c.Generic.SecureServing, c.Generic.OpenAPIConfig); err != nil {
+		return err
+	}
+	if err := o.Authorization.ApplyTo(&c.Generic.Authorization); err != nil {
+		return err
+	}
+	return o.Audit.ApplyTo(c.Generic)
+}

@@ -1,0 +1,106 @@
+package proxy
+
+import (
+	"iter"
+	"net/http"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/fleet"
+)
+
+func (p *proxy) list(w http.ResponseWriter, r *request) error {
+	o, err := r.listOptions()
+	if err != nil {
+		return err
+	}
+	if !r.resource.Can("watch") {
+		return p.listLive(w, r, o)
+	}
+	at, err := r.startOfPage(o)
+	if err != nil {
+		return err
+	}
+	listing, err := r.caller.List(r.Context(), o.Read, at.Version)
+	if err != nil {
+		return err
+	}
+	if o.Continue == "" {
+		at.Qualified = r.qualifiesList(o, func() bool { return r.caller.Pinned(r.Context(), listing) })
+	}
+	items, next := listing.After(at.After), ""
+	if o.Limit > 0 {
+		page, more := firstOf(items, o.Limit)
+		if items = slices.Values(page); more {
+			listing.Keep()
+			next = cursor{listing.Version(), at.Resource, page[len(page)-1].Key(), at.Qualified}.String()
+		}
+	}
+	rd := r.newRenderer(o.format, at.Qualified, listing.Columns)
+	r.sendList(w, listing.Sight, rd, listing.Version(), next, items, listing.Collection.Version)
+	return nil
+}
+
+// startOfPage returns where a list starts. Its version is 0 for the present.
+func (r *request) startOfPage(o *listOptions) (cursor, error) {
+	resource := r.resource.String()
+	switch {
+	case o.Continue != "" && o.version != 0:
+		return cursor{}, apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
+	case o.Continue != "":
+		return parseCursor(o.Continue, resource)
+	case o.ResourceVersionMatch == metav1.ResourceVersionMatchExact:
+		return cursor{Version: o.version, Resource: resource}, r.refuseFuture(o.version)
+	}
+	return cursor{Resource: resource}, r.refuseFuture(o.version)
+}
+
+func firstOf(items iter.Seq[*cache.Entry], limit int64) (page []*cache.Entry, more bool) {
+	for e := range items {
+		if int64(len(page)) == limit {
+			return page, true
+		}
+		page = append(page, e)
+	}
+	return page, false
+}
+
+// listLive answers in one page, as the API allows: there is no snapshot to come back to.
+func (p *proxy) listLive(w http.ResponseWriter, r *request, o *listOptions) error {
+	if o.Continue != "" || o.ResourceVersionMatch == metav1.ResourceVersionMatchExact {
+		return fleet.Errorf(http.StatusBadRequest, "%s cannot be watched, so the fleet keeps no versions of it to page through or go back to", r.resource)
+	}
+	sight, entries, err := r.caller.ListLive(r.Context(), o.Read, o.format.form == tableRow)
+	if err != nil {
+		return err
+	}
+	rd := r.newRenderer(o.format, r.qualifiesList(o, func() bool { return false }), sight.Columns)
+	r.sendList(w, sight, rd, 0, "", slices.Values(entries), p.fleet.Cache.Collection(r.resource.GVR).Number)
+	return nil
+}
+
+func (r *request) sendList(w http.ResponseWriter, sight *fleet.Sight, rd *renderer, version int64, next string,
+	items iter.Seq[*cache.Entry], versionOf func(*cache.Entry) int64,
+) {
+	fleet.Warn(r.Context(), sight.Warnings...)
+	r.auditMembers(sight.Clusters()...)
+	out := r.newOutput(w, http.StatusOK, runtime.ContentTypeJSON)
+	defer out.finish()
+	out.buffer = rd.appendListStart(out.buffer, version, next, true)
+	pretty, separator := r.flag("pretty"), ""
+	for e := range items {
+		if out.buffer = append(out.buffer, separator...); pretty {
+			out.buffer = r.appendIndented(out.buffer, rd.appendItem(nil, e, versionOf(e)))
+		} else {
+			out.buffer = rd.appendItem(out.buffer, e, versionOf(e))
+		}
+		if separator = ","; !out.spill() {
+			return
+		}
+	}
+	out.buffer = append(out.buffer, "]}\n"...)
+}

@@ -1,0 +1,98 @@
+package proxy
+
+import (
+	"maps"
+	"net/http"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	listscheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/storage"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/rewrite"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+// listOptions is the query of a list or a watch.
+type listOptions struct {
+	internalversion.ListOptions
+	fleet.Read
+	format format
+	// version is the resourceVersion, or 0.
+	version int64
+}
+
+func (r *request) listOptions() (*listOptions, error) {
+	o := &listOptions{Read: fleet.Read{Resource: r.resource, Namespace: r.info.Namespace}}
+	query := maps.Clone(r.query)
+	query.Del("labelSelector") // the standard parser refuses a suffix
+	query.Del("fieldSelector")
+	if err := listscheme.ParameterCodec.DecodeParameters(query, metav1.SchemeGroupVersion, &o.ListOptions); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	o.Watch = r.info.Verb == "watch"
+	if errs := validation.ValidateListOptions(&o.ListOptions, true); len(errs) > 0 {
+		return nil, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "ListOptions"}, "", errs)
+	}
+	if o.ShardSelector != "" {
+		return nil, apierrors.NewBadRequest("the fleet does not support shardSelector")
+	}
+	var err error
+	if o.format, err = r.format(); err != nil {
+		return nil, err
+	}
+	if o.version, err = parseVersion(o.ResourceVersion); err != nil {
+		return nil, err
+	}
+	labelSelector, fieldSelector := r.query.Get("labelSelector"), r.query.Get("fieldSelector")
+	if r.namespaceIn != "" {
+		labelSelector = and(labelSelector, fleetv1alpha1.ClusterKey+"="+r.namespaceIn)
+	}
+	if r.info.Name != "" { // from the old form /watch/pods/NAME
+		fieldSelector = and(fieldSelector, cache.FieldName+"="+fields.EscapeValue(r.info.Name))
+	}
+	o.Selection, err = rewrite.ParseSelection(labelSelector, fieldSelector, r.caller.Names())
+	return o, err
+}
+
+func and(selector, requirement string) string {
+	return strings.TrimPrefix(selector+","+requirement, ",")
+}
+
+func parseVersion(text string) (int64, error) {
+	if text == "" {
+		return 0, nil
+	}
+	version, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0, fleet.Errorf(http.StatusBadRequest, "invalid resource version %.64q: it must be a number from an earlier reply", text)
+	}
+	return int64(version), nil
+}
+
+// refuseFuture answers as kube-apiserver does for a version that it has not reached. Waiting, as that does
+// first, could not help: every version comes from this server.
+func (r *request) refuseFuture(version int64) error {
+	if current := r.caller.Version(); version > current {
+		return storage.NewTooLargeResourceVersionError(uint64(version), uint64(current), 0)
+	}
+	return nil
+}
+
+// qualifiesList reports whether a list or a watch uses qualified names. A Namespace has one only if it was asked
+// for by one.
+func (r *request) qualifiesList(o *listOptions, pinned func() bool) bool {
+	if fleet.IsNamespaces(r.resource) {
+		_, byName := o.Selection.Common.Exactly(cache.FieldName)
+		return byName && o.Selection.Pinned != "" && strings.Contains(o.Selection.Text[1], "@")
+	}
+	return r.caller.Scope.QualifiedNames || o.Selection.Pinned != "" || pinned()
+}

@@ -1,0 +1,167 @@
+package proxy
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+const (
+	// chunkBytes is how much of a reply is held at once. As in kube-apiserver, only a longer one is compressed.
+	chunkBytes = 128 << 10
+	// stallTimeout is how long a client may leave one chunk unread before it is cut off.
+	stallTimeout = 30 * time.Second
+)
+
+var (
+	buffers     = sync.Pool{New: func() any { return new(make([]byte, 0, chunkBytes+32<<10)) }}
+	compressors = sync.Pool{New: func() any {
+		w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+		return w
+	}}
+)
+
+// output streams a reply. Its user appends to buffer, and calls spill now and then.
+type output struct {
+	buffer []byte
+
+	w       http.ResponseWriter
+	code    int
+	mayGzip bool
+	pooled  *[]byte
+	// to is nil until the header has been sent.
+	to    io.Writer
+	gzip  *gzip.Writer
+	guard stallGuard
+	err   error
+}
+
+func (r *request) newOutput(w http.ResponseWriter, code int, contentType string) *output {
+	r.code = code
+	w.Header().Set("Content-Type", contentType)
+	o := &output{w: w, code: code, mayGzip: acceptsGzip(r.Header.Get("Accept-Encoding")), guard: stallGuard{w: w}}
+	o.borrow()
+	return o
+}
+
+func acceptsGzip(header string) bool {
+	for encoding := range strings.SplitSeq(header, ",") {
+		if strings.TrimSpace(encoding) == "gzip" {
+			return true
+		}
+	}
+	return false
+}
+
+func (o *output) borrow() {
+	if o.pooled == nil {
+		o.pooled = buffers.Get().(*[]byte)
+		o.buffer = (*o.pooled)[:0]
+	}
+}
+
+// giveBack returns the buffer as it was lent, so that one that a large object made grow is not kept.
+func (o *output) giveBack() {
+	if o.pooled != nil {
+		buffers.Put(o.pooled)
+		o.pooled, o.buffer = nil, nil
+	}
+}
+
+// spill sends the buffer if it is full. It reports whether the client is still there.
+func (o *output) spill() bool {
+	if len(o.buffer) >= chunkBytes {
+		o.send(false)
+	}
+	return o.err == nil
+}
+
+// flush sends all there is, and gives up the buffer until the next borrow: most watches are idle most of the time.
+func (o *output) flush() bool {
+	o.send(true)
+	o.giveBack()
+	return o.err == nil
+}
+
+func (o *output) send(flush bool) {
+	if o.to == nil {
+		if o.to = o.w; o.mayGzip && len(o.buffer) >= chunkBytes {
+			o.w.Header().Set("Content-Encoding", "gzip")
+			o.w.Header().Add("Vary", "Accept-Encoding")
+			o.gzip = compressors.Get().(*gzip.Writer)
+			o.gzip.Reset(o.w)
+			o.to = o.gzip
+		}
+		o.w.WriteHeader(o.code)
+	}
+	o.guard.arm()
+	if o.err == nil && len(o.buffer) > 0 {
+		_, o.err = o.to.Write(o.buffer)
+	}
+	if o.err == nil && flush {
+		o.err = http.NewResponseController(o.w).Flush()
+	}
+	o.guard.disarm()
+	o.buffer = o.buffer[:0]
+}
+
+// finish ends the reply.
+func (o *output) finish() {
+	o.send(false)
+	if o.gzip != nil {
+		o.guard.arm()
+		_ = o.gzip.Close()
+		o.guard.disarm()
+		o.gzip.Reset(nil)
+		compressors.Put(o.gzip)
+	}
+	o.giveBack()
+}
+
+// stallGuard breaks a write that a client does not take. Setting a deadline for each write would do the same, but
+// on HTTP/2 costs a message to the connection's goroutine.
+type stallGuard struct {
+	w     http.ResponseWriter
+	timer *time.Timer
+
+	mu    sync.Mutex // a deadline must not be set once the handler has returned
+	armed bool
+}
+
+func (g *stallGuard) arm() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.armed = true; g.timer != nil {
+		g.timer.Reset(stallTimeout)
+		return
+	}
+	g.timer = time.AfterFunc(stallTimeout, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.armed {
+			_ = http.NewResponseController(g.w).SetWriteDeadline(time.Now().Add(-time.Second))
+		}
+	})
+}
+
+func (g *stallGuard) disarm() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.armed = false
+	g.timer.Stop()
+}
+
+// appendIndented appends JSON, indented if the request asks for that.
+func (r *request) appendIndented(dst, text []byte) []byte {
+	out := bytes.NewBuffer(dst)
+	if !r.flag("pretty") || json.Indent(out, text, "", "  ") != nil {
+		return append(append(dst, text...), '\n')
+	}
+	return append(out.Bytes(), '\n')
+}

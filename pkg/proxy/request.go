@@ -1,0 +1,168 @@
+package proxy
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/rewrite"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// request is one request to a scope, and what has been worked out about it so far.
+type request struct {
+	*http.Request
+	caller *fleet.Caller
+	// info describes the request inside the scope. Its Path is the part after proxying/SCOPE/proxy.
+	info     *apirequest.RequestInfo
+	query    url.Values
+	resource *discovery.Resource
+	// namespaceIn is the member that the namespace's suffix names, if it has one.
+	namespaceIn string
+	// code is the status code of the reply.
+	code int
+}
+
+var innerRequests = &apirequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+
+// splitPath returns a URL's scope and the path inside it. It refuses whatever some server might resolve to a path
+// outside the scope, or read as another one than was authorized.
+func splitPath(u *url.URL) (scope, inner string, err error) {
+	rest, ok := strings.CutPrefix(u.Path, strings.TrimSuffix(searchv1alpha1.ScopePath(""), "/proxy"))
+	scope, _, _ = strings.Cut(rest, "/")
+	inner, isProxy := strings.CutPrefix(rest, scope+"/proxy")
+	if !ok || !isProxy || scope == "" || inner != "" && inner[0] != '/' {
+		return "", "", fleet.Errorf(http.StatusNotFound, "a scope's API is at %s", searchv1alpha1.ScopePath("SCOPE"))
+	}
+	segments := strings.Split(strings.TrimSuffix(rest, "/"), "/")
+	if slices.ContainsFunc(segments, func(s string) bool { return s == "" || s == "." || s == ".." }) ||
+		strings.Contains(strings.ToLower(u.EscapedPath()), "%2f") {
+		return "", "", apierrors.NewBadRequest(`the path must not contain "..", ".", "//" or "%2F"`)
+	}
+	if inner == "" {
+		inner = "/"
+	}
+	return scope, inner, nil
+}
+
+func (r *request) parse(f *fleet.Fleet) error {
+	scope, inner, err := splitPath(r.URL)
+	if err != nil {
+		return err
+	}
+	user, ok := apirequest.UserFrom(r.Context())
+	if !ok {
+		return apierrors.NewUnauthorized("the request has no user")
+	}
+	if r.caller, err = f.Open(scope, user); err != nil {
+		return err
+	}
+	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+		return apierrors.NewBadRequest("the query cannot be read: " + err.Error())
+	}
+	// Without the query, which this would log as an error if a selector had a suffix in it.
+	info, err := innerRequests.NewRequestInfo(&http.Request{Method: r.Method, URL: &url.URL{Path: inner}})
+	if err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	if r.info = info; info.Verb == "list" && r.flag("watch") {
+		info.Verb = "watch"
+	}
+	// A GET of the old /watch/ paths is the only method that may be called a watch.
+	if info.IsResourceRequest && (info.Verb == "" || info.Verb == "proxy" || info.Verb == "watch" && r.Method != http.MethodGet) && !r.isConnection() {
+		return fleet.Errorf(http.StatusMethodNotAllowed, "%s is not allowed on %s", r.Method, inner)
+	}
+	return nil
+}
+
+// flag reads a boolean parameter as kube-apiserver does.
+func (r *request) flag(name string) bool {
+	values, set := r.query[name], false
+	_ = runtime.Convert_Slice_string_To_bool(&values, &set, nil)
+	return set
+}
+
+func (r *request) findResource() error {
+	info := r.info
+	gvr := schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}
+	var err error
+	if r.resource, err = r.caller.Resource(r.Context(), gvr); err != nil {
+		if gvr != corev1.SchemeGroupVersion.WithResource("namespaces") || info.Verb != "get" || !apierrors.IsNotFound(err) {
+			return err
+		}
+		// kubectl gets the Namespace after any 404, to choose its message, so that works without a registry.
+		r.resource = &discovery.Resource{GVR: gvr, APIResource: metav1.APIResource{Name: gvr.Resource, Kind: "Namespace"}}
+	}
+	if fleet.IsNamespaces(r.resource) && info.Namespace == info.Name {
+		info.Namespace = ""
+	}
+	if info.Namespace != "" && !r.resource.Namespaced || info.Namespace == "" && r.resource.Namespaced && info.Name != "" ||
+		len(info.Parts) > 3 && !r.isConnection() {
+		return r.noSuchPath()
+	}
+	if info.Namespace, r.namespaceIn = r.caller.Names().Split(info.Namespace); r.namespaceIn != "" && info.Name != "" {
+		switch _, cluster := r.caller.Names().Split(info.Name); cluster {
+		case "":
+			info.Name = rewrite.Join(info.Name, r.namespaceIn)
+		case r.namespaceIn:
+		default:
+			return fleet.Errorf(http.StatusBadRequest, "the name ends in @%s, but the namespace in @%s", cluster, r.namespaceIn)
+		}
+	}
+	return nil
+}
+
+func (r *request) noSuchPath() error {
+	return fleet.Errorf(http.StatusNotFound, "the server could not find the requested resource: scope %q has no %s", r.caller.Scope.Name, r.info.Path)
+}
+
+// isConnection reports whether the request is for a stream between the caller and something in a member.
+func (r *request) isConnection() bool {
+	switch r.info.Subresource {
+	case "log", "exec", "attach", "portforward", "proxy":
+		return true
+	}
+	return r.info.Subresource != "" && httpstream.IsUpgradeRequest(r.Request)
+}
+
+// changes reports whether the request could change something. Its method does not tell: an exec may be a GET.
+func (r *request) changes() bool {
+	if r.isConnection() {
+		return r.info.Subresource != "log" || r.Method != http.MethodGet
+	}
+	return r.Method != http.MethodGet && r.Method != http.MethodHead &&
+		!fleet.IsSelfReview(schema.GroupResource{Group: r.info.APIGroup, Resource: r.info.Resource})
+}
+
+func (r *request) intent() fleet.Intent {
+	if r.changes() {
+		return fleet.ToChange
+	}
+	return fleet.ToRead
+}
+
+// locate finds the owner of the object that a name in the request stands for.
+func (r *request) locate(name string) (*fleet.Object, error) {
+	object, err := r.caller.Locate(r.Context(), r.resource, r.info.Namespace, name, r.intent())
+	if err == nil {
+		r.auditMembers(object.Member.Name)
+	}
+	return object, err
+}
+
+// qualifies reports whether the reply about an object uses its qualified name.
+func (r *request) qualifies(object *fleet.Object) bool {
+	return object.Named || r.caller.Scope.QualifiedNames && !fleet.IsNamespaces(r.resource)
+}

@@ -6,13 +6,14 @@ import (
 	"os"
 
 	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	basecli "k8s.io/component-base/cli"
 
 	"fleetlens.io/fleetlens/internal/cli"
 )
 
 func main() {
-	cmd := cli.NewCommand()
+	cmd := cli.NewCommand(genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr})
 	cmd.SetContext(genericserver.SetupSignalContext())
 	if err := basecli.RunNoErrOutput(cmd); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

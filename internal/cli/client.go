@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"strings"
+
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
+)
+
+// client is what a command that uses the API starts from: kubectl's connection flags, and its streams.
+type client struct {
+	*genericclioptions.ConfigFlags
+	genericiooptions.IOStreams
+}
+
+func newClient(streams genericiooptions.IOStreams) *client {
+	return &client{ConfigFlags: genericclioptions.NewConfigFlags(true), IOStreams: streams}
+}
+
+// root returns the config of the host, or of a local server's root. The current context may be that, or one of
+// its scopes, whose name is then returned too.
+func (c *client) root() (config *rest.Config, scope string, err error) {
+	if config, err = c.ToRESTConfig(); err != nil {
+		return nil, "", err
+	}
+	config = rest.CopyConfig(config)
+	config.WarningHandler = rest.NewWarningWriter(c.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
+	config.Host, scope, _ = strings.Cut(config.Host, strings.TrimSuffix(searchv1alpha1.ScopePath(""), "/proxy"))
+	scope, _, _ = strings.Cut(scope, "/")
+	return config, scope, nil
+}
+
+// fleet returns a clientset for root.
+func (c *client) fleet() (versioned.Interface, error) {
+	config, _, err := c.root()
+	if err != nil {
+		return nil, err
+	}
+	return versioned.NewForConfig(config)
+}
+
+// inScope returns the config of a scope, or of a member's own, given the root's.
+func inScope(root *rest.Config, scope string) *rest.Config {
+	config := rest.CopyConfig(root)
+	config.Host = strings.TrimSuffix(root.Host, "/") + searchv1alpha1.ScopePath(scope)
+	return config
+}

@@ -1,0 +1,8 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+func dashboardCommands(genericiooptions.IOStreams) []*cobra.Command { return nil }

@@ -6,6 +6,36 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Column) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Column"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Drift) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Drift"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in DriftField) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.DriftField"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in DriftSpec) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.DriftSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Edge) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Edge"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Group) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Group"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Member) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Member"
 }
@@ -18,4 +48,54 @@ func (in MemberList) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberStatus) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.MemberStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ObjectName) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ObjectName"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Query) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Query"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in QueryKind) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.QueryKind"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in QueryMember) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.QueryMember"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in QuerySpec) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.QuerySpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in QueryStatus) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.QueryStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Row) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Row"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Unevaluated) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Unevaluated"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Value) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Value"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Variant) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Variant"
 }

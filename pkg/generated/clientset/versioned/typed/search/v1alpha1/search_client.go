@@ -13,6 +13,7 @@ import (
 type SearchV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	MembersGetter
+	QueriesGetter
 }
 
 // SearchV1alpha1Client is used to interact with features provided by the search.fleetlens.io group.
@@ -22,6 +23,10 @@ type SearchV1alpha1Client struct {
 
 func (c *SearchV1alpha1Client) Members() MemberInterface {
 	return newMembers(c)
+}
+
+func (c *SearchV1alpha1Client) Queries() QueryInterface {
+	return newQueries(c)
 }
 
 // NewForConfig creates a new SearchV1alpha1Client for the given config.

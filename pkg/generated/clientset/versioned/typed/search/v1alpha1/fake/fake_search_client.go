@@ -16,6 +16,10 @@ func (c *FakeSearchV1alpha1) Members() v1alpha1.MemberInterface {
 	return newFakeMembers(c)
 }
 
+func (c *FakeSearchV1alpha1) Queries() v1alpha1.QueryInterface {
+	return newFakeQueries(c)
+}
+
 // RESTClient returns a RESTClient that is used to communicate
 // with API server by this client implementation.
 func (c *FakeSearchV1alpha1) RESTClient() rest.Interface {

@@ -1,6 +1,8 @@
 # Flags for go test, such as TESTFLAGS='-run Watch -v'.
 TESTFLAGS ?=
-# How long make soak runs.
+# Flags for make bench, such as BENCHFLAGS='-run list -scale 0.1'.
+BENCHFLAGS ?=
+# How long make soak bench runs.
 DURATION ?= 30m
 # The minors that make test-skew gives its members in turn, and those of kubectl, with a run for each.
 SKEW_MEMBERS ?= 1.29,1.34
@@ -48,6 +50,10 @@ test-all: test test-skew ## Run every suite
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }
 	FLEETLENS_SOAK=$(DURATION) $(E2E) -timeout=0 -run=Soak -v ./test/e2e $(TESTFLAGS)
+
+bench: ## Measure the server against its targets, and print a table
+	@go build -o .tools/bin/bench ./test/bench
+	@exec .tools/bin/bench $(BENCHFLAGS)
 
 demo: ## Start a fleet of three clusters to try kubectl on
 	@go build -o .tools/bin/demo ./hack/demo

@@ -24,7 +24,7 @@ const Namespace = "fleetlens-system"
 
 // Options says what Start runs. The zero value is a host, three joined members and the server.
 type Options struct {
-	// Members is the number of members, which are named m1, m2 and so on. Zero means three.
+	// Members is the number of members, which are named m1, m2 and so on. Zero means three, and -1 none.
 	Members int
 	// MemberVersions lists Kubernetes minors such as 1.29, which the members take in turn. The default is the
 	// comma-separated FLEETLENS_MEMBER_VERSIONS, or else DefaultKubernetes.
@@ -103,7 +103,7 @@ func (f *Fleet) start(ctx context.Context) error {
 		return err
 	}
 
-	f.Members = make([]*Member, f.options.Members)
+	f.Members = make([]*Member, max(f.options.Members, 0))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		f.Host, err = f.startHost(groupCtx)

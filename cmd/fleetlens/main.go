@@ -2,7 +2,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	genericserver "k8s.io/apiserver/pkg/server"
@@ -13,10 +12,9 @@ import (
 )
 
 func main() {
+	ctx := genericserver.SetupSignalContext()
 	cmd := cli.NewCommand(genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr})
-	cmd.SetContext(genericserver.SetupSignalContext())
-	if err := basecli.RunNoErrOutput(cmd); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
-	}
+	cli.InvokedAs(cmd, os.Args)
+	cmd.SetContext(ctx)
+	os.Exit(cli.Report(ctx, os.Stderr, basecli.RunNoErrOutput(cmd)))
 }

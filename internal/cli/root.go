@@ -2,6 +2,11 @@
 package cli
 
 import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 )
@@ -11,10 +16,43 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fleetlens",
 		Short: "Make a fleet of Kubernetes clusters answer as one",
+		Example: `  # List the pods of every cluster in your kubeconfig
+  fleetlens local -- kubectl get pods -A`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
 	}
-	root.AddCommand(newServeCommand(), newVersionCommand())
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
+	root.SetVersionTemplate(versionLine())
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
+	})
+	root.AddCommand(newLocalCommand(streams), newServeCommand(), newVersionCommand())
 	root.AddCommand(adminCommands(streams)...)
 	root.AddCommand(searchCommands(streams)...)
 	root.AddCommand(dashboardCommands(streams)...)
 	return root
+}
+
+// InvokedAs gives the command the program's arguments, and fits it to the program's name. kubectl runs a plugin as
+// kubectl-fleetlens, and asks kubectl_complete-fleetlens for its completions.
+func InvokedAs(root *cobra.Command, argv []string) {
+	args := argv[1:]
+	switch strings.TrimSuffix(filepath.Base(argv[0]), ".exe") {
+	case "kubectl_complete-fleetlens":
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	case "kubectl-fleetlens":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl fleetlens"}
+		prefixExamples(root, regexp.MustCompile(`(?m)(^ +|-- |\| )fleetlens `))
+	}
+	root.SetArgs(args)
+}
+
+func prefixExamples(cmd *cobra.Command, invocation *regexp.Regexp) {
+	cmd.Example = invocation.ReplaceAllString(cmd.Example, "${1}kubectl fleetlens ")
+	for _, sub := range cmd.Commands() {
+		prefixExamples(sub, invocation)
+	}
 }

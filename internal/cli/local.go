@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"fleetlens.io/fleetlens/internal/server"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+type localCommand struct {
+	genericiooptions.IOStreams
+	options *server.LocalOptions
+	// command is what follows --, and scratch is a folder that lasts as long as it does.
+	command []string
+	scratch string
+}
+
+func newLocalCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	l := &localCommand{IOStreams: streams, options: server.NewLocalOptions()}
+	cmd := &cobra.Command{
+		Use:   "local [flags] [-- COMMAND [ARG...]]",
+		Short: "Serve the contexts of your kubeconfig as one cluster",
+		Long: `Serve the contexts of your kubeconfig as one cluster, on this machine alone.
+
+Nothing is installed on any cluster, and each is asked with its context's own credentials. Your kubeconfig is
+followed, and never changed. The fleet gets one of its own, with the contexts all, qualified and view, one for each
+member and each --scope, and fleetlens for the server's root.
+
+With a COMMAND, the fleet lasts as long as that does, and the exit code is the command's.`,
+		Example: `  # List the pods of every cluster
+  fleetlens local -- kubectl get pods -A
+
+  # Browse the production clusters, and change nothing
+  fleetlens local --contexts '*prod*' --read-only -- k9s
+
+  # Serve until Ctrl-C, for other terminals
+  fleetlens local --scope prod='prod-*'
+  kubectl --kubeconfig ~/.kube/fleetlens --context prod get nodes`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+				return fmt.Errorf("unexpected argument %q: put -- before a command, and quotes around a glob", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			l.command = args
+			return l.run(cmd.Context())
+		},
+	}
+	cmd.Flags().SortFlags = false
+	l.options.AddFlags(cmd.Flags())
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("contexts", l.completeContexts))
+	return cmd
+}
+
+func (l *localCommand) run(ctx context.Context) error {
+	if err := l.options.Validate(); err != nil {
+		return err
+	}
+	if !klog.V(1).Enabled() {
+		klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	}
+	folder := clientcmd.RecommendedConfigDir
+	if len(l.command) > 0 {
+		var err error
+		if _, err = exec.LookPath(l.command[0]); err != nil {
+			return &exitError{code: 127, cause: err}
+		}
+		if l.scratch, err = os.MkdirTemp("", "fleetlens-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(l.scratch)
+		folder = l.scratch
+		// k9s keys objects by name, so it would show one of each name's copies.
+		if strings.TrimSuffix(strings.ToLower(filepath.Base(l.command[0])), ".exe") == "k9s" {
+			l.options.CurrentContext = fleetv1alpha1.ScopeQualified
+		}
+	}
+	var err error
+	if l.options.WriteKubeconfig, err = filepath.Abs(cmp.Or(l.options.WriteKubeconfig, filepath.Join(folder, "fleetlens"))); err != nil {
+		return err
+	}
+	local, err := l.options.Complete(ctx)
+	if err != nil {
+		return err
+	}
+	progress := newProgress(l.ErrOut)
+	return local.Run(ctx, progress, func(ctx context.Context) error { return l.ready(ctx, local, progress) })
+}
+
+// ready runs once the server answers at local.File.Root. The server ends when it returns.
+func (l *localCommand) ready(ctx context.Context, local *server.Local, progress *progress) error {
+	if len(l.command) > 0 {
+		progress.silence() // the terminal is the command's, and its requests get Warnings
+		// kubectl keeps a discovery cache for each port that it has ever seen.
+		return runChild(l.IOStreams, l.command,
+			clientcmd.RecommendedConfigPathEnvVar+"="+local.File.Path, "KUBECACHEDIR="+filepath.Join(l.scratch, "cache"))
+	}
+	fmt.Fprintf(l.Out, "Serving the fleet at %s until Ctrl-C. In another terminal:\n\n  export KUBECONFIG='%s'\n  kubectl get pods -A\n\n",
+		local.File.Root.Host, strings.ReplaceAll(local.File.Path, "'", `'\''`))
+	progress.follow(ctx, local.Fleet.Inventory)
+	return nil
+}
+
+func (l *localCommand) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = l.options.Kubeconfig
+	config, err := rules.Load()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	earlier := typed[:strings.LastIndex(typed, ",")+1]
+	var choices []string
+	for name := range config.Contexts {
+		if strings.HasPrefix(earlier+name, typed) {
+			choices = append(choices, earlier+name)
+		}
+	}
+	return choices, cobra.ShellCompDirectiveNoFileComp
+}

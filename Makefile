@@ -2,7 +2,7 @@
 TESTFLAGS ?=
 # Flags for make bench, such as BENCHFLAGS='-run list -scale 0.1'.
 BENCHFLAGS ?=
-# How long make soak bench runs.
+# How long make soak runs.
 DURATION ?= 30m
 # The minors that make test-skew gives its members in turn, and those of kubectl, with a run for each.
 SKEW_MEMBERS ?= 1.29,1.34
@@ -12,7 +12,7 @@ SKEW_KUBECTL ?= 1.29 1.34
 E2E := go test -race -count=1
 
 .NOTPARALLEL:
-.PHONY: help build generate verify test test-unit test-e2e test-skew test-all soak demo
+.PHONY: help build generate verify test test-unit test-e2e test-skew test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 )
 
 // Body is the body of a write, as JSON.
@@ -40,8 +39,8 @@ func ParseBody(contentType string, data []byte) (Body, error) {
 		fallthrough
 	case string(types.ApplyYAMLPatchType): // JSON is YAML too
 		if !json.Valid(data) {
-			if data, err = yaml.YAMLToJSONStrict(data); err != nil {
-				return Body{}, apierrors.NewBadRequest("the body is not valid YAML: " + err.Error())
+			if data, err = yamlToJSON(data); err != nil {
+				return Body{}, err
 			}
 		}
 	case runtime.ContentTypeProtobuf:

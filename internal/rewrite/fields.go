@@ -62,6 +62,12 @@ func fieldsOf(resource string) []field {
 			field{template + " spec nodeName", reference, false},
 			field{template + " spec containers * name", copiedName, false},
 		)
+		for _, containers := range []string{"containers", "initContainers"} { // kubectl set env --from
+			fields = append(fields,
+				field{template + " spec " + containers + " * env * valueFrom configMapKeyRef name", reference, false},
+				field{template + " spec " + containers + " * env * valueFrom secretKeyRef name", reference, false},
+			)
+		}
 	}
 	switch resource {
 	case "pods":
@@ -82,6 +88,8 @@ func fieldsOf(resource string) []field {
 		return append(fields, field{"deleteOptions preconditions resourceVersion", version, false})
 	case "pods/binding":
 		return append(fields, field{"target name", reference, false})
+	case "serviceaccounts/token":
+		return append(fields, field{"spec boundObjectRef name", reference, false})
 	case deleteOptions:
 		return []field{{"preconditions resourceVersion", version, false}}
 	}
@@ -122,7 +130,7 @@ func shapeNamed(name string) *Shape {
 	if known, ok := shapes.Load(name); ok {
 		return known.(*Shape)
 	}
-	root := &Shape{freeNames: strings.HasSuffix(name, ".rbac.authorization.k8s.io")}
+	root := &Shape{freeNames: strings.HasSuffix(name, ".rbac.authorization.k8s.io") || name == "certificatesigningrequests.certificates.k8s.io"}
 	for _, f := range fieldsOf(name) {
 		root.insert(f)
 	}

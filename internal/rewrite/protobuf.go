@@ -91,6 +91,9 @@ var messageTypes sync.Map // reflect.Type to the result of messageFields
 
 // messageFields returns a struct's fields by number. It has none if the type has an encoding of its own.
 func messageFields(t reflect.Type) map[protowire.Number]reflect.Type {
+	if t.Kind() == reflect.Map { // each entry is a message
+		return map[protowire.Number]reflect.Type{1: t.Key(), 2: t.Elem()}
+	}
 	if t.Kind() != reflect.Struct {
 		return nil
 	}

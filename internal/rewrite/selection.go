@@ -75,6 +75,8 @@ func (s *Selection) addMember(cluster, labelSelector string, fieldSelector field
 	for _, want := range wantLabels {
 		values := want.ValuesUnsorted()
 		switch {
+		case want.Key() == elsewhere:
+			return apierrors.NewBadRequest("the label selector cannot be read: @CLUSTER may follow a value, but not a key")
 		case want.Key() == clusterKey:
 			if cluster == "" {
 				s.clusters = append(s.clusters, want)

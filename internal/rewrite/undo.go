@@ -35,8 +35,10 @@ type undoer struct {
 	path []string
 	// inRecord is set inside a last-applied-configuration, which may well be from another member.
 	inRecord bool
-	named    []string
-	err      error
+	// changed is set once a field has been changed or dropped.
+	changed bool
+	named   []string
+	err     error
 }
 
 // undo appends a value without what reading added. If keep is false, the whole field was added.
@@ -45,6 +47,7 @@ func (u *undoer) undo(dst []byte, s *Shape, value gjson.Result) (_ []byte, keep 
 	case s == nil:
 	case s.role != container:
 		raw, keep := u.undoField(s.role, value)
+		u.changed = u.changed || !keep || raw != value.Raw
 		return append(dst, raw...), keep
 	case value.IsObject():
 		return u.undoObject(dst, s, value)
@@ -135,10 +138,13 @@ func (u *undoer) undoLastApplied(applied string) string {
 	if u.inRecord || !json.Valid(rawjson.Bytes(applied)) || !gjson.Parse(applied).IsObject() {
 		return applied
 	}
+	// Reading changes only the name. A record with nothing else of the fleet keeps its other bytes, white space included.
 	record := undoer{Target: u.Target, root: u.root, inRecord: true}
+	if name := gjson.Get(applied, "metadata.name"); name.Str == Join(u.Name, u.Cluster) && name.Index > 0 {
+		applied = applied[:name.Index] + rawjson.Quote(u.Name) + applied[name.Index+len(name.Raw):]
+	}
 	undone, _ := record.undo(nil, u.root, gjson.Parse(applied))
-	// A record that names nothing of the fleet keeps its bytes, white space included.
-	if string(undone) == gjson.Get(applied, "@ugly").Raw {
+	if !record.changed {
 		return applied
 	}
 	return string(undone) + applied[len(strings.TrimRight(applied, " \r\n\t")):]
@@ -150,7 +156,7 @@ func (u *undoer) check(cluster string, routes bool) {
 	switch {
 	case u.inRecord:
 	case u.Cluster == "":
-		if routes && !slices.Contains(u.named, cluster) {
+		if routes && u.Members(cluster) && !slices.Contains(u.named, cluster) {
 			u.named = append(u.named, cluster)
 		}
 	case cluster != u.Cluster && u.path[len(u.path)-1] == clusterKey:

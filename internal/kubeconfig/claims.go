@@ -40,11 +40,11 @@ func newClaims() *claims {
 	return &claims{contested: make(chan struct{}, 1), held: map[string]claim{}, lost: map[string]claim{}}
 }
 
-func (c *claims) holds(context string) bool {
+// route returns the route by which a context holds a cluster, or "".
+func (c *claims) route(context string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, held := c.held[context]
-	return held
+	return c.held[context].route
 }
 
 // lostTo returns the one of members, given as the route of each context, that has a context's cluster, or "".
@@ -89,9 +89,9 @@ func (c *claims) stake(context string, found claim) error {
 // else until a probe has passed.
 func (c *claims) check(context string, conn *connection) transport.WrapperFunc {
 	return func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(req *http.Request) (*http.Response, error) {
+		return member.RoundTripper(func(req *http.Request) (*http.Response, error) {
 			prefix, isProbe := strings.CutSuffix(req.URL.Path, "/version")
-			if !isProbe || c.holds(context) {
+			if !isProbe || c.route(context) == conn.route {
 				return next.RoundTrip(req)
 			}
 			ask := req.Clone(req.Context()) // with the credentials that are already on it
@@ -112,7 +112,3 @@ func (c *claims) check(context string, conn *connection) transport.WrapperFunc {
 		})
 	}
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }

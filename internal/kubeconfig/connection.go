@@ -74,7 +74,7 @@ func connect(config *clientcmdapi.Config, name string) (*connection, error) {
 func (c *connection) spec(wrap transport.WrapperFunc) member.Spec {
 	spec := member.Spec{Target: c.route, Credentials: c.digest, Writes: fleetv1alpha1.WritesAny}
 	if plugin := c.config.ExecProvider; plugin != nil && plugin.InteractiveMode == clientcmdapi.AlwaysExecInteractiveMode {
-		spec.Problem = member.Problemf("LoginRequired",
+		spec.Problem = member.Problemf(member.ReasonLoginRequired,
 			"it needs an interactive login: if %s remembers one, set its interactiveMode to IfAvailable and log in with kubectl", plugin.Command)
 		return spec
 	}

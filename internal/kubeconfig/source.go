@@ -150,7 +150,7 @@ func (s *Source) read() *Reading {
 func (s *Source) byPreference() []string {
 	rank := func(name string) int {
 		switch _, isMember := s.members[name]; {
-		case s.claims.holds(name):
+		case s.claims.route(name) != "":
 			return 0
 		case isMember:
 			return 1

@@ -177,7 +177,9 @@ func TestLocalFollowsAListOfKubeconfigs(t *testing.T) {
 	l.write(".kube/config", "")
 	p.waitFor("cluster m1 has left")
 	l.waitForObjects("all", "in-m2@m2")
-	harness.Must(t, localLacks(l.kubectl("--context=first", "get", "--raw", searchv1alpha1.ScopePath("first")+"/api/v1/configmaps").String(), "exit code 1"))
+	if result := l.kubectl("--context=first", "-n", l.namespace, "get", "configmaps"); strings.Contains(result.Stdout, "in-m2") {
+		t.Errorf("a scope whose member has left took another: %s", result)
+	}
 }
 
 func TestLocalRunsACommand(t *testing.T) {

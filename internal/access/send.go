@@ -21,17 +21,13 @@ func (id Identity) Send(m *member.Member, req *http.Request) (*http.Response, er
 		return m.Act(&out)
 	}
 	// This round tripper leaves a request alone that already names a user, so it must come after the allow-list.
-	return transport.NewImpersonatingRoundTripper(id.In(spec), roundTripper(m.Act)).RoundTrip(&out)
+	return transport.NewImpersonatingRoundTripper(id.In(spec), member.RoundTripper(m.Act)).RoundTrip(&out)
 }
 
 // Transport returns Send as a round tripper.
 func (id Identity) Transport(m *member.Member) http.RoundTripper {
-	return roundTripper(func(req *http.Request) (*http.Response, error) { return id.Send(m, req) })
+	return member.RoundTripper(func(req *http.Request) (*http.Response, error) { return id.Send(m, req) })
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // allowedHeaders keeps the headers that say what a request is. The rest might say who it is from: Authorization,
 // Cookie, Impersonate-*, X-Remote-*, and whatever a member's authenticating proxy has been told to trust.

@@ -45,6 +45,7 @@ The host authenticates callers and decides who may use a scope. Each member deci
 	for _, set := range sets.FlagSets {
 		cmd.Flags().AddFlagSet(set)
 	}
+	cmd.Long += "\n\nExamples:\n" + cmd.Example // which the help by topic leaves out
 	width, _, _ := term.TerminalSize(cmd.OutOrStdout())
 	cliflag.SetUsageAndHelpFunc(cmd, sets, width)
 	return cmd

@@ -224,7 +224,10 @@ func checkImpersonation(ctx context.Context, l *links, first bool) *Problem {
 
 func diagnose(err error) *Problem {
 	var untrusted *tls.CertificateVerificationError
+	var known *Problem
 	switch {
+	case errors.As(err, &known):
+		return known
 	case errors.As(err, &untrusted):
 		return Problemf(ReasonUntrusted, "its certificate is not trusted: %v", untrusted.Err)
 	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):

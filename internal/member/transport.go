@@ -26,6 +26,8 @@ type links struct {
 	server                  *url.URL
 	reader, actor, upgrader http.RoundTripper
 	pools                   []*http.Transport
+	// plugin is set if the credentials come from an exec plugin.
+	plugin *PluginGuard
 }
 
 func (m *Member) newLinks(spec *Spec) (*links, error) {
@@ -34,6 +36,9 @@ func (m *Member) newLinks(spec *Spec) (*links, error) {
 		return nil, err
 	}
 	l := &links{server: server}
+	if plugin := spec.Reader.ExecProvider; plugin != nil {
+		l.plugin = NewPluginGuard(plugin.Command)
+	}
 	var errs [3]error
 	l.reader, errs[0] = l.add(spec.Reader, m.requests, true)
 	l.actor, errs[1] = l.add(spec.Actor, m.requests, true)
@@ -77,6 +82,9 @@ func (l *links) add(config *rest.Config, tracker *connrotation.ConnectionTracker
 		pool.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
 	l.pools = append(l.pools, pool)
+	if l.plugin != nil {
+		return l.plugin.Transport(settings, pool)
+	}
 	return transport.HTTPWrappersForConfig(settings, pool)
 }
 

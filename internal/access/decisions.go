@@ -24,6 +24,8 @@ const (
 	patience = time.Second
 
 	maxDecisions = 100_000
+	// maxReason bounds what is kept of a member's reason, which may quote the question.
+	maxReason = 512
 )
 
 // Answer is what is known of a caller's rights.
@@ -56,7 +58,9 @@ type Reviewer struct {
 type decisionKey struct {
 	member, epoch uint64
 	identity      string
-	Question
+
+	verb, group, resource string
+	narrowing             Digest
 }
 
 type decision struct {
@@ -68,6 +72,8 @@ type decision struct {
 	pending chan struct{}
 	asked   time.Time
 	err     error
+	// retry is when a review that failed may be tried again.
+	retry time.Time
 }
 
 // NewReviewer returns a reviewer that knows nothing yet.
@@ -141,16 +147,15 @@ func whyUnknown(m *member.Member, d *decision) string {
 
 // decision returns what is known of one question, and starts a review if that is getting old.
 func (r *Reviewer) decision(m *member.Member, id Identity, q Question, now time.Time) *decision {
-	key := decisionKey{m.ID, m.IdentityEpoch(), id.key, q}
+	key := decisionKey{m.ID, m.IdentityEpoch(), id.key, q.Verb, q.Group, q.Resource, q.narrowing()}
 	d := r.find(key)
 	if d == nil {
 		d = &decision{}
 		r.decisions.Add(key, d)
 	}
-	failedJustNow := d.err != nil && now.Sub(d.asked) < patience
-	if now.Sub(d.made) >= renewAfter && d.pending == nil && !failedJustNow && m.Health().Ready() {
+	if now.Sub(d.made) >= renewAfter && d.pending == nil && !now.Before(d.retry) && m.Health().Ready() {
 		d.pending, d.asked, d.err = make(chan struct{}), now, nil
-		go r.review(m, id, key, d)
+		go r.review(m, id, q, key, d)
 	}
 	return d
 }
@@ -162,12 +167,13 @@ func (r *Reviewer) find(key decisionKey) *decision {
 }
 
 // review outlives the request that started it, since others share it. Identity.Review has a time limit.
-func (r *Reviewer) review(m *member.Member, id Identity, key decisionKey, d *decision) {
-	status, err := id.Review(context.Background(), m, authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: key.attributes()})
+func (r *Reviewer) review(m *member.Member, id Identity, q Question, key decisionKey, d *decision) {
+	status, err := id.Review(context.Background(), m, authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: q.attributes()})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(d.pending)
 	if d.pending, d.err = nil, err; err != nil {
+		d.retry = r.clock.Now().Add(max(patience, member.RetryAfter(err)))
 		return
 	}
 	answer := Refused
@@ -177,14 +183,14 @@ func (r *Reviewer) review(m *member.Member, id Identity, key decisionKey, d *dec
 	if d.answer != Unknown && d.answer != answer {
 		r.doubtOtherReads(key)
 	}
-	d.answer, d.reason, d.made = answer, status.Reason, d.asked
+	d.answer, d.reason, d.made = answer, fmt.Sprintf("%.*s", maxReason, status.Reason), d.asked
 }
 
 // doubtOtherReads ends the decisions on the other verbs that read. Such rights tend to change together, and an
 // informer that lists under the old ones and watches under the new has to start again.
 func (r *Reviewer) doubtOtherReads(key decisionKey) {
 	expired := r.clock.Now().Add(-Lifetime)
-	for _, key.Verb = range []string{"get", "list", "watch"} {
+	for _, key.verb = range []string{"get", "list", "watch"} {
 		if d := r.find(key); d != nil && d.made.After(expired) {
 			d.made = expired
 		}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/transport"
@@ -33,8 +34,8 @@ func NewIdentity(u user.Info) (Identity, error) {
 				name, fleetv1alpha1.IdentityPrefix)
 		}
 		// HTTP trims a header's value, which would make " system:masters" another group.
-		if strings.TrimSpace(name) != name {
-			return Identity{}, fmt.Errorf("%q starts or ends with white space, and cannot be sent to a member", name)
+		if strings.TrimSpace(name) != name || strings.ContainsFunc(name, unicode.IsControl) {
+			return Identity{}, fmt.Errorf("%q has a control character, or white space at one end, and cannot be sent to a member", name)
 		}
 	}
 	key := fmt.Appendf(nil, "%q%q%q", u.GetName(), u.GetUID(), u.GetGroups())

@@ -3,6 +3,8 @@ package access
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"net/http"
 	"time"
@@ -34,6 +36,26 @@ func (q Question) broadestFirst(room []Question) []Question {
 		questions = append(questions, q)
 	}
 	return questions
+}
+
+// Digest stands for some strings in a key. Keys outlive requests, and callers choose how long their strings are.
+type Digest [sha256.Size]byte
+
+// DigestOf is equal for two lists of strings only if they are.
+func DigestOf(parts ...string) Digest {
+	text := make([]byte, 0, 256)
+	for _, part := range parts {
+		text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
+	}
+	return sha256.Sum256(text)
+}
+
+// narrowing stands for the parts of a question that are the caller's own words.
+func (q Question) narrowing() Digest {
+	if q == (Question{Verb: q.Verb, Group: q.Group, Resource: q.Resource}) {
+		return Digest{}
+	}
+	return DigestOf(q.Subresource, q.Namespace, q.Name, q.LabelSelector, q.FieldSelector)
 }
 
 func (q Question) attributes() *authorizationv1.ResourceAttributes {

@@ -49,6 +49,9 @@ func allowedHeaders(req *http.Request) http.Header {
 	if httpstream.IsUpgradeRequest(req) {
 		header.Set("Connection", "Upgrade")
 		header.Set("Upgrade", req.Header.Get("Upgrade"))
+		if origin := req.Header.Get("Origin"); origin != "" { // kube-apiserver refuses a WebSocket watch without it
+			header.Set("Origin", origin)
+		}
 	}
 	return header
 }

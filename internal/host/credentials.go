@@ -88,8 +88,19 @@ func withCredentials(base *rest.Config, ref fleetv1alpha1.SecretReference, names
 	if err != nil {
 		return nil, member.Problemf(reasonSecretMissing, "does not exist")
 	}
-	// Values often come from files, with a newline at the end or a byte order mark at the start.
-	value := func(key string) []byte { return bytes.Trim(secret.Data[key], "\ufeff \t\r\n") }
+	// Values often come from files, with a newline at the end or a byte order mark at the start. In a bundle that
+	// was put together from several files, such a mark would hide the certificate after it.
+	value := func(key string) []byte {
+		return bytes.TrimSpace(bytes.ReplaceAll(secret.Data[key], []byte("\ufeff"), nil))
+	}
+	for _, key := range []string{
+		fleetv1alpha1.SecretKeyServer, fleetv1alpha1.SecretKeyCABundle, fleetv1alpha1.SecretKeyToken,
+		fleetv1alpha1.SecretKeyCert, fleetv1alpha1.SecretKeyKey,
+	} {
+		if bytes.Contains(secret.Data[key], []byte{0}) {
+			return nil, member.Problemf(reasonSecretInvalid, "has a %s that is not UTF-8 text: was it saved as UTF-16, or as DER?", key)
+		}
+	}
 	for _, key := range []string{fleetv1alpha1.SecretKeyServer, fleetv1alpha1.SecretKeyCABundle} {
 		if len(value(key)) == 0 {
 			return nil, member.Problemf(reasonSecretInvalid, "has no key %s", key)

@@ -20,17 +20,18 @@ import (
 
 const (
 	statusInterval = 500 * time.Millisecond
+	maxStatusDelay = 10 * time.Second
 	// maxMessage keeps what a member says well inside a condition's limit.
 	maxMessage = 1024
 )
 
 // WriteStatus keeps the status of Clusters, registries and Scopes current until ctx ends.
 func (h *Host) WriteStatus(ctx context.Context, f *fleet.Fleet) {
-	backoff := member.NewBackoff(30 * time.Second)
+	backoff := member.NewBackoff(maxStatusDelay)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := h.writeStatus(ctx, f)
 		if err == nil || ctx.Err() != nil {
-			backoff = member.NewBackoff(30 * time.Second)
+			backoff = member.NewBackoff(maxStatusDelay)
 			return
 		}
 		klog.FromContext(ctx).Error(err, "Cannot write a status to the host")

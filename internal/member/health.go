@@ -52,6 +52,8 @@ type Health struct {
 
 	checked   *links
 	checkedAt time.Time
+	// retryAfter is how long the member asked to be left alone when it failed the probe.
+	retryAfter time.Duration
 }
 
 // Ready reports whether the member answers, and impersonation arrives.
@@ -76,14 +78,17 @@ func NewBackoff(limit time.Duration) wait.Backoff {
 	return wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 32, Cap: limit}
 }
 
+// RetryAfter returns how long a member asked in err to be left alone, up to five minutes.
+func RetryAfter(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return min(time.Duration(seconds)*time.Second, 5*time.Minute)
+}
+
 // Pause waits for delay, or for as long as the member asked in err if that is longer. It returns false if ctx
 // ends first.
 func Pause(ctx context.Context, delay time.Duration, err error) bool {
-	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
-		delay = max(delay, min(time.Duration(seconds)*time.Second, 5*time.Minute))
-	}
 	select {
-	case <-time.After(delay):
+	case <-time.After(max(delay, RetryAfter(err))):
 		return true
 	case <-ctx.Done():
 		return false
@@ -103,7 +108,7 @@ func (m *Member) watchHealth(ctx context.Context) {
 		if m.probe(ctx) {
 			backoff = NewBackoff(probeInterval)
 		} else {
-			delay = backoff.Step()
+			delay = max(backoff.Step(), m.Health().retryAfter)
 		}
 		if !Pause(ctx, minProbeGap, nil) {
 			return
@@ -120,6 +125,7 @@ func (m *Member) watchHealth(ctx context.Context) {
 func (m *Member) probe(ctx context.Context) (ready bool) {
 	s, before := m.settings.Load(), m.Health()
 	health := *before
+	health.retryAfter = 0
 	if health.Problem = s.problem; s.problem == nil {
 		health.Problem = examine(ctx, s, &health, !before.Ready())
 	}
@@ -161,6 +167,7 @@ func examine(ctx context.Context, s *settings, health *Health, returning bool) *
 	case err == nil:
 		health.Version = &info
 	case returning || !apierrors.IsTooManyRequests(err): // one that sheds load is alive
+		health.retryAfter = RetryAfter(err)
 		return diagnose(err)
 	}
 	// A kube-apiserver that has just started denies what its RBAC allows, and does not know its CRDs.

@@ -78,6 +78,9 @@ func (l *links) add(config *rest.Config, tracker *connrotation.ConnectionTracker
 		// Without pings, a dead peer looks like a quiet watch.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: probeTimeout},
 	}
+	if !http2 { // nothing would notice that an idle connection leads to a frozen member
+		pool.MaxIdleConnsPerHost = -1
+	}
 	if pool.Proxy == nil {
 		pool.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
@@ -99,6 +102,12 @@ func (l *links) closeIdle() {
 // send completes a request whose URL is only a path and a query. It never follows a redirect, so credentials go
 // to the member's own address alone.
 func (l *links) send(via http.RoundTripper, req *http.Request) (*http.Response, error) {
+	// Names come from callers. A member, or a gateway, would resolve "pods/.." to the Namespace that holds them.
+	for segment := range strings.SplitSeq(req.URL.Path, "/") {
+		if segment == "." || segment == ".." {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("%q is not a valid name", segment))
+		}
+	}
 	out := *req
 	out.Host, out.RequestURI = "", ""
 	out.URL = &url.URL{

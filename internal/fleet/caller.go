@@ -112,7 +112,7 @@ func (c *Caller) Send(m *member.Member, req *http.Request) (*http.Response, erro
 		return nil, Errorf(http.StatusServiceUnavailable, "cluster %s rejects the fleet's credentials", m.Name)
 	case err == nil:
 		return resp, nil
-	case errors.As(err, new(*http.MaxBytesError)):
+	case errors.As(err, new(*http.MaxBytesError)), apierrors.IsBadRequest(err):
 		return nil, err
 	}
 	return nil, Unanswered(m, req.Method, err)

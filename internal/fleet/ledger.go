@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/lru"
 
+	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/cache"
 )
 
@@ -29,8 +30,8 @@ type ledger struct {
 type recordKey struct {
 	identity, scope string
 	resource        schema.GroupVersionResource
-	namespace       string
-	selectors       [2]string
+	// narrowing stands for the namespace and the selectors.
+	narrowing access.Digest
 }
 
 type record struct {

@@ -80,7 +80,7 @@ func (c *Caller) note(s survey, standings []Standing, snapshot cache.Snapshot) (
 			})
 		}
 	}
-	key := recordKey{c.Identity.Key(), c.Scope.Name, s.Resource.GVR, s.Namespace, s.Selection.Text}
+	key := recordKey{c.Identity.Key(), c.Scope.Name, s.Resource.GVR, access.DigestOf(s.Namespace, s.Selection.Text[0], s.Selection.Text[1])}
 	return c.fleet.ledger.note(key, s.verb == "watch", outcomes)
 }
 

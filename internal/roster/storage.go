@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
+	apistorage "k8s.io/apiserver/pkg/storage"
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
@@ -63,7 +65,10 @@ func (s *storage) counted(ctx context.Context, caller *fleet.Caller, shared *sea
 	return own
 }
 
-func (s *storage) Get(ctx context.Context, name string, _ *metav1.GetOptions) (runtime.Object, error) {
+func (s *storage) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
+	if err := s.checkVersion(options.ResourceVersion); err != nil {
+		return nil, err
+	}
 	list, err := s.list(ctx, &internalversion.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name)})
 	if err != nil {
 		return nil, err
@@ -79,7 +84,22 @@ func (s *storage) List(ctx context.Context, options *internalversion.ListOptions
 	if options.Continue != "" || options.ResourceVersionMatch == metav1.ResourceVersionMatchExact {
 		return nil, fleet.Errorf(http.StatusGone, "members are listed only as they are now, in one page")
 	}
+	if err := s.checkVersion(options.ResourceVersion); err != nil {
+		return nil, err
+	}
 	return s.list(ctx, options)
+}
+
+// checkVersion refuses a version that the present is not at least as new as.
+func (s *storage) checkVersion(text string) error {
+	version, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 63)
+	if err != nil {
+		return fleet.Errorf(http.StatusBadRequest, "invalid resource version %.64q", text)
+	}
+	if current := uint64(s.fleet.Cache.Version()); version > current {
+		return apistorage.NewTooLargeResourceVersionError(version, current, 0)
+	}
+	return nil
 }
 
 func (s *storage) list(ctx context.Context, options *internalversion.ListOptions) (*searchv1alpha1.MemberList, error) {

@@ -28,6 +28,7 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/openapi"
 	"fleetlens.io/fleetlens/pkg/proxy"
+	"fleetlens.io/fleetlens/pkg/search"
 )
 
 // Config is a server that has yet to be run. The ways of running one differ only in how they fill it in.
@@ -132,6 +133,7 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 	if err != nil {
 		return nil, err
 	}
+	c.Storage["queries"] = search.New(c.Fleet, c.Generic.Authorization.Authorizer)
 	group := genericserver.NewDefaultAPIGroupInfo(searchv1alpha1.GroupName, c.scheme, metav1.ParameterCodec, c.codecs)
 	group.PrioritizedVersions = []schema.GroupVersion{searchv1alpha1.SchemeGroupVersion}
 	group.VersionedResourcesStorageMap[searchv1alpha1.SchemeGroupVersion.Version] = c.Storage

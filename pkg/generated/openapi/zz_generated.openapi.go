@@ -2290,7 +2290,7 @@ func schema_pkg_apis_search_v1alpha1_Row(ref common.ReferenceCallback) common.Op
 					},
 					"object": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Object is the whole object, if includeObject is set. It has no resourceVersion: get it to change it.",
+							Description: "Object is the whole object, if includeObject is set.",
 							Ref:         ref(searchv1alpha1.Value{}.OpenAPIModelName()),
 						},
 					},

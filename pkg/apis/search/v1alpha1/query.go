@@ -262,7 +262,7 @@ type Row struct {
 	// Columns holds the values of spec.columns, by name. Quantities, durations and times are strings.
 	// +optional
 	Columns map[string]Value `json:"columns,omitempty"`
-	// Object is the whole object, if includeObject is set. It has no resourceVersion: get it to change it.
+	// Object is the whole object, if includeObject is set.
 	// +optional
 	Object *Value `json:"object,omitempty"`
 }

@@ -1,0 +1,102 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/drift"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// compare answers with drift.
+func (r *run) compare(ctx context.Context, kinds []kind) error {
+	found := make([]bool, len(r.driftFields))
+	for _, k := range kinds {
+		if err := r.checkSelectable(k); err != nil {
+			return err
+		}
+		if k.String() == "secrets" {
+			r.status.Warnings = append(r.status.Warnings, "Secrets are compared without their values")
+		}
+		comparer := drift.NewComparer(k.GVK(), r.driftFields, r.driftIgnore)
+		for rest := k.entries(); len(rest) > 0 && r.err == nil; {
+			copies := 1
+			for copies < len(rest) && rest[copies].Name() == rest[0].Name() && rest[copies].Namespace() == rest[0].Namespace() {
+				copies++
+			}
+			r.compareCopies(ctx, k, comparer, rest[:copies])
+			rest = rest[copies:]
+		}
+		for i := range found {
+			found[i] = found[i] || comparer.Found[i]
+		}
+	}
+	for i, path := range r.driftFields {
+		if !found[i] && r.status.Matched > 0 {
+			r.status.Warnings = append(r.status.Warnings, fmt.Sprintf("no object that was compared has the field %s", path))
+		}
+	}
+	return r.err
+}
+
+// checkSelectable does for drift, which selects by itself, what a list does for a field selector.
+func (r *run) checkSelectable(k kind) error {
+	for _, source := range k.sources() {
+		for _, want := range r.selection.In(source.Cluster).Fields {
+			if !source.Selects(want.Field) {
+				return apierrors.NewBadRequest("field label not supported: " + want.Field)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Comparer, entries []*cache.Entry) {
+	out := searchv1alpha1.Drift{APIVersion: k.GVR.GroupVersion().String(), Kind: k.Kind, Namespace: entries[0].Namespace(), Name: entries[0].Name()}
+	from := k.reads[slices.IndexFunc(k.reads, func(r *read) bool { return r.namespace == "" || r.namespace == out.Namespace })]
+	var known []item
+	for _, p := range from.parts {
+		at, holds := slices.BinarySearchFunc(entries, p.Name, func(e *cache.Entry, name string) int { return strings.Compare(e.Cluster(), name) })
+		switch {
+		case !p.knows(out.Namespace):
+			out.Unknown = append(out.Unknown, p.Name)
+		case holds:
+			known = append(known, item{entries[at], from.listing.Collection})
+		default:
+			out.Missing = append(out.Missing, p.Name)
+		}
+	}
+	if !slices.ContainsFunc(known, func(one item) bool {
+		return r.selection.In(one.Cluster()).Matches(one.Entry) && r.turn(ctx, one) && r.meets(ctx)
+	}) {
+		return
+	}
+	r.status.Matched++
+	var copies []drift.Copy
+	for _, one := range known {
+		r.subject.turn(one)
+		copies = append(copies, drift.Copy{Cluster: one.Cluster(), JSON: strings.Clone(r.subject.JSON())})
+	}
+	variants := comparer.Variants(copies, r.Drift.Baseline)
+	if out.Drifted = len(variants) > 1 || len(out.Missing) > 0; !out.Drifted && !r.Drift.IncludeEqual {
+		return
+	}
+	if r.status.Total++; !r.page.holds(int(r.status.Total)-1) || r.full() {
+		return
+	}
+	for _, v := range variants {
+		out.Variants = append(out.Variants, searchv1alpha1.Variant{Clusters: v.Clusters})
+	}
+	out.Fields = drift.Fields(variants)
+	for _, f := range out.Fields {
+		for _, value := range f.Values {
+			r.replyBytes += len(f.Path) + len(value.Raw)
+		}
+	}
+	r.status.Drift = append(r.status.Drift, out)
+}

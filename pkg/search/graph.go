@@ -1,0 +1,221 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// owns has what built-in controllers make. These kinds are cached for a walk; others are searched if they are cached.
+var owns = map[string]string{
+	"Deployment.apps": "ReplicaSet.apps", "ReplicaSet.apps": "Pod", "ReplicationController": "Pod", "StatefulSet.apps": "Pod",
+	"DaemonSet.apps": "Pod", "CronJob.batch": "Job.batch", "Job.batch": "Pod", "Service": "EndpointSlice.discovery.k8s.io",
+}
+
+// uses has the places in a pod's spec that name other objects.
+var uses = map[string][]string{
+	"ConfigMap": append(inContainers("env.#.valueFrom.configMapKeyRef.name", "envFrom.#.configMapRef.name"),
+		"volumes.#.configMap.name", "volumes.#.projected.sources.#.configMap.name"),
+	"Secret": append(inContainers("env.#.valueFrom.secretKeyRef.name", "envFrom.#.secretRef.name"),
+		"volumes.#.secret.secretName", "volumes.#.projected.sources.#.secret.name", "volumes.#.csi.nodePublishSecretRef.name", "imagePullSecrets.#.name"),
+	"PersistentVolumeClaim": {"volumes.#.persistentVolumeClaim.claimName"},
+}
+
+func inContainers(paths ...string) (all []string) {
+	for _, list := range []string{"containers", "initContainers", "ephemeralContainers"} {
+		for _, path := range paths {
+			all = append(all, list+".#."+path)
+		}
+	}
+	return all
+}
+
+// graph is the objects that a walk has reached, the nearest first.
+type graph struct {
+	*neighbourhood
+	nodes    []item
+	edges    []searchv1alpha1.Edge
+	cutShort bool
+
+	limit int
+	// places and selectors are by UID.
+	places    map[string]int
+	selectors map[string]labels.Selector
+	linked    map[searchv1alpha1.Edge]bool
+}
+
+// walk goes from the root down to its pods and from them to what they need, and up to every owner. It never goes
+// down again from an owner, or back from a node, since that would reach most of the cluster.
+func walk(ctx context.Context, n *neighbourhood, root item, limit int) *graph {
+	g := &graph{
+		neighbourhood: n, limit: limit, nodes: []item{root},
+		places: map[string]int{root.UID(): 0}, selectors: map[string]labels.Selector{}, linked: map[searchv1alpha1.Edge]bool{},
+	}
+	each := func(visit func(item)) {
+		for i := 0; i < len(g.nodes) && ctx.Err() == nil; i++ {
+			visit(g.nodes[i])
+		}
+	}
+	each(g.addOwned)
+	if kindOf(root) == "Service" {
+		g.addSelected(root)
+	}
+	each(g.addNeeds)
+	g.addUsers(root)
+	each(g.addOwners)
+	g.addEvents()
+	return g
+}
+
+func kindOf(object item) string { return object.Source().Kind.GroupKind().String() }
+
+func fieldOf(object item, path string) gjson.Result {
+	return gjson.Get((&subject{item: object}).JSON(), path)
+}
+
+func (g *graph) kind(name, namespace string) *read {
+	return g.read(schema.ParseGroupKind(name), namespace)
+}
+
+func (g *graph) link(from, to item, how searchv1alpha1.EdgeType) {
+	for _, object := range []item{from, to} {
+		if _, reached := g.places[object.UID()]; reached {
+			continue
+		}
+		if len(g.nodes) == g.limit {
+			g.cutShort = true
+			return
+		}
+		g.places[object.UID()], g.nodes = len(g.nodes), append(g.nodes, object)
+	}
+	if edge := (searchv1alpha1.Edge{From: from.UID(), To: to.UID(), Type: how}); !g.linked[edge] {
+		g.linked[edge], g.edges = true, append(g.edges, edge)
+	}
+}
+
+func (g *graph) addOwned(owner item) {
+	for _, r := range g.everything(owner.Namespace()) {
+		g.addOwnedIn(r, owner)
+	}
+	if kind, known := owns[kindOf(owner)]; known {
+		g.addOwnedIn(g.kind(kind, owner.Namespace()), owner)
+	}
+}
+
+func (g *graph) addOwnedIn(r *read, owner item) {
+	for owned := range r.scan(cache.Range{Owner: owner.UID()}) {
+		g.link(owner, owned, searchv1alpha1.EdgeOwns)
+	}
+}
+
+func (g *graph) addOwners(owned item) {
+	for _, reference := range fieldOf(owned, "metadata.ownerReferences").Array() {
+		kind := schema.FromAPIVersionAndKind(reference.Get("apiVersion").Str, reference.Get("kind").Str).GroupKind()
+		if owner, found := g.read(kind, owned.Namespace()).get(reference.Get("name").Str); found && owner.UID() == reference.Get("uid").Str {
+			g.link(owner, owned, searchv1alpha1.EdgeOwns)
+		}
+	}
+}
+
+func selectorOf(service item) labels.Selector {
+	want := labels.Set{}
+	for key, value := range fieldOf(service, "spec.selector").Map() {
+		want[key] = value.Str
+	}
+	if len(want) == 0 {
+		return labels.Nothing()
+	}
+	return labels.SelectorFromValidatedSet(want)
+}
+
+func (g *graph) addSelected(service item) {
+	selector := selectorOf(service)
+	for pod := range g.kind("Pod", service.Namespace()).scan(cache.Range{}) {
+		if selector.Matches(pod.Labels()) {
+			g.link(service, pod, searchv1alpha1.EdgeSelects)
+		}
+	}
+}
+
+// addNeeds adds a pod's node, its Services, and what it uses.
+func (g *graph) addNeeds(pod item) {
+	if kindOf(pod) != "Pod" {
+		return
+	}
+	if name, _ := pod.Field(cache.FieldNode); name != "" {
+		if node, found := g.kind("Node", "").get(name); found {
+			g.link(pod, node, searchv1alpha1.EdgeRunsOn)
+		}
+	}
+	for service := range g.kind("Service", pod.Namespace()).scan(cache.Range{}) {
+		if g.selectors[service.UID()] == nil {
+			g.selectors[service.UID()] = selectorOf(service)
+		}
+		if g.selectors[service.UID()].Matches(pod.Labels()) {
+			g.link(service, pod, searchv1alpha1.EdgeSelects)
+		}
+	}
+	spec := fieldOf(pod, "spec")
+	for _, kind := range []string{"ConfigMap", "Secret", "PersistentVolumeClaim"} {
+		for _, name := range namesIn(spec, uses[kind]) {
+			if used, found := g.kind(kind, pod.Namespace()).get(name); found {
+				g.link(pod, used, searchv1alpha1.EdgeUses)
+			}
+		}
+	}
+}
+
+func namesIn(spec gjson.Result, paths []string) (names []string) {
+	for _, path := range paths {
+		for _, name := range spec.Get(path + `|@flatten:{"deep":true}`).Array() {
+			names = append(names, name.Str)
+		}
+	}
+	return names
+}
+
+// addUsers adds the pods on a node, the pods that use an object, or the object that an event is about.
+func (g *graph) addUsers(root item) {
+	switch kind := kindOf(root); {
+	case kind == "Node":
+		for pod := range g.kind("Pod", "").scan(cache.Range{}) {
+			if node, _ := pod.Field(cache.FieldNode); node == root.Name() {
+				g.link(pod, root, searchv1alpha1.EdgeRunsOn)
+			}
+		}
+	case uses[kind] != nil:
+		for pod := range g.kind("Pod", root.Namespace()).scan(cache.Range{}) {
+			if slices.Contains(namesIn(fieldOf(pod, "spec"), uses[kind]), root.Name()) {
+				g.link(pod, root, searchv1alpha1.EdgeUses)
+			}
+		}
+	case kind == "Event":
+		about := fieldOf(root, "involvedObject")
+		kind := schema.FromAPIVersionAndKind(about.Get("apiVersion").Str, about.Get("kind").Str).GroupKind()
+		if object, found := g.read(kind, root.Namespace()).get(about.Get("name").Str); found {
+			g.link(object, root, searchv1alpha1.EdgeReports)
+		}
+	}
+}
+
+// addEvents adds the events in the root's namespace. Those of an object without one are in default.
+func (g *graph) addEvents() {
+	for event := range g.kind("Event", cmp.Or(g.nodes[0].Namespace(), metav1.NamespaceDefault)).scan(cache.Range{}) {
+		uid, _ := event.Field("involvedObject.uid")
+		// A kubelet gives its node's name as the UID.
+		if kind, _ := event.Field("involvedObject.kind"); kind == "Node" && kindOf(g.nodes[0]) == kind && uid == g.nodes[0].Name() {
+			uid = g.nodes[0].UID()
+		}
+		if place, reached := g.places[uid]; reached {
+			g.link(g.nodes[place], event, searchv1alpha1.EdgeReports)
+		}
+	}
+}

@@ -1,0 +1,213 @@
+package search
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"fleetlens.io/fleetlens/internal/drift"
+	"fleetlens.io/fleetlens/internal/expr"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/rewrite"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+const (
+	defaultLimit, maxLimit = 100, 10_000
+	maxNames               = 100 // in kinds, namespaces, drift.fields and drift.ignore
+	maxColumns             = 32
+	maxKeys                = 8 // in sort and groupBy
+	maxTextBytes           = 1024
+	maxSelectorBytes       = 16 << 10
+)
+
+// plan is a spec that has been checked and compiled, as far as that can be done without the fleet.
+type plan struct {
+	searchv1alpha1.QuerySpec
+	clusters member.Selector
+	words    []string
+	where    *expression
+	columns  []*expression
+	page     page
+	// selection is set once the members are known.
+	selection *rewrite.Selection
+
+	driftFields, driftIgnore []drift.Path
+}
+
+type expression struct {
+	*expr.Program
+	field string
+}
+
+func scopeOf(spec searchv1alpha1.QuerySpec) string {
+	return cmp.Or(spec.Scope, fleetv1alpha1.ScopeView)
+}
+
+func specPath(name string, more ...string) *field.Path {
+	return field.NewPath("spec").Child(name, more...)
+}
+
+// problems collects what is wrong with a spec.
+type problems field.ErrorList
+
+func (p *problems) add(path *field.Path, format string, args ...any) {
+	*p = append(*p, field.Invalid(path, field.OmitValueType{}, fmt.Sprintf(format, args...)))
+}
+
+func (p problems) err() error {
+	if len(p) == 0 {
+		return nil
+	}
+	err := apierrors.NewInvalid(searchv1alpha1.SchemeGroupVersion.WithKind("Query").GroupKind(), "", field.ErrorList(p))
+	var lines []string
+	for i, problem := range p {
+		// Without "Invalid value: " before it, a cause starts with its place in the expression.
+		err.ErrStatus.Details.Causes[i].Message = problem.Detail
+		lines = append(lines, problem.Field+": "+problem.Detail)
+	}
+	err.ErrStatus.Message = "the query is invalid: " + strings.Join(lines, "\n")
+	return err
+}
+
+func invalid(path *field.Path, format string, args ...any) error {
+	var p problems
+	p.add(path, format, args...)
+	return p.err()
+}
+
+func newPlan(spec searchv1alpha1.QuerySpec) (*plan, error) {
+	var bad problems
+	if bad.checkSizes(spec); len(bad) > 0 {
+		return nil, bad.err()
+	}
+	bad.checkMode(spec)
+	p := &plan{QuerySpec: spec, words: strings.Fields(strings.ToLower(spec.Text))}
+	p.Namespaces = slices.Compact(slices.Sorted(slices.Values(spec.Namespaces)))
+	for i, namespace := range spec.Namespaces {
+		bad.checkNamespace(specPath("namespaces").Index(i), namespace)
+	}
+	var err error
+	if p.clusters, err = member.NewSelector(spec.Clusters); err != nil {
+		bad.add(specPath("clusters"), "%v", err)
+	}
+	if strings.TrimSpace(spec.Where) != "" {
+		if p.where = bad.compile(specPath("where"), spec.Where); p.where != nil && !p.where.MayBeBool() {
+			bad.add(specPath("where"), "1:1: the result must be true or false")
+		}
+	}
+	for i, column := range spec.Columns {
+		path := specPath("columns").Index(i)
+		if column.Name == "" || len(column.Name) > 63 || column.Name[0] == '-' || p.column(column.Name) < i {
+			bad.add(path.Child("name"), "a column needs a name of its own, of at most 63 bytes, that does not start with -")
+		}
+		p.columns = append(p.columns, bad.compile(path.Child("expression"), column.Expression))
+	}
+	if spec.Drift != nil {
+		p.driftFields = bad.parsePaths(specPath("drift", "fields"), spec.Drift.Fields)
+		p.driftIgnore = bad.parsePaths(specPath("drift", "ignore"), spec.Drift.Ignore)
+	}
+	if len(bad) > 0 {
+		return nil, bad.err()
+	}
+	p.page, err = newPage(spec)
+	return p, err
+}
+
+// column returns the place of a column, or -1.
+func (p *plan) column(name string) int {
+	return slices.IndexFunc(p.Columns, func(c searchv1alpha1.Column) bool { return c.Name == name })
+}
+
+func (p *problems) checkSizes(spec searchv1alpha1.QuerySpec) {
+	atMost := func(name string, size, limit int, unit string) {
+		if size > limit {
+			p.add(specPath(name), "it has %d %s, and the limit is %d", size, unit, limit)
+		}
+	}
+	atMost("kinds", len(spec.Kinds), maxNames, "entries")
+	atMost("namespaces", len(spec.Namespaces), maxNames, "entries")
+	atMost("columns", len(spec.Columns), maxColumns, "entries")
+	atMost("sort", len(spec.Sort), maxKeys, "entries")
+	atMost("groupBy", len(spec.GroupBy), maxKeys, "entries")
+	atMost("text", len(spec.Text), maxTextBytes, "bytes")
+	atMost("labelSelector", len(spec.LabelSelector), maxSelectorBytes, "bytes")
+	atMost("fieldSelector", len(spec.FieldSelector), maxSelectorBytes, "bytes")
+	if spec.Drift != nil {
+		atMost("drift", len(spec.Drift.Fields)+len(spec.Drift.Ignore), maxNames, "paths")
+	}
+	if spec.Limit < 0 || spec.Limit > maxLimit {
+		p.add(specPath("limit"), "it must be from 1 to %d: use continue for more", maxLimit)
+	}
+	if spec.Offset < 0 {
+		p.add(specPath("offset"), "it must not be negative")
+	}
+}
+
+// checkMode refuses the fields that would have no effect.
+func (p *problems) checkMode(spec searchv1alpha1.QuerySpec) {
+	clusters := spec.Clusters
+	set := map[string]bool{
+		"kinds": len(spec.Kinds) > 0, "namespaces": len(spec.Namespaces) > 0,
+		"clusters":      len(clusters.ClusterNames)+len(clusters.Exclude) > 0 || clusters.LabelSelector != nil,
+		"labelSelector": spec.LabelSelector != "", "fieldSelector": spec.FieldSelector != "", "text": spec.Text != "",
+		"where": spec.Where != "", "columns": len(spec.Columns) > 0, "sort": len(spec.Sort) > 0,
+		"continue": spec.Continue != "", "offset": spec.Offset > 0, "includeObject": spec.IncludeObject,
+		"groupBy": len(spec.GroupBy) > 0, "related": spec.Related != nil, "drift": spec.Drift != nil,
+	}
+	excludes := map[string]string{
+		"continue": "offset",
+		"groupBy":  "includeObject",
+		"drift":    "groupBy columns sort includeObject",
+		"related":  "groupBy drift kinds clusters namespaces labelSelector fieldSelector text where sort continue offset",
+	}
+	for _, name := range slices.Sorted(maps.Keys(excludes)) {
+		for other := range strings.FieldsSeq(excludes[name]) {
+			if set[name] && set[other] {
+				p.add(specPath(other), "it does not go with %s", name)
+			}
+		}
+	}
+	if set["drift"] && !set["kinds"] {
+		p.add(specPath("kinds"), "drift needs the kinds to compare")
+	}
+	if name := spec.Related; name != nil && (name.Cluster == "" || name.Kind == "" || name.Name == "") {
+		p.add(specPath("related"), "it needs a cluster, a kind and a name")
+	} else if name != nil && name.Namespace != "" {
+		p.checkNamespace(specPath("related", "namespace"), name.Namespace)
+	}
+}
+
+func (p *problems) checkNamespace(path *field.Path, namespace string) {
+	if len(validation.ValidateNamespaceName(namespace, false)) > 0 {
+		p.add(path, "%.70q is not a namespace's name", namespace)
+	}
+}
+
+func (p *problems) compile(path *field.Path, source string) *expression {
+	program, err := expr.Compile(source)
+	if err != nil {
+		p.add(path, "%v", err)
+		return nil
+	}
+	return &expression{program, path.String()}
+}
+
+func (p *problems) parsePaths(path *field.Path, texts []string) []drift.Path {
+	var paths []drift.Path
+	for i, text := range texts {
+		parsed, err := drift.ParsePath(text)
+		if err != nil {
+			p.add(path.Index(i), "%v", err)
+		}
+		paths = append(paths, parsed)
+	}
+	return paths
+}

@@ -1,0 +1,135 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"fleetlens.io/fleetlens/internal/access"
+	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/registry"
+	"fleetlens.io/fleetlens/internal/rewrite"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// read is one list that a query needs.
+type read struct {
+	resource  *discovery.Resource
+	namespace string
+	members   []*member.Member
+	// unnamed is set for what is read because it is cached. Others asked for it, so a refusal must not describe it.
+	unnamed bool
+
+	// Once it is open, it has a listing or an error, and a part for each member that was asked.
+	listing *fleet.Listing
+	err     error
+	parts   []part
+}
+
+type readKey struct {
+	resource  schema.GroupVersionResource
+	namespace string
+}
+
+// part is one member's part in a read.
+type part struct {
+	searchv1alpha1.QueryMember
+	// only lists the namespaces that are current, if just some are cached.
+	only []string
+}
+
+// knows reports whether the read tells for sure what the member has in a namespace.
+func (p part) knows(namespace string) bool {
+	return p.State == searchv1alpha1.MemberCurrent || slices.Contains(p.only, namespace)
+}
+
+func (r *read) open(ctx context.Context, caller *fleet.Caller, labelSelector, fieldSelector string, version int64) {
+	if len(r.members) < len(caller.Members) {
+		var names []string
+		for _, m := range r.members {
+			names = append(names, m.Name)
+		}
+		if strings.TrimSpace(labelSelector) != "" {
+			labelSelector += ","
+		}
+		labelSelector += fmt.Sprintf("%s in (%s)", fleetv1alpha1.ClusterKey, strings.Join(names, ","))
+	}
+	var selection *rewrite.Selection
+	if selection, r.err = rewrite.ParseSelection(labelSelector, fieldSelector, caller.Names()); r.err == nil {
+		r.listing, r.err = caller.List(ctx, fleet.Read{Resource: r.resource, Namespace: r.namespace, Selection: selection}, version)
+	}
+	if r.err != nil {
+		r.fail(r.err)
+		return
+	}
+	for i := range r.listing.Standings {
+		r.parts = append(r.parts, r.partOf(caller, &r.listing.Standings[i]))
+	}
+}
+
+func (r *read) fail(err error) {
+	r.err = err
+	for _, m := range r.members {
+		p := part{QueryMember: searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberLeftOut, Message: err.Error()}}
+		switch {
+		case apierrors.IsForbidden(err):
+			p.State, p.Message = searchv1alpha1.MemberForbidden, r.refusal()
+		case r.unnamed && apierrors.IsBadRequest(err): // its objects lack the selector's field, so none match
+			p.State, p.Message = searchv1alpha1.MemberCurrent, ""
+		}
+		r.parts = append(r.parts, p)
+	}
+}
+
+func (r *read) refusal() string {
+	switch {
+	case r.unnamed:
+		return "you may not list some of what is cached: name the kinds and namespaces that you may"
+	case r.namespace != "":
+		return fmt.Sprintf("you may not list %s in namespace %s", r.resource, r.namespace)
+	case r.resource.Namespaced:
+		return fmt.Sprintf("you may not list %s in all namespaces", r.resource)
+	}
+	return fmt.Sprintf("you may not list %s", r.resource)
+}
+
+func (r *read) partOf(caller *fleet.Caller, s *fleet.Standing) part {
+	is := func(state searchv1alpha1.MemberState, format string, args ...any) part {
+		return part{QueryMember: searchv1alpha1.QueryMember{Name: s.Member.Name, State: state, Message: fmt.Sprintf(format, args...)}}
+	}
+	switch others := caller.CatalogOf(s.Member).Versions(r.resource.GVR.GroupResource()); {
+	case s.Mode == registry.Unselected:
+		return is(searchv1alpha1.MemberLeftOut, "no ResourceRegistry selects its %s", r.resource)
+	case s.Mode == registry.Absent && len(others) > 0:
+		return is(searchv1alpha1.MemberLeftOut, "it serves %s as %s, not %s", r.resource, others[0].GVR.Version, r.resource.GVR.Version)
+	case s.Mode == registry.Absent:
+		return is(searchv1alpha1.MemberCurrent, "")
+	case s.Mode == registry.Live:
+		return is(searchv1alpha1.MemberLeftOut, "its %s cannot be watched", r.resource)
+	case s.Answer == access.Refused:
+		return is(searchv1alpha1.MemberForbidden, "%s", r.refusal())
+	case s.Doubt() != "":
+		return is(searchv1alpha1.MemberLeftOut, "%s", s.Doubt())
+	}
+	for _, want := range r.listing.Selection.In(s.Member.Name).Fields {
+		if s.Source != nil && !s.Source.Selects(want.Field) {
+			return is(searchv1alpha1.MemberLeftOut, "it cannot select %s by %s", r.resource, want.Field)
+		}
+	}
+	switch {
+	case s.Staleness() != "":
+		return is(searchv1alpha1.MemberStale, "%s", s.Staleness())
+	case len(s.Only) > 0:
+		p := is(searchv1alpha1.MemberLeftOut, "its %s are cached only in some namespaces: %s", r.resource, strings.Join(s.Only, ", "))
+		p.only = s.Only
+		return p
+	}
+	return is(searchv1alpha1.MemberCurrent, "")
+}

@@ -1,0 +1,184 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// related answers with an object and what belongs with it. Which kinds it needs shows only on the way, so it walks
+// again, over one newer snapshot, whenever a walk has asked for kinds that were not open.
+func related(ctx context.Context, caller *fleet.Caller, p *plan) (*searchv1alpha1.QueryStatus, error) {
+	name := *p.Related
+	n, start, err := openNeighbourhood(ctx, caller, name)
+	if err != nil {
+		return nil, err
+	}
+	var g *graph
+	for g == nil || len(n.wanted) > 0 {
+		if err := n.open(ctx); err != nil {
+			return nil, err
+		}
+		if start.err != nil {
+			return nil, start.err
+		}
+		root, found := start.get(name.Name)
+		if !found {
+			return nil, apierrors.NewNotFound(start.resource.GVR.GroupResource(), name.Name+"@"+name.Cluster)
+		}
+		g = walk(ctx, n, root, p.page.limit)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	status := n.describe()
+	r := newRun(p, status)
+	for _, node := range g.nodes {
+		if !r.addRow(ctx, node) {
+			break
+		}
+	}
+	shown := len(status.Rows)
+	status.Total, status.Matched = int64(shown), int64(shown)
+	status.Edges = slices.DeleteFunc(g.edges, func(e searchv1alpha1.Edge) bool { return g.places[e.From] >= shown || g.places[e.To] >= shown })
+	if g.cutShort || shown < len(g.nodes) {
+		status.Complete = false
+		status.Warnings = append(status.Warnings, fmt.Sprintf("more than these %d objects are related: raise the limit", shown))
+	}
+	return status, r.err
+}
+
+// neighbourhood is a view of one member that grows as it is asked for kinds.
+type neighbourhood struct {
+	view
+	member *member.Member
+	known  map[readKey]*read
+	wanted []*read
+	// cached holds, by namespace, the reads of what is cached there.
+	cached map[string][]*read
+}
+
+func openNeighbourhood(ctx context.Context, caller *fleet.Caller, name searchv1alpha1.ObjectName) (*neighbourhood, *read, error) {
+	m := caller.Member(name.Cluster)
+	if m == nil {
+		return nil, nil, invalid(specPath("related", "cluster"), "scope %q has no cluster %.70q", caller.Scope.Name, name.Cluster)
+	}
+	catalog, err := caller.Catalog(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	resources, err := resolve(ctx, caller, catalog, specPath("related", "kind"), name.Kind)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case len(resources) > 1:
+		return nil, nil, invalid(specPath("related", "kind"), "%q is a category: name one kind", name.Kind)
+	case resources[0].Namespaced && name.Namespace == "":
+		return nil, nil, invalid(specPath("related", "namespace"), "%s are in namespaces: name one", resources[0])
+	}
+	n := &neighbourhood{member: m, known: map[readKey]*read{}, cached: map[string][]*read{}}
+	n.caller, n.members = caller, []searchv1alpha1.QueryMember{{Name: m.Name, State: searchv1alpha1.MemberCurrent}}
+	if own := n.resource(resources[0].GVK().GroupKind()); own != nil {
+		resources[0] = own
+	}
+	return n, n.want(resources[0], name.Namespace, false), nil
+}
+
+func (n *neighbourhood) open(ctx context.Context) error {
+	wanted := n.wanted
+	n.wanted, n.version = nil, 0
+	if err := n.add(ctx, wanted, "", ""); err != nil {
+		return err
+	}
+	return n.align()
+}
+
+// resource returns the member's resource of a kind, or nil.
+func (n *neighbourhood) resource(kind schema.GroupKind) *discovery.Resource {
+	if catalog := n.caller.CatalogOf(n.member); catalog != nil {
+		for _, r := range catalog.Resources {
+			if r.Preferred && r.GVK().GroupKind() == kind {
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+// read returns the read of a kind, which has no objects until it is open.
+func (n *neighbourhood) read(kind schema.GroupKind, namespace string) *read {
+	if resource := n.resource(kind); resource != nil {
+		return n.want(resource, namespace, false)
+	}
+	return &read{}
+}
+
+func (n *neighbourhood) want(resource *discovery.Resource, namespace string, unnamed bool) *read {
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	key := readKey{resource.GVR, namespace}
+	if n.known[key] == nil {
+		n.known[key] = &read{resource: resource, namespace: namespace, members: []*member.Member{n.member}, unnamed: true}
+		n.wanted = append(n.wanted, n.known[key])
+	}
+	n.known[key].unnamed = n.known[key].unnamed && unnamed
+	return n.known[key]
+}
+
+// everything returns the reads of what is cached in a namespace, or anywhere for "".
+func (n *neighbourhood) everything(namespace string) []*read {
+	if _, known := n.cached[namespace]; !known {
+		n.cached[namespace] = nil
+		for _, r := range cachedReads(n.caller, []*member.Member{n.member}, slices.DeleteFunc([]string{namespace}, isEmpty)) {
+			n.cached[namespace] = append(n.cached[namespace], n.want(r.resource, r.namespace, true))
+		}
+	}
+	return n.cached[namespace]
+}
+
+func isEmpty(text string) bool { return text == "" }
+
+// describe leaves out the kinds that were tried only because they are cached, and that the caller may not list.
+func (n *neighbourhood) describe() *searchv1alpha1.QueryStatus {
+	n.reads = slices.DeleteFunc(n.reads, func(r *read) bool { return r.unnamed && r.err != nil })
+	for _, r := range n.reads {
+		for i := range r.parts {
+			if apierrors.IsForbidden(r.err) {
+				r.parts[i].Message = r.refusal()
+			}
+		}
+	}
+	return n.view.describe()
+}
+
+// scan yields a read's objects within a range.
+func (r *read) scan(within cache.Range) func(func(item) bool) {
+	return func(yield func(item) bool) {
+		if r.listing == nil {
+			return
+		}
+		for e := range r.listing.Copies(within) {
+			if !yield(item{e, r.listing.Collection}) {
+				return
+			}
+		}
+	}
+}
+
+// get finds an object in a read of one member and namespace.
+func (r *read) get(name string) (item, bool) {
+	for next := range r.scan(cache.Range{After: cache.Key{Namespace: r.namespace, Name: name}}) {
+		return next, next.Name() == name
+	}
+	return item{}, false
+}

@@ -1,0 +1,71 @@
+package search
+
+import (
+	"context"
+	"iter"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// list answers with rows. Of the objects that are not on the page it works out only what they are sorted by.
+func (r *run) list(ctx context.Context, matches iter.Seq[item]) error {
+	var keys []key
+	for i, name := range r.Sort {
+		k, err := r.key(ctx, specPath("sort").Index(i), strings.TrimPrefix(name, "-"))
+		if err != nil {
+			return err
+		}
+		keys = append(keys, k)
+	}
+	var items []item
+	var ranks []rank
+	for match := range matches {
+		items = append(items, match)
+		for _, k := range keys {
+			ranks = append(ranks, k.rank())
+		}
+	}
+	if r.err != nil {
+		return r.err
+	}
+	for _, name := range r.Sort {
+		if column := r.column(strings.TrimPrefix(name, "-")); column >= 0 {
+			r.counted[column] = true
+		}
+	}
+	r.status.Total = int64(len(items))
+	for _, place := range cut(r.page, order(len(items), ranks, r.Sort)) {
+		if !r.addRow(ctx, items[place]) {
+			break
+		}
+	}
+	return r.err
+}
+
+// addRow adds an object to the reply, unless that is full or the run has ended.
+func (r *run) addRow(ctx context.Context, object item) bool {
+	if r.full() || !r.turn(ctx, object) {
+		return false
+	}
+	row := searchv1alpha1.Row{
+		Cluster: object.Cluster(), Namespace: object.Namespace(), Name: object.Name(), UID: object.UID(),
+		Created: metav1.NewTime(object.Created()), Cells: map[string]searchv1alpha1.Value{}, Columns: map[string]searchv1alpha1.Value{},
+	}
+	row.APIVersion, row.Kind = object.Source().Kind.ToAPIVersionAndKind()
+	for name, json := range r.subject.Cells() {
+		if _, taken := row.Cells[name]; !taken {
+			row.Cells[name] = r.reply(json)
+		}
+	}
+	for i, column := range r.Columns {
+		row.Columns[column.Name] = r.reply(r.value(ctx, i))
+	}
+	if r.IncludeObject {
+		row.Object = new(r.reply(r.subject.JSON()))
+	}
+	r.status.Rows = append(r.status.Rows, row)
+	return true
+}

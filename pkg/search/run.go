@@ -1,0 +1,126 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"fleetlens.io/fleetlens/internal/expr"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// maxReplyBytes is how much of objects and values a page takes before it ends early.
+const maxReplyBytes = 16 << 20
+
+// run is one evaluation of a plan, over objects that the caller may see. It knows nothing of users or members.
+type run struct {
+	*plan
+	status    *searchv1alpha1.QueryStatus
+	subject   subject
+	evaluator *expr.Evaluator
+	// values holds the subject's columns, as far as they have been evaluated.
+	values []string
+	// counted marks the columns whose failures have been counted over all objects already.
+	counted []bool
+	// err ends the run: the budget is spent, or the client has left.
+	err        error
+	replyBytes int
+}
+
+func newRun(p *plan, status *searchv1alpha1.QueryStatus) *run {
+	return &run{
+		plan: p, status: status, subject: subject{now: p.page.Now}, evaluator: expr.NewEvaluator(p.page.Now),
+		values: make([]string, len(p.columns)), counted: make([]bool, len(p.columns)),
+	}
+}
+
+func (r *run) answer(ctx context.Context, kinds []kind) error {
+	switch {
+	case r.Drift != nil:
+		return r.compare(ctx, kinds)
+	case len(r.GroupBy) > 0:
+		return r.group(ctx, r.matches(ctx, kinds))
+	}
+	return r.list(ctx, r.matches(ctx, kinds))
+}
+
+// turn makes an object the subject, and reports whether the run may go on.
+func (r *run) turn(ctx context.Context, to item) bool {
+	if r.err == nil {
+		r.err = ctx.Err()
+	}
+	r.subject.turn(to)
+	r.evaluator.Turn(&r.subject)
+	clear(r.values)
+	return r.err == nil
+}
+
+// matches yields the objects that meet the filters, each while it is the subject.
+func (r *run) matches(ctx context.Context, kinds []kind) func(func(item) bool) {
+	return func(yield func(item) bool) {
+		for _, k := range kinds {
+			for _, e := range k.entries() {
+				if !r.turn(ctx, item{e, k.reads[0].listing.Collection}) {
+					return
+				}
+				if r.meets(ctx) {
+					if r.status.Matched++; !yield(r.subject.item) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// meets reports whether the subject meets text and where.
+func (r *run) meets(ctx context.Context) bool {
+	if found := r.subject.has(r.words); !found || r.where == nil {
+		return found
+	}
+	holds, err := r.evaluator.Bool(ctx, r.where.Program)
+	if err != nil {
+		r.fail(ctx, r.where, err, true)
+	}
+	return holds
+}
+
+// value returns one of the subject's columns, as JSON.
+func (r *run) value(ctx context.Context, column int) string {
+	if r.values[column] == "" {
+		var err error
+		if r.values[column], err = r.evaluator.JSON(ctx, r.columns[column].Program); err != nil {
+			r.values[column] = "null"
+			r.fail(ctx, r.columns[column], err, !r.counted[column])
+		}
+	}
+	return r.values[column]
+}
+
+// fail notes that an expression has failed on the subject.
+func (r *run) fail(ctx context.Context, e *expression, err error, count bool) {
+	switch {
+	case ctx.Err() != nil:
+		r.err = ctx.Err()
+	case errors.Is(err, expr.ErrTooCostly):
+		r.err = invalid(field.NewPath(e.field), "%v", err)
+	case count:
+		all := &r.status.Unevaluated
+		at := slices.IndexFunc(*all, func(u searchv1alpha1.Unevaluated) bool { return u.Field == e.field })
+		if at < 0 {
+			at, *all = len(*all), append(*all, searchv1alpha1.Unevaluated{Field: e.field, Message: fmt.Sprintf("%.200s", err)})
+		}
+		(*all)[at].Objects++
+	}
+}
+
+// reply returns JSON as a value of the reply.
+func (r *run) reply(json string) searchv1alpha1.Value {
+	r.replyBytes += len(json)
+	return searchv1alpha1.Value{Raw: []byte(json)}
+}
+
+func (r *run) full() bool { return r.replyBytes > maxReplyBytes }

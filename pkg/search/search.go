@@ -1,0 +1,129 @@
+// Package search answers queries. It settles access first, through internal/fleet, and then reads one snapshot of
+// what the caller may list.
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"fleetlens.io/fleetlens/internal/fleet"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+const timeout = 30 * time.Second
+
+type storage struct {
+	fleet *fleet.Fleet
+	host  authorizer.Authorizer
+	turns turns
+}
+
+var _ interface {
+	rest.Creater //nolint:misspell // its name upstream
+	rest.Scoper
+	rest.SingularNameProvider
+} = &storage{}
+
+// New returns the storage of the queries resource. The authorizer decides who may use which scope.
+func New(f *fleet.Fleet, host authorizer.Authorizer) rest.Storage {
+	return &storage{fleet: f, host: host}
+}
+
+func (*storage) New() runtime.Object     { return &searchv1alpha1.Query{} }
+func (*storage) Destroy()                {}
+func (*storage) NamespaceScoped() bool   { return false }
+func (*storage) GetSingularName() string { return "query" }
+
+func (s *storage) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
+	if validate != nil {
+		if err := validate(ctx, object); err != nil {
+			return nil, err
+		}
+	}
+	u, ok := apirequest.UserFrom(ctx)
+	if !ok {
+		return nil, apierrors.NewUnauthorized("the request has no user")
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	query := object.(*searchv1alpha1.Query)
+	status, err := s.answer(ctx, u, query.Spec)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, apierrors.NewTimeoutError(fmt.Sprintf("a query may take %s: narrow it by kind, cluster, namespace or label", timeout), 0)
+	} else if errors.Is(err, context.Canceled) {
+		return nil, apierrors.NewTimeoutError("the client has left", 0)
+	} else if err != nil {
+		return nil, err
+	}
+	var members []string
+	for _, m := range status.Members {
+		members = append(members, m.Name)
+	}
+	audit.AddAuditAnnotation(ctx, "fleetlens.io/members", strings.Join(members, ","))
+	fleet.Warn(ctx, status.Warnings...)
+	return &searchv1alpha1.Query{ObjectMeta: metav1.ObjectMeta{Name: query.Name}, Spec: query.Spec, Status: *status}, nil
+}
+
+func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+	if err := s.authorize(ctx, u, scopeOf(spec)); err != nil {
+		return nil, err
+	}
+	release, err := s.turns.await(ctx, u.GetName())
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	p, err := newPlan(spec)
+	if err != nil {
+		return nil, err
+	}
+	caller, err := s.fleet.Open(scopeOf(spec), u)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Related != nil {
+		return related(ctx, caller, p)
+	}
+	v, err := openView(ctx, caller, p)
+	if err != nil {
+		return nil, err
+	}
+	status := v.describe()
+	if err := p.page.resume(v); err != nil {
+		return nil, err
+	}
+	if err := newRun(p, status).answer(ctx, v.kinds()); err != nil {
+		return nil, err
+	}
+	status.Continue = p.page.next(v, status)
+	return status, nil
+}
+
+// authorize asks what the host would be asked for a list in the scope.
+func (s *storage) authorize(ctx context.Context, u user.Info, scope string) error {
+	decision, _, err := s.host.Authorize(ctx, authorizer.AttributesRecord{
+		User: u, Verb: "get", ResourceRequest: true, APIGroup: searchv1alpha1.GroupName,
+		APIVersion: searchv1alpha1.SchemeGroupVersion.Version, Resource: "proxying", Subresource: "proxy", Name: scope,
+	})
+	switch {
+	case decision == authorizer.DecisionAllow:
+		return nil
+	case err != nil:
+		return fleet.Errorf(http.StatusServiceUnavailable, "the host cannot be asked who may use scope %q: %v", scope, err)
+	}
+	return fleet.Errorf(http.StatusForbidden, "user %q may not use scope %q: name another, or have the host allow get on proxying/proxy of that name",
+		u.GetName(), scope)
+}

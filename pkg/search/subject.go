@@ -1,0 +1,125 @@
+package search
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/rawjson"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+// item is an object that the caller may see.
+type item struct {
+	*cache.Entry
+	collection *cache.Collection
+}
+
+// subject is the object that a query is looking at. It is the only way from a query to an object's JSON.
+type subject struct {
+	item
+	now    time.Time
+	json   string
+	buffer []byte
+}
+
+func (s *subject) turn(to item) { s.item, s.json = to, "" }
+
+// JSON returns the object, which for a Secret has no values. It is valid until the next turn.
+func (s *subject) JSON() string {
+	if s.json == "" {
+		s.buffer = s.AppendJSON(s.buffer[:0], s.collection.Version(s.Entry))
+		s.json = rawjson.View(s.buffer)
+		if kind := s.Source().Kind; kind.Group == "" && kind.Kind == "Secret" {
+			s.json = rawjson.View(appendWithout(nil, gjson.Parse(s.json), secretValues))
+		}
+	}
+	return s.json
+}
+
+// cuts names the fields to drop, with nil, or to drop fields from.
+type cuts map[string]cuts
+
+// secretValues are where a Secret's values are, and where tools are known to copy them.
+var secretValues = cuts{"data": nil, "stringData": nil, "metadata": {"annotations": {
+	corev1.LastAppliedConfigAnnotation: nil, "kapp.k14s.io/original": nil, "objectset.rio.cattle.io/applied": nil,
+	"banzaicloud.com/last-applied": nil, "openshift.io/token-secret.value": nil,
+}}}
+
+func appendWithout(dst []byte, object gjson.Result, drop cuts) []byte {
+	dst = append(dst, '{')
+	for key, value := range object.ForEach {
+		if below, named := drop[key.Str]; !named {
+			dst = append(rawjson.AppendKey(dst, key.Raw), value.Raw...)
+		} else if below != nil {
+			dst = appendWithout(rawjson.AppendKey(dst, key.Raw), value, below)
+		}
+	}
+	return append(dst, '}')
+}
+
+func (s *subject) Cells() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for name, cell := range s.Row().Cells() {
+			if !yield(name, cell.JSON(s.now)) {
+				return
+			}
+		}
+	}
+}
+
+// has reports whether each of some lower-case words occurs. It opens the object only if it must.
+func (s *subject) has(words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	words = slices.Clone(words)
+	for text := range s.texts {
+		text = strings.ToLower(text)
+		if words = slices.DeleteFunc(words, func(word string) bool { return strings.Contains(text, word) }); len(words) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *subject) texts(yield func(string) bool) {
+	if !yield(s.Name()) || !yield(s.Namespace()) {
+		return
+	}
+	for key, value := range s.Labels().All {
+		if !yield(key + "=" + value) {
+			return
+		}
+	}
+	for key, value := range gjson.Get(s.JSON(), "metadata.annotations").ForEach {
+		if key.Str != fleetv1alpha1.ClusterKey && !yield(key.Str+"="+value.Str) {
+			return
+		}
+	}
+	yieldImages(gjson.Get(s.JSON(), "spec"), yield)
+}
+
+// yieldImages yields the images in a pod's spec, or in a spec that has a template of one.
+func yieldImages(spec gjson.Result, yield func(string) bool) bool {
+	for key, value := range spec.ForEach {
+		switch key.Str {
+		case "containers", "initContainers", "ephemeralContainers":
+			for _, container := range value.ForEach {
+				if !yield(container.Get("image").Str) {
+					return false
+				}
+			}
+		case "template", "jobTemplate":
+			if !yieldImages(value.Get("spec"), yield) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,243 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/rewrite"
+	"fleetlens.io/fleetlens/internal/table"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// maxReads bounds kinds times namespaces, each of which may cost every member an access review.
+const maxReads = 500
+
+// view is all that one query may see, at one version of the cache.
+type view struct {
+	caller  *fleet.Caller
+	reads   []*read
+	version int64
+	// members are those that the query picks, as they stand before any read.
+	members   []searchv1alpha1.QueryMember
+	comparing bool
+}
+
+func openView(ctx context.Context, caller *fleet.Caller, p *plan) (*view, error) {
+	members, err := p.pick(caller)
+	if err != nil {
+		return nil, err
+	}
+	v := &view{caller: caller, version: p.page.Version, comparing: p.Drift != nil}
+	for _, m := range members {
+		own := searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberCurrent}
+		if len(p.Kinds) == 0 && !caller.Cached(m).Planned {
+			own.State, own.Message = searchv1alpha1.MemberLeftOut, "it has not synced yet"
+		}
+		v.members = append(v.members, own)
+	}
+	if len(members) == 0 {
+		return v, nil
+	}
+	var reads []*read
+	if len(p.Kinds) == 0 {
+		reads = cachedReads(caller, members, p.Namespaces)
+	} else if reads, err = namedReads(ctx, caller, p, members); err != nil {
+		return nil, err
+	}
+	labelSelector, fieldSelector := p.LabelSelector, p.FieldSelector
+	if v.comparing { // a copy whose labels differ has drifted, and is not missing
+		labelSelector, fieldSelector = "", ""
+	}
+	if err := v.add(ctx, reads, labelSelector, fieldSelector); err != nil {
+		return nil, err
+	}
+	if err := v.unanswerable(); err != nil || v.version != 0 {
+		return v, err
+	}
+	return v, v.align()
+}
+
+// pick returns the members that the query's selectors leave.
+func (p *plan) pick(caller *fleet.Caller) (members []*member.Member, err error) {
+	for i, name := range p.Clusters.ClusterNames {
+		if caller.Member(name) == nil {
+			return nil, invalid(specPath("clusters", "clusterNames").Index(i), "scope %q has no cluster %.70q", caller.Scope.Name, name)
+		}
+	}
+	if p.selection, err = rewrite.ParseSelection(p.LabelSelector, p.FieldSelector, caller.Names()); err != nil {
+		return nil, err
+	}
+	for _, m := range caller.Members {
+		if p.clusters.Matches(m.Spec()) && p.selection.In(m.Name) != nil {
+			members = append(members, m)
+		}
+	}
+	if d := p.Drift; d != nil && d.Baseline != "" && member.Find(members, d.Baseline) == nil {
+		return nil, invalid(specPath("drift", "baseline"), "%.70q is not among the clusters to compare", d.Baseline)
+	}
+	return members, nil
+}
+
+// add opens reads, all at once, so that a slow member is waited for only once.
+func (v *view) add(ctx context.Context, reads []*read, labelSelector, fieldSelector string) error {
+	if v.reads = append(v.reads, reads...); len(v.reads) > maxReads {
+		return invalid(specPath("kinds"), "kinds times namespaces come to more than %d: name fewer", maxReads)
+	}
+	var opening sync.WaitGroup
+	for _, r := range reads {
+		opening.Go(func() { r.open(ctx, v.caller, labelSelector, fieldSelector, v.version) })
+	}
+	opening.Wait()
+	return ctx.Err()
+}
+
+// unanswerable returns the error of a view in which no read, or a bad one, was asked for.
+func (v *view) unanswerable() error {
+	answers := len(v.reads) == 0
+	for _, r := range v.reads {
+		if apierrors.IsResourceExpired(r.err) || apierrors.IsBadRequest(r.err) && !r.unnamed {
+			return r.err
+		}
+		answers = answers || r.err == nil
+	}
+	if answers {
+		return nil
+	}
+	r := v.reads[0]
+	if r.unnamed && apierrors.IsForbidden(r.err) {
+		return apierrors.NewForbidden(searchv1alpha1.Resource("queries"), "", errors.New(r.refusal()))
+	}
+	return r.err
+}
+
+// align brings every listing to the newest one's version.
+func (v *view) align() error {
+	listed := slices.DeleteFunc(slices.Clone(v.reads), func(r *read) bool { return r.listing == nil })
+	for _, r := range listed {
+		v.version = max(v.version, r.listing.Version())
+	}
+	for _, r := range listed {
+		if err := r.listing.Advance(v.version); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describe returns a status that says how far the view can be trusted.
+func (v *view) describe() *searchv1alpha1.QueryStatus {
+	status := &searchv1alpha1.QueryStatus{Members: slices.Clone(v.members), Complete: true}
+	worse := []searchv1alpha1.MemberState{
+		searchv1alpha1.MemberCurrent, searchv1alpha1.MemberStale, searchv1alpha1.MemberForbidden, searchv1alpha1.MemberLeftOut,
+	}
+	members := map[string]*searchv1alpha1.QueryMember{}
+	for i := range status.Members {
+		members[status.Members[i].Name] = &status.Members[i]
+	}
+	for _, r := range v.reads {
+		for _, p := range r.parts {
+			if m := members[p.Name]; slices.Index(worse, p.State) > slices.Index(worse, m.State) {
+				*m = p.QueryMember
+			}
+		}
+	}
+	affected := map[string][]string{}
+	for _, m := range status.Members {
+		if m.State == searchv1alpha1.MemberStale {
+			status.Warnings = append(status.Warnings, m.Message)
+		} else if m.State != searchv1alpha1.MemberCurrent {
+			affected[m.Message] = append(affected[m.Message], m.Name)
+		}
+	}
+	for _, message := range slices.Sorted(maps.Keys(affected)) {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("objects of %s are left out: %s", strings.Join(affected[message], ", "), message))
+	}
+	status.Complete = len(status.Warnings) == 0
+	if len(v.members) == 0 {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("the query picks no cluster of scope %q", v.caller.Scope.Name))
+	} else if len(v.reads) == 0 {
+		status.Warnings = append(status.Warnings, "nothing that the query picks is cached yet: name the kinds to search")
+	}
+	for _, k := range v.kinds() {
+		status.Kinds = append(status.Kinds, k.describe())
+	}
+	return status
+}
+
+// kind is the reads of one resource.
+type kind struct {
+	*discovery.Resource
+	reads []*read
+}
+
+// kinds returns the kinds that have a listing, by name.
+func (v *view) kinds() []kind {
+	slices.SortStableFunc(v.reads, func(a, b *read) int {
+		return cmp.Or(strings.Compare(a.resource.Kind, b.resource.Kind), strings.Compare(a.resource.GVR.String(), b.resource.GVR.String()),
+			strings.Compare(a.namespace, b.namespace))
+	})
+	var kinds []kind
+	for _, r := range v.reads {
+		if r.listing == nil {
+			continue
+		}
+		if len(kinds) == 0 || kinds[len(kinds)-1].GVR != r.resource.GVR {
+			kinds = append(kinds, kind{Resource: r.resource})
+		}
+		last := &kinds[len(kinds)-1]
+		last.reads = append(last.reads, r)
+	}
+	return kinds
+}
+
+// entries returns the kind's objects, by namespace, name and cluster.
+func (k kind) entries() []*cache.Entry {
+	var entries []*cache.Entry
+	for _, r := range k.reads {
+		entries = slices.AppendSeq(entries, r.listing.Copies(cache.Range{}))
+	}
+	if len(k.reads) > 1 {
+		slices.SortFunc(entries, func(a, b *cache.Entry) int { return a.Key().Compare(b.Key()) })
+	}
+	return entries
+}
+
+func (k kind) sources() []*cache.Source {
+	var sources []*cache.Source
+	for _, r := range k.reads {
+		for i := range r.listing.Standings {
+			if s := &r.listing.Standings[i]; s.Answers() && s.Source != nil {
+				sources = append(sources, s.Source)
+			}
+		}
+	}
+	return sources
+}
+
+func (k kind) describe() searchv1alpha1.QueryKind {
+	var layouts []*table.Layout
+	for _, source := range k.sources() {
+		layouts = append(layouts, source.Layout)
+	}
+	out := searchv1alpha1.QueryKind{APIVersion: k.GVR.GroupVersion().String(), Kind: k.Kind, Resource: k.GVR.Resource, Namespaced: k.Namespaced}
+	merged := table.Merge(layouts).Columns
+	for _, column := range merged[:len(merged)-1] { // a row has its cluster apart
+		if !slices.ContainsFunc(out.Cells, func(c metav1.TableColumnDefinition) bool { return c.Name == column.Name }) {
+			out.Cells = append(out.Cells, column)
+		}
+	}
+	return out
+}

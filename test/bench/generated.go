@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"sync"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	"fleetlens.io/fleetlens/test/harness"
+	"fleetlens.io/fleetlens/test/workload"
+)
+
+// generatedMember answers what the server asks of a member that has only pods. It stores nothing but its changes.
+// Its resourceVersion is their number plus one. A list must not overlap a change.
+type generatedMember struct {
+	index  int
+	shape  shape
+	server *httptest.Server
+
+	mu      sync.Mutex
+	changes []workload.Pod
+	latest  map[int]int   // each changed pod's last change
+	changed chan struct{} // closed by the next change
+}
+
+func startTLS(ca *harness.Authority, handler http.Handler) *httptest.Server {
+	server := httptest.NewUnstartedServer(handler)
+	server.EnableHTTP2, server.TLS = true, &tls.Config{Certificates: []tls.Certificate{ca.Serving().TLS()}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // the server is killed with its connections open
+	server.StartTLS()
+	return server
+}
+
+func startGeneratedMember(index int, shape shape, ca *harness.Authority) *generatedMember {
+	m := &generatedMember{index: index, shape: shape, latest: map[int]int{}, changed: make(chan struct{})}
+	mux := http.NewServeMux()
+	for path, body := range map[string]string{
+		"/readyz":  `"ok"`,
+		"/version": `{"major":"1","minor":"34","gitVersion":"v1.34.0"}`,
+		"/api":     `{"kind":"APIVersions","versions":["v1"]}`,
+		"/apis":    `{"kind":"APIGroupList","apiVersion":"v1","groups":[]}`,
+		"/api/v1": `{"kind":"APIResourceList","groupVersion":"v1","resources":[` +
+			`{"name":"pods","singularName":"pod","namespaced":true,"kind":"Pod","verbs":["get","list","watch"]}]}`,
+	} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("ETag", `"1"`)
+			_, _ = io.WriteString(w, body)
+		})
+	}
+	mux.HandleFunc("POST /apis/authentication.k8s.io/v1/selfsubjectreviews", func(w http.ResponseWriter, r *http.Request) {
+		var review authenticationv1.SelfSubjectReview
+		review.Status.UserInfo.Username = r.Header.Get(authenticationv1.ImpersonateUserHeader)
+		_ = json.NewEncoder(w).Encode(review)
+	})
+	mux.HandleFunc("POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", func(w http.ResponseWriter, r *http.Request) {
+		allowed := slices.Contains(r.Header.Values(authenticationv1.ImpersonateGroupHeader), fleetv1alpha1.IdentityPrefix+readers)
+		fmt.Fprintf(w, `{"status":{"allowed":%t}}`, allowed)
+	})
+	mux.HandleFunc("GET "+allPods, func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("watch") == "true" {
+			m.watch(w, r)
+		} else {
+			m.list(w, r)
+		}
+	})
+	m.server = startTLS(ca, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = pause(r.Context(), shape.delay)
+		w.Header().Set("Content-Type", acceptJSON)
+		mux.ServeHTTP(w, r)
+	}))
+	return m
+}
+
+func (m *generatedMember) join(ctx context.Context, host *harness.Host) error {
+	secret := func() *corev1.Secret {
+		return &corev1.Secret{Data: map[string][]byte{fleetv1alpha1.SecretKeyCABundle: host.CA.Bundle, fleetv1alpha1.SecretKeyToken: []byte("unchecked")}}
+	}
+	r := &harness.Registration{Cluster: &fleetv1alpha1.Cluster{}, Reader: secret(), Impersonator: secret()}
+	harness.As(memberName(m.index))(r)
+	harness.Via(m.server.URL)(r)
+	return host.Register(ctx, r)
+}
+
+// pod returns a pod as it is now.
+func (m *generatedMember) pod(index int) workload.Pod {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return workload.Pod{Member: m.index, Index: index, Change: m.latest[index]}
+}
+
+// change changes a pod, and returns its new state.
+func (m *generatedMember) change(index int) workload.Pod {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	pod := workload.Pod{Member: m.index, Index: index, Change: len(m.changes) + 1}
+	m.changes, m.latest[index] = append(m.changes, pod), pod.Change
+	close(m.changed)
+	m.changed = make(chan struct{})
+	return pod
+}
+
+func (m *generatedMember) history() ([]workload.Pod, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.changes, m.changed
+}
+
+var pages = sync.Pool{New: func() any { return new([]byte) }}
+
+func (m *generatedMember) list(w http.ResponseWriter, r *http.Request) {
+	changes, _ := m.history()
+	meta := metav1.ListMeta{ResourceVersion: strconv.Itoa(len(changes) + 1)}
+	from, _ := strconv.Atoi(r.FormValue("continue"))
+	to := m.shape.pods
+	if limit, _ := strconv.Atoi(r.FormValue("limit")); limit > 0 && from+limit < to {
+		to, meta.Continue = from+limit, strconv.Itoa(from+limit)
+	}
+	var pods []workload.Pod
+	for index := from; index < to; index++ {
+		pods = append(pods, m.pod(index))
+	}
+	page := pages.Get().(*[]byte)
+	defer pages.Put(page)
+	*page = workload.AppendTable((*page)[:0], meta, workload.Columns(), pods...)
+	_, _ = w.Write(*page)
+}
+
+func (m *generatedMember) watch(w http.ResponseWriter, r *http.Request) {
+	version, _ := strconv.Atoi(r.FormValue("resourceVersion"))
+	sent, columns := max(version-1, 0), workload.Columns()
+	var event []byte
+	for {
+		changes, changed := m.history()
+		for ; sent < len(changes); sent, columns = sent+1, nil {
+			event = append(event[:0], `{"type":"MODIFIED","object":`...)
+			event = append(workload.AppendTable(event, metav1.ListMeta{ResourceVersion: strconv.Itoa(sent + 2)}, columns, changes[sent]), "}\n"...)
+			if _, err := w.Write(event); err != nil {
+				return
+			}
+		}
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-changed:
+		case <-r.Context().Done():
+			return
+		}
+	}
+}

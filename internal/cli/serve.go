@@ -20,8 +20,8 @@ func newServeCommand() *cobra.Command {
 
 The members are the host's Cluster objects, and its ResourceRegistry objects say what is cached.
 The host authenticates callers and decides who may use a scope. Each member decides the rest.`,
-		Example: `  # In a pod of the host
-  fleetlens serve --tls-cert-file tls.crt --tls-private-key-file tls.key
+		Example: `  # In a pod of the host, with a certificate that it issues and renews itself
+  fleetlens serve --certificate-secret fleetlens-certificate
 
   # Beside the host
   fleetlens serve --kubeconfig host.yaml --bind-address 127.0.0.1 --tls-cert-file tls.crt --tls-private-key-file tls.key`,
@@ -33,7 +33,7 @@ The host authenticates callers and decides who may use a scope. Each member deci
 			if err := options.Validate(); err != nil {
 				return err
 			}
-			config, err := options.Complete()
+			config, err := options.Complete(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -10,11 +10,14 @@ import (
 	"time"
 
 	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 
+	"fleetlens.io/fleetlens/internal/apiservice"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/host"
+	"fleetlens.io/fleetlens/internal/servingcert"
 )
 
 // ServeOptions are the flags of a server that is registered with a host.
@@ -23,6 +26,10 @@ type ServeOptions struct {
 	Namespace     string
 	ShutdownDelay time.Duration
 	Limits        Limits
+
+	// CertificateSecret, if set, is where the server keeps a certificate for Service that it issues itself.
+	CertificateSecret string
+	Service           string
 
 	SecureServing  *genericoptions.SecureServingOptionsWithLoopback
 	Authentication *genericoptions.DelegatingAuthenticationOptions
@@ -34,7 +41,7 @@ type ServeOptions struct {
 // NewServeOptions returns the defaults.
 func NewServeOptions() *ServeOptions {
 	o := &ServeOptions{
-		Namespace: "fleetlens-system", Limits: NewLimits(), Profiling: true,
+		Namespace: apiservice.DefaultNamespace, Service: "fleetlens", Limits: NewLimits(), Profiling: true,
 		SecureServing:  genericoptions.NewSecureServingOptions().WithLoopback(),
 		Authentication: genericoptions.NewDelegatingAuthenticationOptions(),
 		Authorization:  genericoptions.NewDelegatingAuthorizationOptions(),
@@ -58,7 +65,12 @@ func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
 		"How long to go on serving after a signal to stop, while /readyz fails.")
 	fs.BoolVar(&o.Profiling, "profiling", o.Profiling, "Serve /debug/pprof to those whom the host allows.")
 	o.Limits.AddFlags(sets.FlagSet("limits"))
-	o.SecureServing.AddFlags(sets.FlagSet("secure serving"))
+	fs = sets.FlagSet("secure serving")
+	fs.StringVar(&o.CertificateSecret, "certificate-secret", o.CertificateSecret,
+		"Issue and renew the serving certificate, keep it in this Secret of --namespace, and publish it in the APIService. "+
+			"The Secret must exist, and its data is replaced.")
+	fs.StringVar(&o.Service, "service-name", o.Service, "The Service in --namespace that the certificate of --certificate-secret is for.")
+	o.SecureServing.AddFlags(fs)
 	o.Authentication.AddFlags(sets.FlagSet("authentication"))
 	o.Authorization.AddFlags(sets.FlagSet("authorization"))
 	o.Audit.AddFlags(sets.FlagSet("audit"))
@@ -67,12 +79,15 @@ func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
 
 // Validate returns what is wrong with the options.
 func (o *ServeOptions) Validate() error {
+	if files := o.SecureServing.ServerCert; o.CertificateSecret != "" && files.CertKey.CertFile+files.CertKey.KeyFile+files.CertDirectory != "" {
+		return errors.New("--certificate-secret cannot be used with --tls-cert-file, --tls-private-key-file or --cert-dir")
+	}
 	return errors.Join(slices.Concat(o.Limits.Validate(), o.SecureServing.Validate(),
 		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate())...)
 }
 
 // Complete returns the server's configuration. It opens the port, and reads the host's authentication settings.
-func (o *ServeOptions) Complete() (*Config, error) {
+func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	hostConfig, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
 		&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig}, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
@@ -89,15 +104,27 @@ func (o *ServeOptions) Complete() (*Config, error) {
 	c.Tasks = append(c.Tasks,
 		func(ctx context.Context) { h.Configure(ctx, c.Fleet) },
 		func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
+	if err := o.provideCertificate(ctx, c, hostConfig); err != nil {
+		return nil, err
+	}
 	return c, o.applyTo(c)
+}
+
+func (o *ServeOptions) provideCertificate(ctx context.Context, c *Config, hostConfig *rest.Config) error {
+	if o.CertificateSecret == "" {
+		return o.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)})
+	}
+	keeper, err := servingcert.New(ctx, hostConfig, o.Namespace, o.CertificateSecret, o.Service)
+	if err != nil {
+		return err
+	}
+	o.SecureServing.ServerCert.GeneratedCert, c.Tasks = keeper, append(c.Tasks, keeper.Run)
+	return nil
 }
 
 func (o *ServeOptions) applyTo(c *Config) error {
 	o.Authentication.RemoteKubeConfigFile = cmp.Or(o.Authentication.RemoteKubeConfigFile, o.Kubeconfig)
 	o.Authorization.RemoteKubeConfigFile = cmp.Or(o.Authorization.RemoteKubeConfigFile, o.Kubeconfig)
-	if err := o.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
-		return fmt.Errorf("making a serving certificate: %w", err)
-	}
 	if err := o.SecureServing.ApplyTo(&c.Generic.SecureServing, &c.Generic.LoopbackClientConfig); err != nil {
 		return err
 	}

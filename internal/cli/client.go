@@ -29,6 +29,7 @@ func (c *client) root() (config *rest.Config, scope string, err error) {
 	}
 	config = rest.CopyConfig(config)
 	config.WarningHandler = rest.NewWarningWriter(c.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
+	config.QPS, config.Burst = 50, 300 // kubectl's, since commands ask about each member
 	config.Host, scope, _ = strings.Cut(config.Host, strings.TrimSuffix(searchv1alpha1.ScopePath(""), "/proxy"))
 	scope, _, _ = strings.Cut(scope, "/")
 	return config, scope, nil

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"fleetlens.io/fleetlens/internal/apiservice"
+	"fleetlens.io/fleetlens/internal/onboard"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+func newJoinCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	p, join := newPlanner(streams), &onboard.Join{}
+	cmd := &cobra.Command{
+		Use:   "join NAME --member-context CONTEXT",
+		Short: "Add a cluster to the fleet",
+		Long: `Add a cluster to the fleet, and wait until it is ready.
+
+In the member it makes two service accounts: one that may list and watch, and one that may impersonate.
+On the host, which is the current context, it makes their Secrets and the Cluster.
+
+It can be run again. Each run states the whole configuration, so repeat the flags that narrow it.`,
+		Example: `  # Join a cluster, and let yourself read it through the fleet
+  fleetlens join eu-1 --member-context eu-1 --grant view --labels env=prod
+
+  # Let the fleet cache only some resources, and act only for some people
+  fleetlens join pci --member-context pci --resources pods,deployments.apps \
+    --impersonate-users alice,bob --impersonate-groups sre
+
+  # Print the member's half, for GitOps
+  fleetlens join eu-1 --member-context eu-1 --dry-run -o yaml --only member`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: p.completeMembers,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if err := checkJoinFlags(cmd, p, join); err != nil {
+				return err
+			}
+			join.Name, join.Namespace = args[0], *p.Namespace
+			if join.Host, err = p.host(); err != nil {
+				return err
+			}
+			if join.Member, err = p.member(join.Name); err != nil {
+				return err
+			}
+			plan, err := join.Plan(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return p.write(cmd.Context(), plan, func(ctx context.Context) error { return join.Check(ctx, plan) },
+				func(ctx context.Context, done func(onboard.Step)) error {
+					if err := join.Run(ctx, plan, done); err != nil {
+						return err
+					}
+					_, err := fmt.Fprintln(p.Out, join.Name, "is ready")
+					return err
+				})
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&join.Role, "grant", "", "A ClusterRole of the member to bind to your own fleet identity, such as view.")
+	flags.StringSliceVar(&join.Resources, "resources", nil, "The only resources that may be cached. They get a registry of their own.")
+	flags.StringSliceVar(&join.Users, "impersonate-users", nil, "The only users of the host that the fleet may act as.")
+	flags.StringSliceVar(&join.Groups, "impersonate-groups", nil, "The only groups of the host that the fleet may act as.")
+	flags.StringToStringVar(&join.Labels, "labels", nil, "The Cluster's labels.")
+	flags.StringVar((*string)(&join.Spec.Identity), "identity", string(fleetv1alpha1.IdentityPrefixed),
+		"What callers are called in the member: Prefixed, or Shared if it has the host's identity provider.")
+	flags.StringVar((*string)(&join.Spec.Writes), "writes", string(fleetv1alpha1.WritesAny), "Which writes may reach the member: Any, Named or None.")
+	flags.StringVar(&join.Spec.APIEndpoint, "endpoint", "", "The URL at which the server reaches the member, if not its context's.")
+	flags.StringVar(&join.CAFile, "member-ca-file", "", "The authority of the member's certificate, if not its context's.")
+	flags.StringVar(&join.Spec.TLSServerName, "member-tls-server-name", "", "The name in the member's certificate, if not its context's.")
+	flags.StringVar(&join.Spec.ProxyURL, "member-proxy-url", "", "A proxy through which the server reaches the member.")
+	flags.StringVar(&join.MemberNamespace, "member-namespace", metav1.NamespaceSystem, "An existing namespace of the member, for the service accounts.")
+	flags.DurationVar(&join.Timeout, "timeout", time.Minute, "How long to wait for each token, and for the member to be ready.")
+	p.addPrintFlags(cmd)
+	return p.bindWithServerNamespace(cmd)
+}
+
+func checkJoinFlags(cmd *cobra.Command, p *planner, join *onboard.Join) error {
+	// An empty shell variable must not widen what was meant to be narrow.
+	for flag, values := range map[string][]string{"resources": join.Resources, "impersonate-users": join.Users, "impersonate-groups": join.Groups} {
+		if cmd.Flags().Changed(flag) && len(values) == 0 {
+			return fmt.Errorf("--%s is empty: leave it out to allow all", flag)
+		}
+	}
+	switch identity, writes := join.Spec.Identity, join.Spec.Writes; {
+	case !p.hasMemberContext():
+		return errors.New("name the cluster to join with --member-context or --member-kubeconfig")
+	case identity != fleetv1alpha1.IdentityPrefixed && identity != fleetv1alpha1.IdentityShared:
+		return fmt.Errorf("--identity is %q, and must be Prefixed or Shared", identity)
+	case writes != fleetv1alpha1.WritesAny && writes != fleetv1alpha1.WritesNamed && writes != fleetv1alpha1.WritesNone:
+		return fmt.Errorf("--writes is %q, and must be Any, Named or None", writes)
+	case join.Timeout <= 0:
+		return errors.New("--timeout must be more than 0")
+	}
+	return nil
+}
+
+func newUnjoinCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	p, hostOnly := newPlanner(streams), false
+	cmd := &cobra.Command{
+		Use:   "unjoin NAME (--member-context CONTEXT | --host-only)",
+		Short: "Remove a cluster from the fleet",
+		Long:  "Remove what fleetlens join made, on the host and in the member. What fleetlens grant made stays.",
+		Example: `  fleetlens unjoin eu-1 --member-context eu-1
+
+  # The cluster no longer exists
+  fleetlens unjoin eu-1 --host-only`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: p.completeMembers,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if hostOnly == p.hasMemberContext() {
+				return errors.New("pass either --member-context, to remove the member's service accounts too, or --host-only")
+			}
+			host, err := p.host()
+			if err != nil {
+				return err
+			}
+			var member *onboard.Target
+			if !hostOnly {
+				if member, err = p.member(args[0]); err != nil {
+					return err
+				}
+			}
+			plan, err := onboard.Joined(cmd.Context(), args[0], *p.Namespace, host, member)
+			if err != nil {
+				return err
+			}
+			return plan.Delete(cmd.Context(), p.dryRun != "none", p.report("deleted"))
+		},
+	}
+	cmd.Flags().BoolVar(&hostOnly, "host-only", false, "Leave the member alone, with its service accounts and their tokens.")
+	return p.bindWithServerNamespace(cmd)
+}
+
+func (p *planner) bindWithServerNamespace(cmd *cobra.Command) *cobra.Command {
+	*p.Namespace = apiservice.DefaultNamespace
+	p.bind(cmd).Flags().Lookup("namespace").Usage = "The server's namespace on the host."
+	return cmd
+}

@@ -1,0 +1,115 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/internal/member"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+func (e *examination) checkMembers(ctx context.Context) Finding {
+	list, err := e.fleet.SearchV1alpha1().Members().List(ctx, metav1.ListOptions{})
+	switch {
+	case apierrors.IsForbidden(err):
+		return broken(err, "Have an administrator bind you to the ClusterRole fleetlens-viewer, or run fleetlens doctor --as for you.")
+	case err != nil:
+		return broken(err, "Read the server's log.")
+	case len(list.Items) == 0:
+		return broken("the fleet has none", "Run fleetlens join NAME --member-context CONTEXT.")
+	}
+	if e.members = Reached(list.Items, e.Scope); len(e.members) == 0 {
+		return broken("scope "+e.Scope+" reaches none", "Check its name and its targetCluster with kubectl get scopes.fleetlens.io.")
+	}
+	for _, name := range e.Members {
+		if !slices.ContainsFunc(e.members, func(m searchv1alpha1.Member) bool { return m.Name == name }) {
+			return broken(fmt.Sprintf("scope %s has no member %q", e.Scope, name), "See the members with fleetlens status.")
+		}
+	}
+	finding := ok("scope %s reaches %d", e.Scope, len(e.members))
+	if len(e.Members) > 0 {
+		e.members = slices.DeleteFunc(e.members, func(m searchv1alpha1.Member) bool { return !slices.Contains(e.Members, m.Name) })
+	}
+	return finding
+}
+
+func (e *examination) checkEachMember(ctx context.Context) []Finding {
+	answers := AskEach(ctx, e.personScope, e.Scope, e.members, authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods", Namespace: e.Namespace})
+	mustAllow := len(e.Members) > 0 || !slices.ContainsFunc(answers, func(a Answer) bool { return a.Allowed })
+	var findings []Finding
+	for i, m := range e.members {
+		finding := e.checkMember(m, answers[i], mustAllow)
+		finding.Link = "member/" + m.Name
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAllow bool) Finding {
+	for _, kind := range []string{fleetv1alpha1.ConditionReady, fleetv1alpha1.ConditionSynced} {
+		if c := meta.FindStatusCondition(m.Status.Conditions, kind); c != nil && c.Status != metav1.ConditionTrue {
+			return broken(fmt.Sprintf("not %s (%s): %s", kind, c.Reason, c.Message), "%s", Remedy(m.Name, c.Reason))
+		}
+	}
+	refusal := "it is ready and synced, but refuses to list pods in namespace " + e.Namespace
+	switch {
+	case answer.Err != nil && strings.Contains(answer.Err.Error(), "cannot impersonate"):
+		answer.Reason = answer.Err.Error()
+		fallthrough
+	case strings.Contains(answer.Reason, "cannot impersonate"):
+		return broken(answer.Reason, "Run fleetlens join %s again, with the user in --impersonate-users or the group in --impersonate-groups.", m.Name)
+	case answer.Err != nil:
+		return broken(answer.Err, "Check the health of %s, and that the host allows create on proxying/proxy.", m.Name)
+	case answer.Allowed:
+		return ok("it is ready and synced, and lists pods in namespace %s", e.Namespace)
+	case mustAllow && e.user == "":
+		return broken(refusal, "Try another --namespace, or give the context's user a role there.")
+	case mustAllow:
+		return broken(refusal, "Try another --namespace, or have an administrator run %s.", e.grantCommand(m.Name))
+	}
+	return note("%s", refusal)
+}
+
+var plainWord = regexp.MustCompile(`^[\w@:./][\w@:./-]*$`)
+
+// grantCommand is meant to be pasted into a shell, and users choose their own names.
+func (e *examination) grantCommand(cluster string) string {
+	user := e.user
+	if !plainWord.MatchString(user) {
+		user = "'" + strings.ReplaceAll(user, "'", `'\''`) + "'"
+	}
+	return fmt.Sprintf("fleetlens grant %s --role view --cluster %s --namespace %s", user, cluster, e.Namespace)
+}
+
+// Remedy says what to do about a member that is not Ready or not Synced, given the condition's reason.
+func Remedy(name, reason string) string {
+	join := "fleetlens join " + name + " again"
+	switch reason {
+	case member.ReasonConnecting, "Syncing":
+		return "Wait, and watch it with fleetlens status."
+	case member.ReasonUnreachable:
+		return "Check that the member is up, and that the server can reach its address. If the server needs another address than you do, run " +
+			join + " with --endpoint or --member-proxy-url."
+	case member.ReasonUntrusted:
+		return "Run " + join + ", with --member-ca-file if the authority is wrong, or --member-tls-server-name if the name is."
+	case member.ReasonBadCredentials, "SecretMissing", "SecretInvalid", "EndpointMismatch":
+		return "Run " + join + ", which rewrites its Secrets."
+	case member.ReasonImpersonationFailed:
+		return "Run " + join + " to restore the impersonator's role. If a gateway drops Impersonate-* headers, name an --endpoint past it."
+	case "InvalidSpec":
+		return "Run " + join + " with the server's --namespace, or correct it with kubectl edit clusters.fleetlens.io " + name + "."
+	case "ListFailed", "Stale":
+		return "If the list is forbidden, run " + join + " with the resource in --resources, or take it out of the registries. " +
+			"Otherwise check the API that serves it in the member."
+	}
+	return "Check the health of the member, and read the server's log."
+}

@@ -1,0 +1,49 @@
+package onboard
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Joined returns what joins under a name have made, in the order in which to delete it. namespace is the
+// server's. Without a member, it returns the host's part.
+func Joined(ctx context.Context, name, namespace string, host, member *Target) (Plan, error) {
+	if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
+		return nil, fmt.Errorf("%q cannot be a member's name: %s", name, problems[0])
+	}
+	type search struct {
+		target    *Target
+		kind      schema.GroupVersionKind
+		namespace string
+	}
+	searches := []search{{host, clusterKind, ""}, {host, registryKind, ""}, {host, secretKind, namespace}}
+	if member != nil {
+		if err := checkSameMember(ctx, name, host, member); err != nil {
+			return nil, err
+		}
+		for _, kind := range []schema.GroupVersionKind{clusterRoleBindingKind, clusterRoleKind, secretKind, serviceAccountKind} {
+			searches = append(searches, search{member, kind, ""})
+		}
+	}
+	var plan Plan
+	for _, s := range searches {
+		list, err := s.target.resource(s.kind, s.namespace).List(ctx, metav1.ListOptions{LabelSelector: joinedLabel + "=" + name})
+		if apierrors.IsNotFound(err) { // the CRDs went before the members
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", s.target.Name, err)
+		}
+		for i := range list.Items {
+			plan = append(plan, Step{Target: s.target, Object: &list.Items[i]})
+		}
+	}
+	if len(plan) == 0 {
+		return nil, fmt.Errorf("found nothing that fleetlens join %s made: remove a Cluster that was written by hand with kubectl delete", name)
+	}
+	return plan, nil
+}

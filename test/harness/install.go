@@ -1,0 +1,134 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
+)
+
+// BareHost is a further host with nothing of Fleetlens on it, to install the chart in.
+type BareHost struct {
+	*Cluster
+	Fleetlens versioned.Interface
+	// ServerPort is free, for the chart's port and servicePort.
+	ServerPort int
+
+	host *Host
+}
+
+// StartBareHost runs a host until the test ends.
+func (f *Fleet) StartBareHost(t testing.TB) *BareHost {
+	t.Helper()
+	cluster, err := f.newCluster(UniqueName(t), DefaultKubernetes)
+	Must(t, err)
+	t.Cleanup(cluster.kill)
+	h := &BareHost{Cluster: cluster, Fleetlens: versioned.NewForConfigOrDie(cluster.Config), host: &Host{Cluster: cluster}}
+	h.ServerPort, err = f.ports.next()
+	Must(t, err)
+	Must(t, h.host.enableAggregator(t.Context()))
+	Must(t, h.start(t.Context()))
+	return h
+}
+
+// RunDeployment does a kubelet's part for the chart's Deployment: it runs the server with the container's arguments
+// and its service account's token, until it passes its probes. stop also runs when the test ends.
+func (h *BareHost) RunDeployment(t testing.TB) (stop func()) {
+	t.Helper()
+	deployment, err := h.Client.AppsV1().Deployments(Namespace).Get(t.Context(), serviceName, metav1.GetOptions{})
+	Must(t, err)
+	pod := deployment.Spec.Template.Spec
+	container := pod.Containers[0]
+	token, err := h.token(t.Context(), pod.ServiceAccountName, nil)
+	Must(t, err)
+	kubeconfig := filepath.Join(h.dir, "server.kubeconfig")
+	Must(t, WriteKubeconfig(kubeconfig, "host", map[string]*rest.Config{
+		"host": {Host: h.Config.Host, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: h.CA.Bundle}},
+	}))
+	binary, err := h.fleet.Server.Binary(t.Context())
+	Must(t, err)
+	// A kubelet's probes have no credentials, and verify nothing.
+	prober, err := rest.HTTPClientFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	Must(t, err)
+	server := &Server{dir: t.TempDir()}
+	cmd := exec.Command(binary, slices.Concat(container.Args, []string{"--kubeconfig=" + kubeconfig, "--bind-address=" + loopback})...)
+	server.process, err = startDaemon(t.Context(), server.LogPath(), cmd, func(ctx context.Context) error {
+		url := "https://" + address(int(container.Ports[0].ContainerPort))
+		_, live := get(ctx, prober, url+container.LivenessProbe.HTTPGet.Path)
+		_, ready := get(ctx, prober, url+container.ReadinessProbe.HTTPGet.Path)
+		return errors.Join(live, ready)
+	})
+	Must(t, err)
+	stop = func() {
+		if p := server.process; p != nil && t.Failed() {
+			t.Log(p.logTail())
+		}
+		prober.CloseIdleConnections()
+		if err := errors.Join(server.Stop(), server.Check()); err != nil {
+			t.Error(err)
+		}
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// RouteService stands in for the pod network: it leads the chart's Service to loopback, and waits until the
+// aggregator passes requests on.
+func (h *BareHost) RouteService(ctx context.Context) error {
+	patch := `{"spec":{"type":"ExternalName","externalName":"localhost","clusterIP":null,"clusterIPs":null,"ipFamilies":null,"ipFamilyPolicy":null}}`
+	if _, err := h.Client.CoreV1().Services(Namespace).Patch(ctx, serviceName, types.MergePatchType, []byte(patch), metav1.PatchOptions{}); err != nil {
+		return err
+	}
+	return h.host.waitForAPIService(ctx)
+}
+
+// FillTokenSecrets does the controller manager's part for service account token Secrets, until the test ends.
+func (c *Cluster) FillTokenSecrets(t testing.TB) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	t.Cleanup(func() { cancel(); <-done })
+	go func() {
+		defer close(done)
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := c.fillTokenSecrets(ctx); err != nil && ctx.Err() == nil {
+				t.Log(err) // the next round tries again
+			}
+		}, 200*time.Millisecond)
+	}()
+}
+
+func (c *Cluster) fillTokenSecrets(ctx context.Context) error {
+	core := c.Client.CoreV1()
+	secrets, err := core.Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)})
+	if err != nil {
+		return err
+	}
+	for _, secret := range secrets.Items {
+		if len(secret.Data) > 0 {
+			continue
+		}
+		request, err := core.ServiceAccounts(secret.Namespace).CreateToken(ctx, secret.Annotations[corev1.ServiceAccountNameKey], &authenticationv1.TokenRequest{
+			Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name}},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		secret.Data = map[string][]byte{corev1.ServiceAccountTokenKey: []byte(request.Status.Token)}
+		if _, err := core.Secrets(secret.Namespace).Update(ctx, &secret, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -20,14 +20,16 @@ help: ## List these targets
 build: ## Build bin/fleetlens
 	go build -o bin/fleetlens ./cmd/fleetlens
 
-generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis
+generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifests from the chart
 	hack/update-codegen.sh
+	hack/update-manifests.sh
 
 verify: ## Lint, vet, and check that generated files and go.mod are current
 	hack/tools.sh golangci-lint
 	.tools/bin/golangci-lint run ./...
 	go vet ./...
 	hack/update-codegen.sh --verify
+	hack/update-manifests.sh --verify
 	go mod tidy -diff
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests, with the race detector

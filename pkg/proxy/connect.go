@@ -28,7 +28,8 @@ func (p *proxy) connect(w http.ResponseWriter, r *request) error {
 		object.Name = utilnet.JoinSchemeNamePort(scheme, object.Name, port)
 	}
 	path := object.Path(r.info.Parts[2:]...)
-	if strings.HasSuffix(r.info.Path, "/") {
+	// A member redirects a proxy's root to add the slash, and the aggregator would turn that into a 502.
+	if strings.HasSuffix(r.info.Path, "/") || r.info.Subresource == "proxy" && len(r.info.Parts) == 3 {
 		path += "/"
 	}
 	return r.relay(w, object.Member, path, r.URL.RawQuery)

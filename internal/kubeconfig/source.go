@@ -118,6 +118,7 @@ func (s *Source) read() *Reading {
 			c.Skipped = "it is a view of a fleet, not a cluster"
 		case err != nil && wasMember: // its objects stay, and are said to be stale
 			c.Member = member.Spec{Target: target, Problem: member.Problemf("InvalidContext", "its context is broken: %v", err)}
+			routes[target] = name
 		case err != nil:
 			c.Skipped = err.Error()
 		default:

@@ -2,6 +2,8 @@
 TESTFLAGS ?=
 # Flags for make bench, such as BENCHFLAGS='-run list -scale 0.1'.
 BENCHFLAGS ?=
+# The platforms that make dist builds for.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 # How long make soak runs.
 DURATION ?= 30m
 # The minors that make test-skew gives its members in turn, and those of kubectl, with a run for each.
@@ -12,7 +14,7 @@ SKEW_KUBECTL ?= 1.29 1.34
 E2E := go test -race -count=1
 
 .NOTPARALLEL:
-.PHONY: help build generate verify test test-unit test-e2e test-skew test-all soak bench demo
+.PHONY: help build dist generate verify test test-unit test-e2e test-skew test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,7 +22,14 @@ help: ## List these targets
 build: ## Build bin/fleetlens
 	go build -o bin/fleetlens ./cmd/fleetlens
 
+<<<<<<< Updated upstream
 generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifests from the chart
+=======
+dist: ## Build an archive in dist for each of PLATFORMS, without cgo
+	hack/dist.sh $(PLATFORMS)
+
+generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis
+>>>>>>> Stashed changes
 	hack/update-codegen.sh
 	hack/update-manifests.sh
 

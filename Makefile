@@ -22,14 +22,10 @@ help: ## List these targets
 build: ## Build bin/fleetlens
 	go build -o bin/fleetlens ./cmd/fleetlens
 
-<<<<<<< Updated upstream
-generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifests from the chart
-=======
 dist: ## Build an archive in dist for each of PLATFORMS, without cgo
 	hack/dist.sh $(PLATFORMS)
 
-generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis
->>>>>>> Stashed changes
+generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifests from the chart
 	hack/update-codegen.sh
 	hack/update-manifests.sh
 

@@ -32,6 +32,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.AddCommand(newLocalCommand(streams), newServeCommand(), newVersionCommand())
 	root.AddCommand(adminCommands(streams)...)
 	root.AddCommand(searchCommands(streams)...)
+	root.AddCommand(newNodesCommand(streams))
 	root.AddCommand(dashboardCommands(streams)...)
 	return root
 }

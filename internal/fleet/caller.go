@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -121,7 +122,7 @@ func (c *Caller) Send(m *member.Member, req *http.Request) (*http.Response, erro
 // Unanswered is the error for a request that a member did not answer, or not in full. It has no Retry-After,
 // which would make clients send a write a second time.
 func Unanswered(m *member.Member, method string, err error) error {
-	if errors.Is(err, member.ErrNotSent) {
+	if dial, ok := errors.AsType[*net.OpError](err); errors.Is(err, member.ErrNotSent) || ok && dial.Op == "dial" {
 		return Errorf(http.StatusServiceUnavailable, "cluster %s is unavailable: %v", m.Name, err)
 	}
 	if problem := m.Health().Problem; problem != nil {
@@ -130,8 +131,11 @@ func Unanswered(m *member.Member, method string, err error) error {
 	if method == http.MethodGet {
 		return Errorf(http.StatusServiceUnavailable, "cluster %s did not answer: %v", m.Name, err)
 	}
-	return Errorf(http.StatusServiceUnavailable, "cluster %s did not answer, and may or may not have made the change: %v", m.Name, err)
+	return UncertainError{Errorf(http.StatusServiceUnavailable, "cluster %s did not answer, and may or may not have made the change: %v", m.Name, err)}
 }
+
+// UncertainError is the error of a write that was sent and not answered.
+type UncertainError struct{ *apierrors.StatusError }
 
 // Errorf returns a Status error with the reason that goes with its code.
 func Errorf(code int, format string, args ...any) *apierrors.StatusError {

@@ -55,10 +55,14 @@ func (c *Caller) In(m *member.Member, resource *discovery.Resource, namespace, n
 			return nil, err
 		}
 	}
-	return &Object{
-		Member: m, Resource: resource, Namespace: namespace, Name: name, Named: named,
-		caller: c, collection: c.fleet.Cache.Collection(resource.GVR),
-	}, nil
+	object := c.Object(m, resource, namespace, name)
+	object.Named = named
+	return object, nil
+}
+
+// Object returns a name in a member, whether or not a registry selects it, and without asking if it may be changed.
+func (c *Caller) Object(m *member.Member, resource *discovery.Resource, namespace, name string) *Object {
+	return &Object{Member: m, Resource: resource, Namespace: namespace, Name: name, caller: c, collection: c.fleet.Cache.Collection(resource.GVR)}
 }
 
 func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {

@@ -33,7 +33,7 @@ func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secret
 		Name: cluster.Name, Labels: cluster.Labels,
 		Target:   fmt.Sprintf("%s %q %q", cluster.UID, trimURL(cluster.Spec.APIEndpoint), cluster.Spec.TLSServerName),
 		Identity: cmp.Or(cluster.Spec.Identity, fleetv1alpha1.IdentityPrefixed),
-		Writes:   cmp.Or(cluster.Spec.Writes, fleetv1alpha1.WritesAny),
+		Writes:   cmp.Or(cluster.Spec.Writes, fleetv1alpha1.WritesAny), NodeWrites: cluster.Spec.NodeWrites,
 	}
 	if cluster.Spec.Impersonation != nil {
 		spec.Impersonation = *cluster.Spec.Impersonation

@@ -31,6 +31,7 @@ type Spec struct {
 	Identity      fleetv1alpha1.IdentityMode
 	Impersonation fleetv1alpha1.Impersonation
 	Writes        fleetv1alpha1.WritePolicy
+	NodeWrites    *fleetv1alpha1.NodeWrites
 }
 
 // Problem is why a member cannot be used, in the terms of a condition.

@@ -24,6 +24,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/nodes"
 	"fleetlens.io/fleetlens/internal/roster"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/openapi"
@@ -46,7 +47,7 @@ type Config struct {
 }
 
 func newConfig(limits Limits, options fleet.Options) *Config {
-	options.Registry = limits.registry()
+	options.Registry, limits.Proxy.Send = limits.registry(), nodes.Send
 	c := &Config{Fleet: fleet.New(options), limits: limits, scheme: newScheme()}
 	c.Tasks = append(c.Tasks, c.Fleet.Run)
 	c.Storage = map[string]rest.Storage{"members": roster.New(c.Fleet)}
@@ -133,6 +134,7 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 	if err != nil {
 		return nil, err
 	}
+	c.Storage["nodepatches"] = nodes.NewStorage(c.Fleet, c.Generic.Authorization.Authorizer)
 	c.Storage["queries"] = search.New(c.Fleet, c.Generic.Authorization.Authorizer)
 	group := genericserver.NewDefaultAPIGroupInfo(searchv1alpha1.GroupName, c.scheme, metav1.ParameterCodec, c.codecs)
 	group.PrioritizedVersions = []schema.GroupVersion{searchv1alpha1.SchemeGroupVersion}

@@ -72,7 +72,7 @@ func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { ret
 func (r *request) relay(w http.ResponseWriter, m *member.Member, path, rawQuery string) (err error) {
 	(&httputil.ReverseProxy{
 		Rewrite:   func(pr *httputil.ProxyRequest) { pr.Out.URL = &url.URL{Path: path, RawQuery: rawQuery} },
-		Transport: roundTripper(func(req *http.Request) (*http.Response, error) { return r.caller.Send(m, req) }),
+		Transport: roundTripper(func(req *http.Request) (*http.Response, error) { return r.options.Send(r.caller, m, req) }),
 		ModifyResponse: func(resp *http.Response) error {
 			r.code = resp.StatusCode
 			// This server sets the first two itself, and a member must not set cookies for the host.

@@ -75,8 +75,8 @@ func (r *request) outgoing(ctx context.Context, object *fleet.Object, f format, 
 
 // exchange sends a request to an object's member and reads the answer. It leaves the caller's own reply alone, so
 // it may run beside the handler.
-func exchange(caller *fleet.Caller, object *fleet.Object, req *http.Request) *reply {
-	resp, err := caller.Send(object.Member, req)
+func (r *request) exchange(object *fleet.Object, req *http.Request) *reply {
+	resp, err := r.options.Send(r.caller, object.Member, req)
 	if err != nil {
 		return &reply{err: err}
 	}

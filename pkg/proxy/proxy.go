@@ -19,13 +19,16 @@ import (
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member"
 )
 
 // requestTimeout bounds a get or a write. The host sets no limit on anything below a proxy subresource.
 const requestTimeout = time.Minute
 
-// Options are a proxy's limits. Each must be positive.
+// Options are a proxy's limits, each of which must be positive, and its way to the members.
 type Options struct {
+	// Send, if set, takes the place of the caller's own Send, so that a policy can see each request to a member.
+	Send func(*fleet.Caller, *member.Member, *http.Request) (*http.Response, error)
 	// MaxBodyBytes bounds the body of a write.
 	MaxBodyBytes int64
 	// MaxSelectorBytes bounds a label selector, and a field selector.
@@ -49,6 +52,9 @@ type proxy struct {
 // context, and is allowed to use the scope. When ctx ends it closes its streams, and goes on serving the rest.
 func New(ctx context.Context, f *fleet.Fleet, options Options) http.Handler {
 	registerMetrics()
+	if options.Send == nil {
+		options.Send = (*fleet.Caller).Send
+	}
 	return &proxy{
 		fleet: f, options: options, serving: ctx,
 		requests: newQuota(options.MaxRequestsPerUser, "requests in flight", "--max-requests-per-user"),
@@ -57,7 +63,7 @@ func New(ctx context.Context, f *fleet.Fleet, options Options) http.Handler {
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	r := &request{Request: req, code: http.StatusOK}
+	r := &request{Request: req, options: &p.options, code: http.StatusOK}
 	defer r.observe(time.Now())
 	if err := p.serve(w, r); err != nil {
 		r.fail(w, err)

@@ -24,7 +24,8 @@ import (
 // request is one request to a scope, and what has been worked out about it so far.
 type request struct {
 	*http.Request
-	caller *fleet.Caller
+	options *Options
+	caller  *fleet.Caller
 	// info describes the request inside the scope. Its Path is the part after proxying/SCOPE/proxy.
 	info     *apirequest.RequestInfo
 	query    url.Values

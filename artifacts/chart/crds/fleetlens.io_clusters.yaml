@@ -114,6 +114,56 @@ spec:
                 - name
                 - namespace
                 type: object
+              nodeWrites:
+                description: NodeWrites limits what may be changed in the member's
+                  nodes through the fleet. Absent means anything.
+                properties:
+                  annotations:
+                    description: Annotations are the keys of annotations that may
+                      be changed.
+                    items:
+                      description: KeyGlob is a key in which "*" stands for any text,
+                        slashes included.
+                      maxLength: 317
+                      pattern: ^[A-Za-z0-9*._/-]+$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  capacity:
+                    description: Capacity names the resources whose capacity, and
+                      allocatable amount, may be changed.
+                    items:
+                      description: KeyGlob is a key in which "*" stands for any text,
+                        slashes included.
+                      maxLength: 317
+                      pattern: ^[A-Za-z0-9*._/-]+$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  labels:
+                    description: Labels are the keys of labels that may be changed.
+                    items:
+                      description: KeyGlob is a key in which "*" stands for any text,
+                        slashes included.
+                      maxLength: 317
+                      pattern: ^[A-Za-z0-9*._/-]+$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  taints:
+                    description: Taints are the keys of taints that may be changed.
+                    items:
+                      description: KeyGlob is a key in which "*" stands for any text,
+                        slashes included.
+                      maxLength: 317
+                      pattern: ^[A-Za-z0-9*._/-]+$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  unschedulable:
+                    description: Unschedulable allows nodes to be cordoned and uncordoned.
+                    type: boolean
+                type: object
               proxyURL:
                 description: ProxyURL is an http, https or socks5 proxy through which
                   the member is reached.

@@ -25,6 +25,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ClusterSpec{}.OpenAPIModelName():            schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref),
 		v1alpha1.ClusterStatus{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_ClusterStatus(ref),
 		v1alpha1.Impersonation{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_Impersonation(ref),
+		v1alpha1.NodeWrites{}.OpenAPIModelName():             schema_pkg_apis_fleet_v1alpha1_NodeWrites(ref),
 		v1alpha1.ResourceRegistry{}.OpenAPIModelName():       schema_pkg_apis_fleet_v1alpha1_ResourceRegistry(ref),
 		v1alpha1.ResourceRegistryList{}.OpenAPIModelName():   schema_pkg_apis_fleet_v1alpha1_ResourceRegistryList(ref),
 		v1alpha1.ResourceRegistrySpec{}.OpenAPIModelName():   schema_pkg_apis_fleet_v1alpha1_ResourceRegistrySpec(ref),
@@ -45,6 +46,12 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		searchv1alpha1.Member{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Member(ref),
 		searchv1alpha1.MemberList{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_MemberList(ref),
 		searchv1alpha1.MemberStatus{}.OpenAPIModelName():     schema_pkg_apis_search_v1alpha1_MemberStatus(ref),
+		searchv1alpha1.NodePatch{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_NodePatch(ref),
+		searchv1alpha1.NodePatchSpec{}.OpenAPIModelName():    schema_pkg_apis_search_v1alpha1_NodePatchSpec(ref),
+		searchv1alpha1.NodePatchStatus{}.OpenAPIModelName():  schema_pkg_apis_search_v1alpha1_NodePatchStatus(ref),
+		searchv1alpha1.NodeReference{}.OpenAPIModelName():    schema_pkg_apis_search_v1alpha1_NodeReference(ref),
+		searchv1alpha1.NodeResult{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_NodeResult(ref),
+		searchv1alpha1.NodeTaint{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_NodeTaint(ref),
 		searchv1alpha1.ObjectName{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_ObjectName(ref),
 		searchv1alpha1.Query{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Query(ref),
 		searchv1alpha1.QueryKind{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_QueryKind(ref),
@@ -380,6 +387,12 @@ func schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref common.ReferenceCallback) co
 							Format:      "",
 						},
 					},
+					"nodeWrites": {
+						SchemaProps: spec.SchemaProps{
+							Description: "NodeWrites limits what may be changed in the member's nodes through the fleet. Absent means anything.",
+							Ref:         ref(v1alpha1.NodeWrites{}.OpenAPIModelName()),
+						},
+					},
 					"proxyURL": {
 						SchemaProps: spec.SchemaProps{
 							Description: "ProxyURL is an http, https or socks5 proxy through which the member is reached.",
@@ -399,7 +412,7 @@ func schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref common.ReferenceCallback) co
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Impersonation{}.OpenAPIModelName(), v1alpha1.SecretReference{}.OpenAPIModelName()},
+			v1alpha1.Impersonation{}.OpenAPIModelName(), v1alpha1.NodeWrites{}.OpenAPIModelName(), v1alpha1.SecretReference{}.OpenAPIModelName()},
 	}
 }
 
@@ -507,6 +520,102 @@ func schema_pkg_apis_fleet_v1alpha1_Impersonation(ref common.ReferenceCallback) 
 									},
 								},
 							},
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_fleet_v1alpha1_NodeWrites(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeWrites lists what may be changed in a member's nodes. Nothing else may, and no node may be created or deleted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"labels": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Labels are the keys of labels that may be changed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"annotations": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Annotations are the keys of annotations that may be changed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"taints": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Taints are the keys of taints that may be changed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"capacity": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Capacity names the resources whose capacity, and allocatable amount, may be changed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"unschedulable": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Unschedulable allows nodes to be cordoned and uncordoned.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 				},
@@ -1615,6 +1724,342 @@ func schema_pkg_apis_search_v1alpha1_MemberStatus(ref common.ReferenceCallback) 
 		},
 		Dependencies: []string{
 			v1alpha1.CachedResource{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_NodePatch(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodePatch changes nodes in many members at once, as the caller. It is never stored: the reply holds the outcome for each node.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Default: map[string]interface{}{},
+							Ref:     ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Spec says which nodes to change, and how.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(searchv1alpha1.NodePatchSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Status is filled in by the server.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(searchv1alpha1.NodePatchStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.NodePatchSpec{}.OpenAPIModelName(), searchv1alpha1.NodePatchStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_NodePatchSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodePatchSpec says which nodes to change, and how. In every change, a key written \"-KEY\" removes KEY.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"scope": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Scope is one that the caller may write through. The default is all.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"targetCluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TargetCluster narrows the scope's members. Empty picks all.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.ClusterSelector{}.OpenAPIModelName()),
+						},
+					},
+					"nodeSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "NodeSelector picks nodes by their labels. An empty one picks all. Set either this or Nodes.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"nodes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Nodes names the nodes one by one.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.NodeReference{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"labels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Labels are set, or removed.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"annotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Annotations are set, or removed.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"taints": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Taints are set, or removed. A new value replaces the old one of that key and effect.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.NodeTaint{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"unschedulable": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Unschedulable cordons or uncordons the nodes.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"capacity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Capacity sets, or removes, extended resources in the nodes' status.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"maxNodes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "MaxNodes refuses the whole patch if more nodes than this are picked. The default is 100.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ClusterSelector{}.OpenAPIModelName(), searchv1alpha1.NodeReference{}.OpenAPIModelName(), searchv1alpha1.NodeTaint{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_NodePatchStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodePatchStatus is what became of each node.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"results": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Results has an entry for each node, by cluster and name, and one without a name for each member whose nodes could not be listed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.NodeResult{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.NodeResult{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_NodeReference(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeReference names one member's node.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the node's name in the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "UID, if set, skips a node of that name that has another.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"cluster", "name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_NodeResult(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeResult is what became of one node.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the node's name in the member.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "UID is the node's, if it is known.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"outcome": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Outcome is Patched, Unchanged, Skipped, Partial, Failed, Unknown or NotAttempted.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says why, unless the node was patched or unchanged.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"cluster", "outcome"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_NodeTaint(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeTaint is a taint to set or to remove.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"key": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Key is the taint's key, or \"-\" and the key to remove it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"value": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Value is the taint's value. A removal has none.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"effect": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Effect is needed to set a taint. A removal without one removes every effect.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"key"},
+			},
+		},
 	}
 }
 

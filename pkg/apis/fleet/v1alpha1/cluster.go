@@ -51,6 +51,9 @@ type ClusterSpec struct {
 	// +kubebuilder:default=Any
 	// +optional
 	Writes WritePolicy `json:"writes,omitempty"`
+	// NodeWrites limits what may be changed in the member's nodes through the fleet. Absent means anything.
+	// +optional
+	NodeWrites *NodeWrites `json:"nodeWrites,omitempty"`
 	// ProxyURL is an http, https or socks5 proxy through which the member is reached.
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:XValidation:rule="self == '' || self.matches('^(http|https|socks5)://[^ ]+$')",message="must be an http, https or socks5 URL"
@@ -124,6 +127,34 @@ const (
 	// WritesNone refuses every write.
 	WritesNone WritePolicy = "None"
 )
+
+// NodeWrites lists what may be changed in a member's nodes. Nothing else may, and no node may be created or deleted.
+type NodeWrites struct {
+	// Labels are the keys of labels that may be changed.
+	// +listType=set
+	// +optional
+	Labels []KeyGlob `json:"labels,omitempty"`
+	// Annotations are the keys of annotations that may be changed.
+	// +listType=set
+	// +optional
+	Annotations []KeyGlob `json:"annotations,omitempty"`
+	// Taints are the keys of taints that may be changed.
+	// +listType=set
+	// +optional
+	Taints []KeyGlob `json:"taints,omitempty"`
+	// Capacity names the resources whose capacity, and allocatable amount, may be changed.
+	// +listType=set
+	// +optional
+	Capacity []KeyGlob `json:"capacity,omitempty"`
+	// Unschedulable allows nodes to be cordoned and uncordoned.
+	// +optional
+	Unschedulable bool `json:"unschedulable,omitempty"`
+}
+
+// KeyGlob is a key in which "*" stands for any text, slashes included.
+// +kubebuilder:validation:MaxLength=317
+// +kubebuilder:validation:Pattern=`^[A-Za-z0-9*._/-]+$`
+type KeyGlob string
 
 // Condition types.
 const (

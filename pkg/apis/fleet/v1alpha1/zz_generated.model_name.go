@@ -41,6 +41,11 @@ func (in Impersonation) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NodeWrites) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.NodeWrites"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ResourceRegistry) OpenAPIModelName() string {
 	return "io.fleetlens.v1alpha1.ResourceRegistry"
 }

@@ -26,7 +26,7 @@ func ScopePath(scope string) string {
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
 		&Member{}, &MemberList{},
-		&Query{},
+		&Query{}, &NodePatch{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

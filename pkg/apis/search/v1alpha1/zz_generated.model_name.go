@@ -51,6 +51,36 @@ func (in MemberStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NodePatch) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.NodePatch"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NodePatchSpec) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.NodePatchSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NodePatchStatus) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.NodePatchStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NodeReference) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.NodeReference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NodeResult) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.NodeResult"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NodeTaint) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.NodeTaint"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ObjectName) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.ObjectName"
 }

@@ -4,4 +4,6 @@ package v1alpha1
 
 type MemberExpansion interface{}
 
+type NodePatchExpansion interface{}
+
 type QueryExpansion interface{}

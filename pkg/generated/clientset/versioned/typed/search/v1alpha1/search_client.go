@@ -13,6 +13,7 @@ import (
 type SearchV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	MembersGetter
+	NodePatchesGetter
 	QueriesGetter
 }
 
@@ -23,6 +24,10 @@ type SearchV1alpha1Client struct {
 
 func (c *SearchV1alpha1Client) Members() MemberInterface {
 	return newMembers(c)
+}
+
+func (c *SearchV1alpha1Client) NodePatches() NodePatchInterface {
+	return newNodePatches(c)
 }
 
 func (c *SearchV1alpha1Client) Queries() QueryInterface {

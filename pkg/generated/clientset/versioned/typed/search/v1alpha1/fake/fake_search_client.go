@@ -16,6 +16,10 @@ func (c *FakeSearchV1alpha1) Members() v1alpha1.MemberInterface {
 	return newFakeMembers(c)
 }
 
+func (c *FakeSearchV1alpha1) NodePatches() v1alpha1.NodePatchInterface {
+	return newFakeNodePatches(c)
+}
+
 func (c *FakeSearchV1alpha1) Queries() v1alpha1.QueryInterface {
 	return newFakeQueries(c)
 }

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// nodePatchFlags writes changes as kubectl label and kubectl taint do. The server checks the keys and values.
+type nodePatchFlags struct {
+	searchv1alpha1.NodePatchSpec
+	selector, clusterSelector             string
+	all, cordon, uncordon                 bool
+	labels, annotations, taints, capacity []string
+}
+
+func (f *nodePatchFlags) add(cmd *cobra.Command) {
+	fs := cmd.Flags()
+	fs.StringVarP(&f.selector, "selector", "l", "", "Pick the nodes by label.")
+	fs.BoolVar(&f.all, "all", false, "Pick every node.")
+	fs.StringSliceVar(&f.TargetCluster.ClusterNames, "cluster", nil, "Only in these clusters.")
+	fs.StringSliceVar(&f.TargetCluster.Exclude, "exclude-cluster", nil, "Not in these clusters.")
+	fs.StringVar(&f.clusterSelector, "cluster-selector", "", "Only in the clusters with these labels.")
+	fs.StringVar(&f.Scope, "scope", "", "The scope to write through. The default is the current context's, or all.")
+	fs.Int32Var(&f.MaxNodes, "max-nodes", 100, "Change nothing if more nodes than this are picked.")
+	fs.StringArrayVar(&f.labels, "label", nil, "KEY=VALUE sets a label, and KEY- removes it.")
+	fs.StringArrayVar(&f.annotations, "annotation", nil, "KEY=VALUE sets an annotation, and KEY- removes it.")
+	fs.StringArrayVar(&f.taints, "taint", nil, "KEY[=VALUE]:EFFECT sets a taint, and KEY[:EFFECT]- removes it.")
+	fs.StringArrayVar(&f.capacity, "capacity", nil, "NAME=NUMBER sets an extended resource, and NAME- removes it.")
+	fs.BoolVar(&f.cordon, "cordon", false, "Mark the nodes unschedulable.")
+	fs.BoolVar(&f.uncordon, "uncordon", false, "Mark the nodes schedulable.")
+	cmd.MarkFlagsMutuallyExclusive("cordon", "uncordon")
+	cmd.MarkFlagsMutuallyExclusive("selector", "all")
+}
+
+func (f *nodePatchFlags) spec(args []string) (searchv1alpha1.NodePatchSpec, error) {
+	spec := f.NodePatchSpec
+	if (f.selector != "" || f.all) == (len(args) > 0) {
+		return spec, errors.New("pick the nodes in one way: by -l, by --all, or as NODE@CLUSTER")
+	}
+	if spec.MaxNodes < 1 {
+		return spec, errors.New("--max-nodes must be at least 1")
+	}
+	for _, arg := range args {
+		name, cluster, _ := strings.Cut(strings.TrimPrefix(arg, "node/"), "@")
+		if cluster == "" {
+			return spec, fmt.Errorf("%q does not say which cluster it is in: write it as NODE@CLUSTER", arg)
+		}
+		spec.Nodes = append(spec.Nodes, searchv1alpha1.NodeReference{Cluster: cluster, Name: name})
+	}
+	var errs [5]error
+	if len(args) == 0 {
+		spec.NodeSelector, errs[0] = parseLabelSelector(f.selector)
+	}
+	if f.clusterSelector != "" {
+		spec.TargetCluster.LabelSelector, errs[1] = parseLabelSelector(f.clusterSelector)
+	}
+	verbatim := func(value string) (string, error) { return value, nil }
+	spec.Labels, errs[2] = parseChanges("--label", f.labels, verbatim)
+	spec.Annotations, errs[3] = parseChanges("--annotation", f.annotations, verbatim)
+	spec.Capacity, errs[4] = parseChanges("--capacity", f.capacity, resource.ParseQuantity)
+	for _, text := range f.taints {
+		text, removal := strings.CutSuffix(text, "-")
+		keyValue, effect, _ := strings.Cut(text, ":")
+		key, value, _ := strings.Cut(keyValue, "=")
+		if removal {
+			key, value = "-"+key, ""
+		}
+		spec.Taints = append(spec.Taints, searchv1alpha1.NodeTaint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
+	}
+	if f.cordon || f.uncordon {
+		spec.Unschedulable = &f.cordon
+	}
+	return spec, errors.Join(errs[:]...)
+}
+
+func parseChanges[V any](flag string, texts []string, parse func(string) (V, error)) (map[string]V, error) {
+	changes := map[string]V{}
+	for _, text := range texts {
+		key, written, sets := strings.Cut(text, "=")
+		var value V
+		var err error
+		if removed, removal := strings.CutSuffix(key, "-"); !sets && removal {
+			key = "-" + removed
+		} else if !sets || strings.HasPrefix(key, "-") {
+			return nil, fmt.Errorf("%s %q: write KEY=VALUE to set, or KEY- to remove", flag, text)
+		} else if value, err = parse(written); err != nil {
+			return nil, fmt.Errorf("%s %q: %w", flag, text, err)
+		}
+		if _, twice := changes[key]; twice {
+			return nil, fmt.Errorf("%s names %s twice", flag, strings.TrimPrefix(key, "-"))
+		}
+		changes[key] = value
+	}
+	return changes, nil
+}
+
+// parseLabelSelector is metav1.ParseToLabelSelector, which does not take "!=", for all that kubectl's -l takes.
+func parseLabelSelector(text string) (*metav1.LabelSelector, error) {
+	requirements, err := labels.ParseToRequirements(text)
+	if err != nil {
+		return nil, fmt.Errorf("selector %q: %w", text, err)
+	}
+	operators := map[selection.Operator]metav1.LabelSelectorOperator{
+		selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn, selection.In: metav1.LabelSelectorOpIn,
+		selection.NotEquals: metav1.LabelSelectorOpNotIn, selection.NotIn: metav1.LabelSelectorOpNotIn,
+		selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
+	}
+	selector := &metav1.LabelSelector{}
+	for _, want := range requirements {
+		operator, ok := operators[want.Operator()]
+		if !ok {
+			return nil, fmt.Errorf("selector %q: < and > are not supported", text)
+		}
+		selector.MatchExpressions = append(selector.MatchExpressions,
+			metav1.LabelSelectorRequirement{Key: want.Key(), Operator: operator, Values: want.ValuesUnsorted()})
+	}
+	return selector, nil
+}

@@ -1,0 +1,33 @@
+package fleet
+
+import (
+	"context"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// OpenAuthorized is Open for a request that names its scope in its body, where the host has not seen it. It asks
+// the host whether the request's user could use the scope's own URL with that verb.
+func (f *Fleet) OpenAuthorized(ctx context.Context, host authorizer.Authorizer, scope, verb string) (*Caller, error) {
+	user, ok := apirequest.UserFrom(ctx)
+	if !ok {
+		return nil, apierrors.NewUnauthorized("the request has no user")
+	}
+	decision, _, err := host.Authorize(ctx, authorizer.AttributesRecord{
+		User: user, Verb: verb, ResourceRequest: true, APIGroup: searchv1alpha1.GroupName,
+		APIVersion: searchv1alpha1.SchemeGroupVersion.Version, Resource: "proxying", Subresource: "proxy", Name: scope,
+	})
+	switch {
+	case decision == authorizer.DecisionAllow:
+		return f.Open(scope, user)
+	case err != nil:
+		return nil, RetryLater("the host did not say whether you may use scope %q: %v", scope, err)
+	}
+	return nil, Errorf(http.StatusForbidden, "user %q cannot %s resource \"proxying/proxy\" named %q in API group %q: ask for that on the host, or name another scope",
+		user.GetName(), verb, scope, searchv1alpha1.GroupName)
+}

@@ -27,6 +27,8 @@ type question struct {
 	query   url.Values
 	tables  bool
 	selects func(workload.Pod) bool
+	// notKarmada is set for what karmada-search is not asked.
+	notKarmada bool
 }
 
 func everything() question {
@@ -44,7 +46,8 @@ func selections() []question {
 		},
 		{
 			name: "by node", path: allPods, query: url.Values{"fieldSelector": {"spec.nodeName=" + node}},
-			selects: func(p workload.Pod) bool { return p.Node() == node },
+			selects:    func(p workload.Pod) bool { return p.Node() == node },
+			notKarmada: true, // its cache answers with no pods
 		},
 		{name: "by namespace", path: podsIn(namespace), selects: func(p workload.Pod) bool { return p.Namespace() == namespace }},
 	}

@@ -23,7 +23,7 @@ const (
 func (s *site) againstPeers(ctx context.Context, rounds int, q question, further ...timed) ([]time.Duration, error) {
 	want := q.answer(s.shape)
 	contenders := append([]timed{q.of(ctx, want, s.server), q.cached().of(ctx, want, s.direct...)}, further...)
-	if s.karmada != nil {
+	if s.karmada != nil && !q.notKarmada {
 		if err := s.karmada.sync(ctx); err != nil {
 			return nil, err
 		}
@@ -74,7 +74,7 @@ func (b *bench) fiveTimesFaster(ctx context.Context, s *site, rounds int, q ques
 		name: name, measured: span(took[0]), baseline: "members in turn: " + span(took[1]),
 		ratio: speedup(took[0], took[1]), target: "5× faster", verdict: verdict(5*took[0] <= took[1]),
 	})
-	if s.karmada != nil {
+	if s.karmada != nil && !q.notKarmada {
 		b.add(s, row{name: name, measured: span(took[0]), baseline: "karmada-search: " + span(took[2]), ratio: speedup(took[0], took[2])})
 	}
 	return nil
@@ -82,7 +82,7 @@ func (b *bench) fiveTimesFaster(ctx context.Context, s *site, rounds int, q ques
 
 func (b *bench) pagedTables(ctx context.Context, sites ...*site) error {
 	q := everything().with("limit", "500")
-	q.name, q.tables = "paged Tables", true
+	q.name, q.tables, q.notKarmada = "paged Tables", true, true
 	return b.fiveTimesFaster(ctx, sites[0], slowRounds, q)
 }
 

@@ -1,8 +1,187 @@
 package cli
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"fleetlens.io/fleetlens/internal/inquiry"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-func searchCommands(genericiooptions.IOStreams) []*cobra.Command { return nil }
+func searchCommands(streams genericiooptions.IOStreams) []*cobra.Command {
+	return []*cobra.Command{
+		newSearchCommand(streams), newTreeCommand(streams), newDriftCommand(streams),
+		newProblemsCommand(streams), newImagesCommand(streams), newCapacityCommand(streams),
+	}
+}
+
+var columnFlag = regexp.MustCompile(`(?s)^([\w %/-]+)=([^=].*)$`)
+
+func newSearchCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	q := newQuestion(streams)
+	var columns []string
+	cmd := &cobra.Command{
+		Use:   "search [TEXT]...",
+		Short: "Find, sort and count objects in every cluster",
+		Long: `Find, sort and count objects in every cluster and namespace.
+
+Each word of TEXT must be in an object's name, namespace, labels, annotations or images.
+Expressions are CEL over object, cells (the object's row in kubectl get -o wide), cluster and now.`,
+		Example: `  # Find what runs an image
+  fleetlens search nginx 1.25 -k pods,deploy
+
+  # List crashing pods, those with the most restarts first
+  fleetlens search -k pods --where "cells.Status == 'CrashLoopBackOff'" --sort -Restarts
+
+  # Count pods, and add up their CPU requests, by node
+  fleetlens search -k pods --column "cpu=podRequest(object, 'cpu')" --group-by cluster,Node`,
+	}
+	cmd.RunE = q.run(func(ctx context.Context, a *inquiry.Asker, words []string) (*inquiry.Report, error) {
+		for _, column := range columns {
+			parts := columnFlag.FindStringSubmatch(column)
+			if parts == nil {
+				return nil, fmt.Errorf("--column takes NAME=EXPRESSION, such as node=object.spec.nodeName, not %q", column)
+			}
+			q.spec.Columns = append(q.spec.Columns, searchv1alpha1.Column{Name: strings.TrimSpace(parts[1]), Expression: parts[2]})
+		}
+		if q.spec.IncludeObject && q.output != "json" && q.output != "yaml" {
+			return nil, errors.New("--include-object needs -o json or -o yaml")
+		}
+		q.spec.Text = strings.Join(words, " ")
+		return a.Search(ctx, q.spec)
+	})
+	fs := cmd.Flags()
+	fs.StringSliceVarP(&q.spec.Kinds, "kind", "k", nil, "Kinds to search, as kubectl spells them. The default is all that is cached.")
+	fs.StringVar(&q.spec.FieldSelector, "field-selector", "", "A field selector, such as status.phase=Pending.")
+	fs.StringVar(&q.spec.Where, "where", "", "An expression that must be true.")
+	fs.StringArrayVar(&columns, "column", nil, "A column to compute, as NAME=EXPRESSION. Repeat it for more.")
+	fs.StringSliceVar(&q.spec.Sort, "sort", nil, "Columns, cells, or cluster, kind, namespace, name and created. A leading - descends.")
+	fs.StringSliceVar(&q.spec.GroupBy, "group-by", nil, "Count by these, named as for --sort, and add up the other columns.")
+	fs.Int32Var(&q.spec.Limit, "limit", 0, "The most rows to show. The default is all.")
+	fs.BoolVar(&q.spec.IncludeObject, "include-object", false, "Add the whole objects to JSON or YAML.")
+	return q.withFilters(cmd)
+}
+
+func newTreeCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	q := newQuestion(streams)
+	var name searchv1alpha1.ObjectName
+	cmd := &cobra.Command{
+		Use:   "tree KIND/NAME[@CLUSTER]",
+		Short: "Show what belongs with an object",
+		Long: `Show an object's owners, what it owns, its Services, nodes, ConfigMaps, Secrets, claims and events.
+
+The cluster and the namespace may be left out where only one object has the name.`,
+		Example: "  fleetlens tree deploy/web@m1 -n shop",
+		Args:    oneArgument("an object, such as deploy/web@m1"),
+	}
+	cmd.RunE = q.run(func(ctx context.Context, a *inquiry.Asker, args []string) (*inquiry.Report, error) {
+		name.Kind, name.Name, _ = strings.Cut(args[0], "/")
+		if at := strings.LastIndex(name.Name, "@"); at >= 0 {
+			name.Name, name.Cluster = name.Name[:at], name.Name[at+1:]
+		}
+		if name.Kind == "" || name.Name == "" {
+			return nil, fmt.Errorf("name an object as KIND/NAME@CLUSTER, such as deploy/web@m1, not %q", args[0])
+		}
+		return a.Tree(ctx, q.spec.Scope, name)
+	})
+	cmd.Flags().StringVarP(&name.Namespace, "namespace", "n", "", "The object's namespace.")
+	return q.withOutput(cmd)
+}
+
+func newDriftCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	q := newQuestion(streams)
+	q.spec.Drift = &searchv1alpha1.DriftSpec{}
+	var exitCode bool
+	var status *searchv1alpha1.QueryStatus
+	compare := q.run(func(ctx context.Context, a *inquiry.Asker, args []string) (report *inquiry.Report, err error) {
+		if !slices.Contains([]string{"auto", "always", "never"}, q.color) {
+			return nil, fmt.Errorf("--color must be auto, always or never, not %q", q.color)
+		}
+		kinds, name, _ := strings.Cut(args[0], "/")
+		q.spec.Kinds = strings.Split(kinds, ",")
+		report, status, err = a.Drift(ctx, q.spec, name)
+		return report, err
+	})
+	cmd := &cobra.Command{
+		Use:   "drift KIND[/NAME]",
+		Short: "Show where clusters differ",
+		Long: `Compare the objects of one kind, namespace and name across clusters.
+
+Status, and what a cluster allocates, are ignored. A line with - has the baseline's value.`,
+		Example: `  # Compare every Deployment in a namespace
+  fleetlens drift deploy -n shop
+
+  # Fail if a cluster runs other images than m1
+  fleetlens drift deploy --baseline m1 --field 'spec.template.spec.containers[*].image' --exit-code`,
+		Args: oneArgument("a kind, such as deploy or deploy/web"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch err := compare(cmd, args); {
+			case !exitCode:
+				return err
+			case err != nil:
+				return &exitError{code: 2, cause: err}
+			case status.Total > 0:
+				return &exitError{code: 1}
+			case !status.Complete:
+				return &exitError{code: 2, cause: errors.New("not every cluster could be compared")}
+			}
+			return nil
+		},
+	}
+	fs := cmd.Flags()
+	fs.StringVar(&q.spec.Drift.Baseline, "baseline", "", "The cluster to hold the others against. The default is what most have.")
+	fs.StringSliceVar(&q.spec.Drift.Fields, "field", nil, "Compare only these paths, such as spec.replicas.")
+	fs.StringSliceVar(&q.spec.Drift.Ignore, "ignore", nil, "Leave out these paths.")
+	fs.BoolVar(&exitCode, "exit-code", false, "Exit with 1 if there is drift, else with 2 if not all could be compared.")
+	fs.StringVar(&q.color, "color", "auto", "Colour the diff: auto, always or never.")
+	return q.withFilters(cmd)
+}
+
+func newProblemsCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	q := newQuestion(streams)
+	return q.withFilters(&cobra.Command{
+		Use:     "problems",
+		Short:   "List crashing, pending and unready pods, workloads and nodes, with the reason",
+		Example: "  fleetlens problems --cluster-selector env=prod",
+		Args:    cobra.NoArgs,
+		RunE: q.run(func(ctx context.Context, a *inquiry.Asker, _ []string) (*inquiry.Report, error) {
+			return a.Problems(ctx, q.spec)
+		}),
+	})
+}
+
+func newImagesCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	q := newQuestion(streams)
+	return q.withFilters(&cobra.Command{
+		Use:     "images [TEXT]",
+		Short:   "Show which versions of each image run where",
+		Example: "  fleetlens images nginx",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: q.run(func(ctx context.Context, a *inquiry.Asker, args []string) (*inquiry.Report, error) {
+			return a.Images(ctx, q.spec, strings.Join(args, ""))
+		}),
+	})
+}
+
+func newCapacityCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	q := newQuestion(streams)
+	var by string
+	cmd := q.withFilters(&cobra.Command{
+		Use:     "capacity",
+		Short:   "Show the CPU and memory that pods request, against what nodes can allocate",
+		Example: "  fleetlens capacity --by namespace",
+		Args:    cobra.NoArgs,
+		RunE: q.run(func(ctx context.Context, a *inquiry.Asker, _ []string) (*inquiry.Report, error) {
+			return a.Capacity(ctx, q.spec, by)
+		}),
+	})
+	cmd.Flags().StringVar(&by, "by", "cluster", "One line for each cluster, namespace or node.")
+	return cmd
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/internal/inquiry"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
+)
+
+// question is the flags that the commands which send queries have in common.
+type question struct {
+	*client
+	spec                           searchv1alpha1.QuerySpec
+	clusterSelector, output, color string
+}
+
+func newQuestion(streams genericiooptions.IOStreams) *question {
+	return &question{client: newClient(streams)}
+}
+
+func (q *question) withFilters(cmd *cobra.Command) *cobra.Command {
+	fs := cmd.Flags()
+	fs.StringSliceVarP(&q.spec.Namespaces, "namespace", "n", nil, "Only these namespaces.")
+	fs.BoolP("all-namespaces", "A", false, "All namespaces, which is the default.")
+	fs.StringSliceVarP(&q.spec.Clusters.ClusterNames, "cluster", "c", nil, "Only these clusters.")
+	fs.StringVar(&q.clusterSelector, "cluster-selector", "", "Only the clusters with these labels, such as env=prod.")
+	fs.StringVarP(&q.spec.LabelSelector, "selector", "l", "", "Only the objects with these labels, such as app=web.")
+	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	return q.withOutput(cmd)
+}
+
+func (q *question) withOutput(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&q.spec.Scope, "scope", "", "The scope to search. The default is the context's, or else view.")
+	cmd.Flags().StringVarP(&q.output, "output", "o", "table", "One of "+strings.Join(inquiry.Formats, ", ")+".")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(inquiry.Formats, cobra.ShellCompDirectiveNoFileComp)) // it has the flag
+	q.Namespace = nil
+	return q.bind(cmd)
+}
+
+func (q *question) run(ask func(context.Context, *inquiry.Asker, []string) (*inquiry.Report, error)) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		if !slices.Contains(inquiry.Formats, q.output) {
+			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(inquiry.Formats, ", "), q.output)
+		}
+		if q.clusterSelector != "" {
+			if q.spec.Clusters.LabelSelector, err = parseClusterSelector(q.clusterSelector); err != nil {
+				return fmt.Errorf("--cluster-selector: %w", err)
+			}
+		}
+		config, scope, err := q.root()
+		if err != nil {
+			return err
+		}
+		// An answer has its warnings in full, and the headers only the first few.
+		config.WarningHandler, config.QPS, q.spec.Scope = rest.NoWarnings{}, -1, cmp.Or(q.spec.Scope, scope)
+		fleet, err := versioned.NewForConfig(config)
+		if err != nil {
+			return err
+		}
+		report, err := ask(cmd.Context(), &inquiry.Asker{Queries: fleet.SearchV1alpha1().Queries(), Notes: q.ErrOut}, args)
+		if err != nil {
+			return err
+		}
+		return report.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))
+	}
+}
+
+// parseClusterSelector also reads !=, which metav1.ParseToLabelSelector refuses.
+func parseClusterSelector(text string) (*metav1.LabelSelector, error) {
+	return metav1.ParseToLabelSelector(notEquals.ReplaceAllString(text, " notin ($1)"))
+}
+
+var notEquals = regexp.MustCompile(`!=\s*([\w.-]*)`)
+
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,127 @@
+// Package inquiry turns an operator's questions into queries, and the answers into reports. It is a client of the
+// API, and nothing that it prints can steer a terminal or a spreadsheet.
+package inquiry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	searchclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/search/v1alpha1"
+)
+
+const pageSize = 10_000
+
+// Asker asks questions of a fleet.
+type Asker struct {
+	Queries searchclient.QueryInterface
+	// Notes takes what is said about an answer and is no part of it.
+	Notes io.Writer
+
+	noted []string
+}
+
+func (a *Asker) note(format string, args ...any) {
+	if text := plain(fmt.Sprintf(format, args...)); !slices.Contains(a.noted, text) {
+		a.noted = append(a.noted, text)
+		fmt.Fprintln(a.Notes, text)
+	}
+}
+
+// ask returns all pages as one, up to the spec's limit if it has one.
+func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+	var all *searchv1alpha1.QueryStatus
+	for wanted, have := spec.Limit, int32(0); all == nil || spec.Continue != "" && (wanted == 0 || have < wanted); {
+		if spec.Limit = pageSize; wanted != 0 {
+			spec.Limit = min(pageSize, wanted-have)
+		}
+		reply, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
+		if err != nil {
+			return nil, explain(err)
+		}
+		page := &reply.Status
+		if all == nil {
+			all = page
+		} else {
+			all.Rows, all.Groups, all.Drift = append(all.Rows, page.Rows...), append(all.Groups, page.Groups...), append(all.Drift, page.Drift...)
+		}
+		spec.Continue, have = page.Continue, int32(len(all.Rows)+len(all.Groups)+len(all.Drift))
+	}
+	all.Continue = ""
+	for _, warning := range all.Warnings {
+		a.note("Warning: %s", warning)
+	}
+	for _, u := range all.Unevaluated {
+		a.note("Warning: %s could not be evaluated on %s: %s", flagFor(u.Field, spec), count(u.Objects, "object"), u.Message)
+	}
+	return all, nil
+}
+
+func flagFor(field string, spec searchv1alpha1.QuerySpec) string {
+	for i, column := range spec.Columns {
+		if field == fmt.Sprintf("spec.columns[%d].expression", i) {
+			return "column " + column.Name
+		}
+	}
+	return strings.Replace(field, "spec.", "--", 1)
+}
+
+func explain(err error) error {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case !ok:
+		return err
+	case apierrors.IsUnexpectedServerError(err) && apierrors.IsNotFound(err):
+		return errors.New("this context has no fleet: use a host's context, or run the command after \"fleetlens local --\"")
+	}
+	lines := strings.Split(status.ErrStatus.Message, "\n")
+	for i := range lines {
+		lines[i] = plain(lines[i])
+	}
+	status.ErrStatus.Message = strings.Join(lines, "\n")
+	return status
+}
+
+// isPartial reports whether an error concerns one kind, so that a report can do without that.
+func isPartial(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsServiceUnavailable(err)
+}
+
+func count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func parsed(value searchv1alpha1.Value) gjson.Result { return gjson.ParseBytes(value.Raw) }
+
+// shown returns a value as a table shows it.
+func shown(value gjson.Result) string {
+	if !value.IsArray() {
+		return value.String()
+	}
+	var items []string
+	for _, item := range value.ForEach {
+		items = append(items, item.String())
+	}
+	return strings.Join(items, ",")
+}
+
+// kindName spells a kind as kubectl -o name does.
+func kindName(apiVersion, kind string) string {
+	return strings.ToLower(schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind().String())
+}
+
+func qualifiedName(row searchv1alpha1.Row) string {
+	return kindName(row.APIVersion, row.Kind) + "/" + row.Name + "@" + row.Cluster
+}

@@ -1,0 +1,139 @@
+package inquiry
+
+import (
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/yaml"
+)
+
+// Formats are the values of -o.
+var Formats = []string{"table", "wide", "json", "yaml", "name", "csv"}
+
+// Report is an answer in each of its forms.
+type Report struct {
+	header []string
+	rows   [][]string
+	// wide marks the columns that only -o wide and csv show.
+	wide map[int]bool
+	// draw, if set, is shown in place of the table.
+	draw  func(w io.Writer, color bool)
+	names []string
+	data  any
+	// none is said in place of an empty table.
+	none string
+}
+
+// Print writes the report to out, or says to notes that there is nothing in it.
+func (r *Report) Print(out, notes io.Writer, format string, color bool) error {
+	var text strings.Builder
+	switch {
+	case format == "json" || format == "yaml":
+		if err := r.encode(&text, format); err != nil {
+			return err
+		}
+	case format == "csv":
+		r.writeCSV(&text)
+	case len(r.rows) == 0:
+		fmt.Fprintln(notes, r.none)
+	case format == "name":
+		for _, name := range r.names {
+			text.WriteString(plain(name) + "\n")
+		}
+	case r.draw != nil:
+		r.draw(&text, color)
+	default:
+		r.writeTable(&text, format == "wide")
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+func (r *Report) encode(w *strings.Builder, format string) error {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(r.data); err != nil {
+		return err
+	}
+	// The encoder escapes only the first 32 control characters.
+	text := escape(encoded.String(), func(c rune) bool { return c != '\n' && steers(c) }, func(c rune) string { return fmt.Sprintf(`\u%04x`, c) })
+	if format == "json" {
+		w.WriteString(text)
+		return nil
+	}
+	converted, err := yaml.JSONToYAML([]byte(text))
+	w.Write(converted)
+	return err
+}
+
+func (r *Report) writeTable(w io.Writer, wide bool) {
+	table := printers.GetNewTabWriter(w)
+	write := func(row []string, show func(string) string) {
+		var cells []string
+		for i, cell := range row {
+			if wide || !r.wide[i] {
+				cells = append(cells, plain(show(cell)))
+			}
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	write(r.header, strings.ToUpper)
+	for _, row := range r.rows {
+		write(row, func(cell string) string { return cmp.Or(cell, "-") })
+	}
+	table.Flush()
+}
+
+var (
+	formula = regexp.MustCompile(`^[\s\p{Z}\x{FEFF}]*[=+\-@＝＋－＠]`)
+	numeral = regexp.MustCompile(`^-\d+(\.\d+)?$`)
+	// A spreadsheet that splits at semicolons starts a new cell after each.
+	laterFormula = regexp.MustCompile(`;([\s"]*[=+\-@])`)
+)
+
+func (r *Report) writeCSV(w *strings.Builder) {
+	records := [][]string{}
+	for _, row := range append([][]string{r.header}, r.rows...) {
+		var record []string
+		for _, cell := range row {
+			if cell = laterFormula.ReplaceAllString(plain(cell), ";'$1"); formula.MatchString(cell) && !numeral.MatchString(cell) {
+				cell = "'" + cell
+			}
+			record = append(record, cell)
+		}
+		records = append(records, record)
+	}
+	_ = csv.NewWriter(w).WriteAll(records) // a Builder takes all
+}
+
+// steers reports whether a character moves a terminal's cursor, changes its state or reorders its text.
+func steers(c rune) bool {
+	return unicode.In(c, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
+}
+
+// plain writes out the characters that steer, as \n or \x1b.
+func plain(text string) string {
+	return escape(text, steers, func(c rune) string { return strings.Trim(strconv.QuoteRuneToASCII(c), "'") })
+}
+
+func escape(text string, needs func(rune) bool, spell func(rune) string) string {
+	var out strings.Builder
+	for _, c := range text {
+		if needs(c) {
+			out.WriteString(spell(c))
+		} else {
+			out.WriteRune(c)
+		}
+	}
+	return out.String()
+}

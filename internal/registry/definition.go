@@ -72,6 +72,6 @@ func (s *stream) describe(d definition, columns []metav1.TableColumnDefinition) 
 func LiveSource(m *member.Member, resource *discovery.Resource, columns []metav1.TableColumnDefinition) *cache.Source {
 	return &cache.Source{
 		Cluster: m.Name, Member: m.ID, Kind: resource.GVK(),
-		Layout: table.NewLayout(resource.GVR.GroupResource(), columns, nil),
+		Layout: table.NewLiveLayout(columns),
 	}
 }

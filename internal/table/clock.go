@@ -35,9 +35,19 @@ func clockFor(resource schema.GroupResource, column string, datePaths map[string
 		return firstOf("status.lastScheduleTime")
 	}
 	if column == "Age" {
-		return firstOf("metadata.creationTimestamp")
+		return ageClock
 	}
 	return nil
+}
+
+var durationCell = regexp.MustCompile(`^((\d+[smhdy])+|<invalid>|<unknown>)$`)
+
+// ageClock leaves alone a cell that is no duration, since a CRD may call any column Age.
+func ageClock(cell string, object rawjson.Object) (string, time.Time, string) {
+	if !durationCell.MatchString(cell) {
+		return "", time.Time{}, ""
+	}
+	return "", object.Get("metadata.creationTimestamp").Time(), ""
 }
 
 func firstOf(paths ...string) clock {

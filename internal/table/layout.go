@@ -48,6 +48,15 @@ func NewLayout(resource schema.GroupResource, columns []metav1.TableColumnDefini
 	return l
 }
 
+// NewLiveLayout describes a Table that is served as soon as it is read, so that the member's cells are current.
+func NewLiveLayout(columns []metav1.TableColumnDefinition) *Layout {
+	l := NewLayout(schema.GroupResource{}, columns, nil)
+	if !l.madeUp {
+		clear(l.clocks)
+	}
+	return l
+}
+
 // HasColumns reports whether the layout was made from these columns.
 func (l *Layout) HasColumns(columns []metav1.TableColumnDefinition) bool {
 	return l.madeUp && len(columns) == 0 || slices.Equal(l.Columns, columns)

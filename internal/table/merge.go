@@ -31,10 +31,13 @@ func Merge(layouts []*Layout) *Merged {
 	slices.SortStableFunc(layouts, func(a, b *Layout) int { return len(b.Columns) - len(a.Columns) })
 	columns := slices.Clone(layouts[0].Columns)
 	for _, layout := range layouts[1:] {
+		next := map[string]int{} // a CRD may use one name for two columns
 		for _, column := range layout.Columns {
-			if find(columns, column.Name, 0) < 0 {
-				columns = append(columns, column)
+			at := find(columns, column.Name, next[column.Name])
+			if at < 0 {
+				at, columns = len(columns), append(columns, column)
 			}
+			next[column.Name] = at + 1
 		}
 	}
 	columns = append(columns, metav1.TableColumnDefinition{
@@ -58,7 +61,7 @@ func (m *Merged) positionsIn(layout *Layout) []int {
 	if ok {
 		return positions
 	}
-	next := map[string]int{} // a CRD may use one name for two columns
+	next := map[string]int{}
 	for _, column := range m.Columns[:len(m.Columns)-1] {
 		at := find(layout.Columns, column.Name, next[column.Name])
 		next[column.Name] = max(next[column.Name], at+1)

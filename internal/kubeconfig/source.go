@@ -64,14 +64,16 @@ func Open(o Options) (*Source, *Reading, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = o.Path, nil, false
 	rules.Precedence = slices.DeleteFunc(rules.Precedence, func(path string) bool { return sameFile(path, o.Ignore) })
+	if len(rules.Precedence) == 0 && o.Path == "" {
+		return nil, nil, fmt.Errorf("KUBECONFIG names only %s, which is the fleet's own: unset it, or pass --kubeconfig", o.Ignore)
+	}
 	s := &Source{rules: rules, picked: o.Contexts, names: newNames(o.Reserved), claims: newClaims()}
 	if err := s.load(); err != nil {
 		return nil, nil, err
 	}
 	all := slices.Sorted(maps.Keys(s.config.Contexts))
 	if len(all) == 0 {
-		return nil, nil, fmt.Errorf("there is no context in %s: set KUBECONFIG, or pass --kubeconfig",
-			cmp.Or(strings.Join(rules.GetLoadingPrecedence(), ", "), "the kubeconfig"))
+		return nil, nil, fmt.Errorf("there is no context in %s: set KUBECONFIG, or pass --kubeconfig", strings.Join(rules.GetLoadingPrecedence(), ", "))
 	}
 	for _, glob := range o.Contexts {
 		if !slices.ContainsFunc(all, func(name string) bool { return Globs{glob}.Match(name) }) {

@@ -77,6 +77,12 @@ func (s *Stream) review(ctx context.Context, watching survey) ([]Standing, map[u
 	listing.verb, listing.hurried = "list", true
 	standings := c.survey(ctx, watching)
 	listStandings := c.survey(ctx, listing)
+	if !slices.EqualFunc(standings, listStandings, func(a, b Standing) bool { return a.Answer == b.Answer }) {
+		// A change in the right to list has just ended the decision on watching. If the old one were recorded, the
+		// caller's next watch would find the same change again, and be refused.
+		watching.hurried = true
+		standings = c.survey(ctx, watching)
+	}
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}

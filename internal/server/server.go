@@ -122,13 +122,14 @@ func (c *Config) Run(ctx context.Context) error {
 func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, error) {
 	// A scope is a plain handler behind the standard filters: a rest.Connecter would refuse ?dryRun.
 	c.Generic.BuildHandlerChainFunc = func(api http.Handler, config *genericserver.Config) http.Handler {
-		return genericserver.DefaultBuildHandlerChain(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		chain := genericserver.DefaultBuildHandlerChain(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			if info, ok := apirequest.RequestInfoFrom(req.Context()); ok && isScopeRequest(info) {
 				scopes.ServeHTTP(w, req)
 			} else {
 				api.ServeHTTP(w, req)
 			}
 		}), config)
+		return awaitAuthorities(chain, config)
 	}
 	server, err := c.Generic.Complete(nil).New("fleetlens", genericserver.NewEmptyDelegate())
 	if err != nil {

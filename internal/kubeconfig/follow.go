@@ -75,6 +75,8 @@ func (s stamps) isPipe(path string) bool { return s[path].mode&fs.ModeNamedPipe 
 
 // sameFile reports whether two paths name one file, which need not exist yet.
 func sameFile(a, b string) bool {
+	a, _ = filepath.Abs(a) // without a working directory, a relative path names no file
+	b, _ = filepath.Abs(b)
 	folderA, errA := os.Stat(filepath.Dir(a))
 	folderB, errB := os.Stat(filepath.Dir(b))
 	return a == b || filepath.Base(a) == filepath.Base(b) && errA == nil && errB == nil && os.SameFile(folderA, folderB)

@@ -65,6 +65,11 @@ func New(ctx context.Context, f *fleet.Fleet, options Options) http.Handler {
 func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	r := &request{Request: req, options: &p.options, code: http.StatusOK}
 	defer r.observe(time.Now())
+	// An HTTP/2 connection that was still shaking hands when the shutdown began is never told to go, and would
+	// hold the server up for a minute.
+	if p.serving.Err() != nil {
+		w.Header().Set("Connection", "close")
+	}
 	if err := p.serve(w, r); err != nil {
 		r.fail(w, err)
 	}

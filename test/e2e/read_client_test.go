@@ -209,7 +209,7 @@ func (u readURL) watch(t *testing.T) *readWatch {
 	t.Helper()
 	u.awaitReviews(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	response, err := u.with("watch=true").open(ctx) //nolint:bodyclose // closed when ctx ends
+	response, err := u.with("watch=true").open(ctx)
 	w := &readWatch{stop: cancel}
 	harness.Must(t, err)
 	context.AfterFunc(ctx, func() { response.Body.Close() })

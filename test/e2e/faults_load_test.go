@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/test/harness"
+)
+
+func faultBadRequests(t *testing.T, user *harness.User) {
+	ctx, m1, namespace := t.Context(), fleet.Member("m1"), fleet.NewNamespace(t)
+	faultPods(t, namespace, "web@m1")
+	client, member := faultClient{user.Config("all"), namespace}, faultClient{m1.Config, namespace}
+	client.awaitPods(t, "web@m1")
+	stored, heap := member.get(t, "web").body, faultLiveMiB(t)
+	padded := func(size int) string { return `{"metadata":{"name":"web"},"pad":"` + strings.Repeat("x", size) + `"}` }
+	nested := `{"spec":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + "}"
+
+	for _, request := range []struct {
+		method, path, body string
+		code               int
+		text               string
+	}{
+		{http.MethodPut, "web", padded(4 << 20), http.StatusRequestEntityTooLarge, "--max-body-bytes"},
+		{http.MethodPut, "web", padded(64 << 20), http.StatusRequestEntityTooLarge, "--max-body-bytes"},
+		{http.MethodPut, "web", nested, http.StatusBadRequest, "depth"},
+		{http.MethodPut, "web", `{"metadata":`, http.StatusBadRequest, "not valid JSON"},
+		{http.MethodGet, "?limit=1&continue=Zm9yZ2Vk", "", http.StatusBadRequest, "continue key is not valid"},
+		{http.MethodGet, "?limit=-1", "", http.StatusOK, ""},
+		{http.MethodGet, "?limit=many", "", http.StatusBadRequest, "many"},
+		{http.MethodGet, "?labelSelector=a%20b", "", http.StatusBadRequest, ""},
+	} {
+		client.ask(t, request.method, request.path, request.body).want(t, request.code, request.text)
+		member.ask(t, request.method, request.path, request.body).want(t, request.code)
+	}
+	// kube-apiserver answers the first of these with a 500 in some releases, and the others only after 3 s.
+	for _, path := range []string{"?", "web?", "?watch=true&"} {
+		client.get(t, path+"resourceVersion=garbage").want(t, http.StatusBadRequest, "invalid resource version")
+	}
+	for _, path := range []string{"?", "web?"} {
+		client.get(t, path+"resourceVersion=9000000000000000000").want(t, http.StatusGatewayTimeout, "Too large resource version")
+	}
+	client.ask(t, http.MethodPatch, "web", nested, "Content-Type", "application/apply-patch+yaml").want(t, http.StatusBadRequest, "depth")
+	for _, scope := range []string{"all", "m1"} { // with no Content-Length to go by
+		faultClient{user.Config(scope), namespace}.stream(ctx, http.MethodPut, "web", io.MultiReader(strings.NewReader(padded(64<<20)))).
+			want(t, http.StatusRequestEntityTooLarge)
+	}
+
+	if now := member.get(t, "web").body; now != stored {
+		t.Errorf("the pod has changed to %s", now)
+	}
+	if grown := faultLiveMiB(t) - heap; grown > 8 {
+		t.Errorf("the heap has grown by %.0f MiB", grown)
+	}
+}
+
+func faultAbandonedStreams(t *testing.T, user *harness.User) {
+	ctx, m1, namespace := t.Context(), fleet.Member("m1"), fleet.NewNamespace(t)
+	node, err := m1.AddNode(ctx, harness.UniqueName(t))
+	harness.Must(t, err)
+	defer func() { harness.Must(t, m1.Client.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{})) }()
+	_, err = m1.RunPod(ctx, harness.NewPod(namespace, "web", node.Name, nil))
+	harness.Must(t, err)
+	m1.Kubelet.Log(namespace, "web", harness.Container).Append("hello")
+	all, direct, own := faultClient{user.Config("all"), namespace}, faultClient{user.DirectConfig("all"), namespace}, faultClient{user.Config("m1"), namespace}
+	upgrading := faultClient{user.Config("m1"), namespace}
+	upgrading.config.NextProtos = []string{"http/1.1"}
+	direct.awaitPods(t, "web@m1")
+	goroutines, connections := faultMetric(t, "go_goroutines"), m1.Relay.Connections()
+
+	var group errgroup.Group
+	group.SetLimit(8)
+	for range 2000 {
+		group.Go(func() error { return direct.send(ctx, http.MethodGet, "web@m1", "").check(http.StatusOK) })
+	}
+	harness.Must(t, group.Wait())
+
+	streaming, abandon := context.WithCancel(ctx)
+	defer abandon()
+	for range 50 {
+		for _, stream := range []struct {
+			client  faultClient
+			path    string
+			code    int
+			headers []string
+		}{
+			{all, "?watch=true", http.StatusOK, nil},
+			{all, "web@m1/log?follow=true", http.StatusOK, nil},
+			{own, "?watch=true", http.StatusOK, nil},
+			{upgrading, "?watch=true", http.StatusSwitchingProtocols, []string{
+				"Connection", "Upgrade", "Upgrade", "websocket", "Origin", "https://localhost",
+				"Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "MDEyMzQ1Njc4OWFiY2RlZg==",
+			}},
+		} {
+			group.Go(func() error {
+				resp, err := stream.client.open(streaming, http.MethodGet, stream.path, nil, stream.headers...) //nolint:bodyclose // on abandon
+				if err != nil {
+					return err
+				}
+				context.AfterFunc(streaming, func() { resp.Body.Close() })
+				return faultReply{request: stream.path, code: resp.StatusCode}.check(stream.code)
+			})
+		}
+	}
+	harness.Must(t, group.Wait())
+	if open := faultMetric(t, "go_goroutines") - goroutines; open < 200 {
+		t.Errorf("200 streams show as %.0f goroutines", open)
+	}
+	abandon()
+	harness.Eventually(t, func(context.Context) error {
+		// The margin is for the aggregator's idle connections, and is less than the streams of any one kind.
+		if more := faultMetric(t, "go_goroutines") - goroutines; more > 20 || m1.Relay.Connections() > connections {
+			return fmt.Errorf("%.0f goroutines and %d connections remain", more, m1.Relay.Connections()-connections)
+		}
+		return nil
+	})
+}
+
+func TestFiveHundredWatchesOpenAtOnce(t *testing.T) {
+	ctx, namespace := t.Context(), fleet.NewNamespace(t)
+	var clients []faultClient
+	for range 2 {
+		client := faultClient{faultUser(t, namespace, "m1").Config("all"), namespace}
+		client.watch(ctx, t, "")
+		clients = append(clients, client)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	watches := make([]*http.Response, 500)
+	var group errgroup.Group
+	for i := range watches {
+		group.Go(func() (err error) {
+			// Each selector is a question of its own for the members that refuse.
+			watches[i], err = clients[i%len(clients)].open(ctx, http.MethodGet, "?watch=true&labelSelector=!l"+strconv.Itoa(i%50), nil) //nolint:bodyclose // below
+			return err
+		})
+	}
+	harness.Must(t, group.Wait())
+	faultPods(t, namespace, "web@m1")
+	const first = `{"type":"ADDED"`
+	for i, watch := range watches {
+		start, err := io.ReadAll(io.LimitReader(watch.Body, int64(len(first))))
+		if watch.Body.Close(); string(start) != first {
+			t.Fatalf("watch %d: %s, %q, %v", i, watch.Status, start, err)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+
+	"fleetlens.io/fleetlens/test/harness"
+)
+
+// faultInformer runs an informer on some pods of the qualified scope until the test ends. It returns a check that
+// the informer holds what the members do.
+func faultInformer(t *testing.T, namespace, selector string) func(context.Context) error {
+	factory := informers.NewSharedInformerFactoryWithOptions(admin.Client("qualified"), 0, informers.WithNamespace(namespace),
+		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector }))
+	store := factory.Core().V1().Pods().Informer().GetStore()
+	factory.Start(t.Context().Done())
+	t.Cleanup(factory.Shutdown)
+	state := func(pod *corev1.Pod) string {
+		return fmt.Sprint(pod.UID, " ", pod.Labels["state"], " ", pod.Annotations["total"])
+	}
+	return func(ctx context.Context) error {
+		got, want := map[string]string{}, map[string]string{}
+		for _, m := range fleet.Members {
+			pods, err := m.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+			if err != nil {
+				return err
+			}
+			for i, pod := range pods.Items {
+				want[pod.Name+"@"+m.Name] = state(&pods.Items[i])
+			}
+		}
+		for _, pod := range store.List() {
+			got[pod.(*corev1.Pod).Name] = state(pod.(*corev1.Pod))
+		}
+		if len(want) == 0 || !maps.Equal(got, want) {
+			return fmt.Errorf("the informer of %q has\n%v\nand the members have\n%v", selector, got, want)
+		}
+		return nil
+	}
+}
+
+func TestARestartGivesNoFalseAnswers(t *testing.T) {
+	ctx, namespace := t.Context(), fleet.NewNamespace(t)
+	faultRecoverAfter(t)
+	faultPods(t, namespace, "web@m1", "web@m2", "web@m3", "solo@m2", "gone@m3")
+	converged := faultInformer(t, namespace, "")
+	harness.Eventually(t, converged)
+	user := faultUser(t, namespace, "m1", "m2", "m3")
+
+	polling, stop := context.WithCancel(ctx)
+	var pollers sync.WaitGroup
+	defer pollers.Wait()
+	defer stop()
+	var answers, failures atomic.Int64
+	for _, client := range []faultClient{{user.Config("all"), namespace}, {user.DirectConfig("all"), namespace}} {
+		for path, isTrue := range map[string]func(faultReply) bool{
+			"solo":    func(r faultReply) bool { return r.field("metadata.name") == "solo" },
+			"/api/v1": func(r faultReply) bool { return strings.Contains(r.body, `"pods"`) },
+			"": func(r faultReply) bool {
+				return len(r.items()) > 0 && !slices.ContainsFunc(fleet.Members, func(m *harness.Member) bool {
+					return !slices.Contains(r.items(), "web@"+m.Name) && !strings.Contains(r.warnings(), "cluster "+m.Name+" is left out")
+				})
+			},
+		} {
+			pollers.Go(func() {
+				wait.UntilWithContext(polling, func(ctx context.Context) {
+					switch reply := client.send(ctx, http.MethodGet, path, ""); {
+					case reply.err != nil, reply.code == http.StatusServiceUnavailable, reply.code == http.StatusTooManyRequests:
+						failures.Add(1)
+					case reply.code == http.StatusOK && isTrue(reply):
+						answers.Add(1)
+					default:
+						t.Errorf("a false answer: %s", reply)
+						stop()
+					}
+				}, 20*time.Millisecond)
+			})
+		}
+	}
+
+	awaitAnswers := func() {
+		t.Helper()
+		want := answers.Load() + 30
+		harness.Eventually(t, func(context.Context) error {
+			if polling.Err() == nil && answers.Load() < want {
+				return fmt.Errorf("the pollers have had %d answers and %d failures", answers.Load(), failures.Load())
+			}
+			return nil
+		})
+	}
+
+	awaitAnswers()
+	harness.Must(t, fleet.Server.Stop())
+	faultPods(t, namespace, "new@m1")
+	harness.Must(t, fleet.Member("m3").Client.CoreV1().Pods(namespace).Delete(ctx, "gone", metav1.DeleteOptions{}))
+	harness.Must(t, fleet.Server.Start(ctx))
+	faultAwaitSynced(t)
+	awaitAnswers()
+	if stop(); failures.Load() == 0 {
+		t.Error("no poller met the restart")
+	}
+	harness.Eventually(t, converged)
+}
+
+func TestAStartWithMembersDownServesTheRest(t *testing.T) {
+	ctx, namespace := t.Context(), fleet.NewNamespace(t)
+	faultRecoverAfter(t, "wrong-ca")
+	faultPods(t, namespace, "web@m1", "web@m2", "solo@m2")
+	harness.Must(t, fleet.Server.Stop())
+	fleet.Member("m2").Relay.Stop()
+	fleet.Member("m3").Relay.Freeze()
+	harness.Must(t, fleet.Member("m2").Join(ctx, harness.As("wrong-ca"), harness.Via(fleet.Member("m1").Relay.URL())))
+	harness.Must(t, fleet.Server.Start(ctx))
+
+	client := faultClient{admin.Config("all"), namespace}
+	client.awaitPods(t, "web@m1").want(t, http.StatusOK, "cluster m2 is left out", "cluster m3 is left out", "cluster wrong-ca is left out")
+	// The server never waits for a member for less than a second.
+	harness.Eventually(t, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, 900*time.Millisecond)
+		defer cancel()
+		return client.send(ctx, http.MethodGet, "", "").check(http.StatusOK)
+	})
+	client.ask(t, http.MethodPatch, "web@m1", faultPatch).want(t, http.StatusOK)
+	client.get(t, "web").want(t, http.StatusOK, "cluster m2 is left out")
+	client.ask(t, http.MethodDelete, "web", "").want(t, http.StatusServiceUnavailable, "such as web@m1", "m2: ")
+	for _, name := range []string{"solo", "solo@m2", "solo@m2?resourceVersion=0"} {
+		client.get(t, name).want(t, http.StatusServiceUnavailable, "m2")
+	}
+	faultAwaitReason(t, "m2", "Unreachable", "connection refused")
+	faultAwaitReason(t, "wrong-ca", "UntrustedCertificate", "unknown authority")
+	faultAwaitReason(t, "m3", "Unreachable", "did not answer within 10s")
+	client.awaitPods(t, "web@m1")
+}

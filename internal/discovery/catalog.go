@@ -85,7 +85,7 @@ func (c *Catalog) add(r Resource) {
 // Fetch asks a server for its catalog. Groups that it cannot describe just now, such as an aggregated API that
 // is down, keep what previous says of them; complete is false if there are any.
 func Fetch(ctx context.Context, client *clientdiscovery.DiscoveryClient, previous *Catalog) (catalog *Catalog, complete bool, err error) {
-	_, lists, err := client.ServerGroupsAndResourcesWithContext(ctx)
+	groups, lists, err := client.ServerGroupsAndResourcesWithContext(ctx)
 	failed, partial := clientdiscovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {
 		return nil, false, err
@@ -93,6 +93,17 @@ func Fetch(ctx context.Context, client *clientdiscovery.DiscoveryClient, previou
 	if _, coreFailed := failed[schema.GroupVersion{Version: "v1"}]; coreFailed {
 		return nil, false, err
 	}
+	// Aggregated discovery returns the lists in a map's order, and only the groups in the server's.
+	var order []string
+	for _, group := range groups {
+		order = append(order, group.PreferredVersion.GroupVersion)
+		for _, version := range group.Versions {
+			order = append(order, version.GroupVersion)
+		}
+	}
+	slices.SortFunc(lists, func(a, b *metav1.APIResourceList) int {
+		return slices.Index(order, a.GroupVersion) - slices.Index(order, b.GroupVersion)
+	})
 	catalog = &Catalog{}
 	for _, list := range lists {
 		catalog.addList(list)

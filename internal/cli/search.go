@@ -89,9 +89,10 @@ The cluster and the namespace may be left out where only one object has the name
 		if name.Kind == "" || name.Name == "" {
 			return nil, fmt.Errorf("name an object as KIND/NAME@CLUSTER, such as deploy/web@m1, not %q", args[0])
 		}
-		return a.Tree(ctx, q.spec.Scope, name)
+		return a.Tree(ctx, q.spec, name)
 	})
 	cmd.Flags().StringVarP(&name.Namespace, "namespace", "n", "", "The object's namespace.")
+	cmd.Flags().Int32Var(&q.spec.Limit, "limit", 1000, "The most objects to show, up to 10000.")
 	return q.withOutput(cmd)
 }
 

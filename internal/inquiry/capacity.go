@@ -56,7 +56,7 @@ func (a *Asker) Capacity(ctx context.Context, spec searchv1alpha1.QuerySpec, by 
 	if err != nil && !isPartial(err) {
 		return nil, err
 	} else if err != nil {
-		a.note("Warning: nodes are left out: %v", err)
+		a.leftOut("nodes", err)
 	}
 
 	keys := maps.Clone(requested.groups)

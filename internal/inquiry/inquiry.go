@@ -96,6 +96,16 @@ func isPartial(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsServiceUnavailable(err)
 }
 
+func (a *Asker) leftOut(kind string, err error) {
+	why := err.Error()
+	if apierrors.IsNotFound(err) {
+		why = "no ResourceRegistry selects them"
+	} else if apierrors.IsForbidden(err) {
+		why = "you may not list them"
+	}
+	a.note("Warning: %s are left out: %s", kind, why)
+}
+
 func count[N int | int64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun

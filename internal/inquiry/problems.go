@@ -71,7 +71,7 @@ func (a *Asker) Problems(ctx context.Context, spec searchv1alpha1.QuerySpec) (*R
 	}
 	for _, c := range checks {
 		if err := failures[c.kind]; err != nil {
-			a.note("Warning: %s are left out: %v", c.kind, err)
+			a.leftOut(c.kind, err)
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b searchv1alpha1.Row) int {

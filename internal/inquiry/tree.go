@@ -13,13 +13,14 @@ import (
 )
 
 // Tree reports what belongs with an object. Its cluster and namespace may be left out where only one object fits.
-func (a *Asker) Tree(ctx context.Context, scope string, name searchv1alpha1.ObjectName) (*Report, error) {
+func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name searchv1alpha1.ObjectName) (*Report, error) {
 	if name.Cluster == "" || name.Namespace == "" {
-		if err := a.locate(ctx, scope, &name); err != nil {
+		if err := a.locate(ctx, spec.Scope, &name); err != nil {
 			return nil, err
 		}
 	}
-	status, err := a.ask(ctx, searchv1alpha1.QuerySpec{Scope: scope, Related: &name})
+	spec.Related = &name
+	status, err := a.ask(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

@@ -50,10 +50,21 @@ func spelled(catalog *discovery.Catalog, kind string) []*discovery.Resource {
 			category = append(category, r)
 		}
 	}
-	if one := append(named, short...); len(one) > 0 {
-		return one[:1]
+	for _, candidates := range [][]*discovery.Resource{named, short} {
+		if len(candidates) > 0 {
+			return []*discovery.Resource{slices.MinFunc(candidates, byPrecedence)}
+		}
 	}
 	return category
+}
+
+// byPrecedence settles a name that several groups have, such as events, alike in every fleet: the core group comes
+// first, then groups such as apps, then Kubernetes' others, then the rest.
+func byPrecedence(a, b *discovery.Resource) int {
+	tier := func(group string) int {
+		return slices.Index([]bool{!strings.Contains(group, "."), strings.HasSuffix(group, ".k8s.io"), true}, true)
+	}
+	return cmp.Or(tier(a.GVR.Group)-tier(b.GVR.Group), strings.Compare(a.GVR.Group, b.GVR.Group))
 }
 
 // namedReads returns the reads for spec.kinds.

@@ -1,0 +1,114 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/table"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	"fleetlens.io/fleetlens/test/workload"
+)
+
+func somePods(t testing.TB, count int) (pods []item) {
+	resource := corev1.SchemeGroupVersion.WithResource("pods")
+	collection := cache.New(time.Now()).Collection(resource)
+	source := &cache.Source{Cluster: "m1", Kind: corev1.SchemeGroupVersion.WithKind("Pod"), Layout: table.NewLayout(resource.GroupResource(), workload.Columns(), nil)}
+	for i := range count {
+		pod := workload.Pod{Index: i}
+		e, err := collection.NewEntry(source, pod.AppendJSON(nil), pod.AppendCells(nil))
+		if err != nil {
+			t.Fatal(err)
+		}
+		pods = append(pods, item{e, collection})
+	}
+	return pods
+}
+
+// listOf evaluates a spec over pods, and calls each for every match.
+func listOf(ctx context.Context, spec searchv1alpha1.QuerySpec, pods []item, each func()) (*searchv1alpha1.QueryStatus, error) {
+	p, err := newPlan(spec)
+	if err != nil {
+		return nil, err
+	}
+	r := newRun(p, &searchv1alpha1.QueryStatus{})
+	return r.status, r.list(ctx, func(yield func(item) bool) {
+		for _, pod := range pods {
+			if !r.turn(ctx, pod) {
+				return
+			}
+			if r.meets(ctx) && yield(pod) {
+				each()
+			}
+		}
+	})
+}
+
+func TestAClientThatLeavesStopsItsQuery(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	seen := 0
+	_, err := listOf(ctx, searchv1alpha1.QuerySpec{Where: "has(object.spec)"}, somePods(t, 10), func() {
+		seen++
+		leave()
+	})
+	if !errors.Is(err, context.Canceled) || seen != 1 {
+		t.Errorf("%d objects were looked at, and the error is %v", seen, err)
+	}
+}
+
+func TestCostlyExpressionsAreRefused(t *testing.T) {
+	pods, long := somePods(t, 100), "'"+strings.Repeat("a", 1000)+"'"
+	for where, want := range map[string]string{
+		"lists.range(40000).size() > 0":                                                    "a query may cost",
+		long + ".replace('', " + long + ").replace('', " + long + ") > ''":                 "on one object",
+		"lists.range(2000).map(i, 'a').join(" + long + ") > ''":                            "on one object",
+		"1 in [[0]]" + strings.Repeat(".map(l, l"+strings.Repeat("+l", 40)+")", 4) + "[0]": "on one object",
+	} {
+		if _, err := listOf(t.Context(), searchv1alpha1.QuerySpec{Where: where}, pods, func() {}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.50s: got %v, want %q", where, err, want)
+		}
+	}
+}
+
+func TestValuesSortAsPeopleReadThem(t *testing.T) {
+	for _, c := range []struct {
+		isDuration bool
+		values     string
+	}{
+		{false, `["<none>", "250m", "1/2", 0.75, "9", "12 (5m ago)", "1G", "1Gi", "1e999999999", "Running"]`},
+		{true, `[null, "45s", "2m3s", "5m", "3h", "2d1h", "1y"]`},
+	} {
+		values := gjson.Parse(c.values).Array()
+		for i, value := range values[1:] {
+			if rankOf(values[i], c.isDuration).compare(rankOf(value, c.isDuration)) >= 0 {
+				t.Errorf("%s is not before %s", values[i].Raw, value.Raw)
+			}
+		}
+	}
+}
+
+func BenchmarkPageOf100000Pods(b *testing.B) {
+	pods := somePods(b, 100_000)
+	for name, spec := range map[string]searchv1alpha1.QuerySpec{
+		"offset":       {Offset: 50_000},
+		"sort by cell": {Offset: 50_000, Sort: []string{"-Restarts", "Age"}},
+		"text":         {Text: "no-such-word"},
+		"where cells":  {Where: "cells.Status == 'Pending'"},
+		"where object": {Where: "object.spec.nodeName == 'n1'"},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if _, err := listOf(b.Context(), spec, pods, func() {}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -163,7 +163,7 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 		}
 	}
 	for _, message := range slices.Sorted(maps.Keys(affected)) {
-		status.Warnings = append(status.Warnings, fmt.Sprintf("objects of %s are left out: %s", strings.Join(affected[message], ", "), message))
+		status.Warnings = append(status.Warnings, fmt.Sprintf("the answer is partial for %s: %s", strings.Join(affected[message], ", "), message))
 	}
 	status.Complete = len(status.Warnings) == 0
 	if len(v.members) == 0 {

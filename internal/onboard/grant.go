@@ -55,7 +55,7 @@ func (g Grant) Plan(ctx context.Context) (Plan, error) {
 	return g.objects(cluster.Spec.Identity), g.Member.checkRole(ctx, g.Role)
 }
 
-// Revocation returns what to delete to undo the grant. It works for a member that has left, too.
+// Revocation returns what to delete to undo the grant. It does not need the Cluster, which may be gone.
 func (g Grant) Revocation() Plan {
 	plan := g.objects(fleetv1alpha1.IdentityPrefixed) // no object's name depends on the mode
 	slices.Reverse(plan)

@@ -86,7 +86,8 @@ func (s Step) client() dynamic.ResourceInterface {
 // exists fails for an object of the step's name that lacks the step's mark. So nobody else's is replaced or deleted.
 func (s Step) exists(ctx context.Context) (bool, error) {
 	current, err := s.client().Get(ctx, s.Object.GetName(), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	// A 404 that names no object is the fleet's, for a member that has left and may still hold it.
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil {
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("%s: %w", s, err)

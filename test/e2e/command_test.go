@@ -115,6 +115,7 @@ func TestCommandRefusesBadFlags(t *testing.T) {
 		"join prod --member-context m2 -o yaml":         "need --dry-run",
 		"grant alice --role view --cluster m1":          "either --namespace or --all-namespaces",
 		"grant fleetlens:a --role view --cluster m1 -A": "as the host knows it",
+		"revoke alice --role view --cluster gone -A":    "neither a scope nor a member",
 		"grant alice --role view --cluster nowhere -A":  `"nowhere" not found`,
 	} {
 		if out := shell.Fleetlens("%s", line); out.Check(false) != nil || out.Stdout != "" || !strings.Contains(out.Stderr, cause) {

@@ -26,8 +26,10 @@ const (
 	MaxLength = 4096
 	// MaxCost is the most that one expression may cost on one object.
 	MaxCost = 100_000
-	// A query may cost BaseBudget, and ObjectBudget more for each object that it looks at.
-	BaseBudget, ObjectBudget = 2_000_000, 500
+	// BaseBudget is what any query may cost.
+	BaseBudget = 2_000_000
+	// ObjectBudget is how much more it may cost for each object that it looks at.
+	ObjectBudget = 500
 )
 
 // ErrTooCostly ends a query. Any other failure of an expression concerns one object.

@@ -32,13 +32,13 @@ func somePods(t testing.TB, count int) (pods []item) {
 }
 
 // listOf evaluates a spec over pods, and calls each for every match.
-func listOf(ctx context.Context, spec searchv1alpha1.QuerySpec, pods []item, each func()) (*searchv1alpha1.QueryStatus, error) {
+func listOf(ctx context.Context, spec searchv1alpha1.QuerySpec, pods []item, each func()) error {
 	p, err := newPlan(spec)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	r := newRun(p, &searchv1alpha1.QueryStatus{})
-	return r.status, r.list(ctx, func(yield func(item) bool) {
+	return r.list(ctx, func(yield func(item) bool) {
 		for _, pod := range pods {
 			if !r.turn(ctx, pod) {
 				return
@@ -54,7 +54,7 @@ func TestAClientThatLeavesStopsItsQuery(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	seen := 0
-	_, err := listOf(ctx, searchv1alpha1.QuerySpec{Where: "has(object.spec)"}, somePods(t, 10), func() {
+	err := listOf(ctx, searchv1alpha1.QuerySpec{Where: "has(object.spec)"}, somePods(t, 10), func() {
 		seen++
 		leave()
 	})
@@ -71,7 +71,7 @@ func TestCostlyExpressionsAreRefused(t *testing.T) {
 		"lists.range(2000).map(i, 'a').join(" + long + ") > ''":                            "on one object",
 		"1 in [[0]]" + strings.Repeat(".map(l, l"+strings.Repeat("+l", 40)+")", 4) + "[0]": "on one object",
 	} {
-		if _, err := listOf(t.Context(), searchv1alpha1.QuerySpec{Where: where}, pods, func() {}); err == nil || !strings.Contains(err.Error(), want) {
+		if err := listOf(t.Context(), searchv1alpha1.QuerySpec{Where: where}, pods, func() {}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.50s: got %v, want %q", where, err, want)
 		}
 	}
@@ -105,7 +105,7 @@ func BenchmarkPageOf100000Pods(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := listOf(b.Context(), spec, pods, func() {}); err != nil {
+				if err := listOf(b.Context(), spec, pods, func() {}); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -42,8 +42,14 @@ func (f *nodePatchFlags) add(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("selector", "all")
 }
 
-func (f *nodePatchFlags) spec(args []string) (searchv1alpha1.NodePatchSpec, error) {
+func (f *nodePatchFlags) spec(cmd *cobra.Command, args []string) (searchv1alpha1.NodePatchSpec, error) {
 	spec := f.NodePatchSpec
+	// A shell variable that is not set must not widen the patch to the whole fleet.
+	for _, name := range []string{"selector", "cluster", "exclude-cluster", "cluster-selector", "scope"} {
+		if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), `[]" `) == "" {
+			return spec, fmt.Errorf("--%s is empty", name)
+		}
+	}
 	if (f.selector != "" || f.all) == (len(args) > 0) {
 		return spec, errors.New("pick the nodes in one way: by -l, by --all, or as NODE@CLUSTER")
 	}
@@ -64,10 +70,10 @@ func (f *nodePatchFlags) spec(args []string) (searchv1alpha1.NodePatchSpec, erro
 	if f.clusterSelector != "" {
 		spec.TargetCluster.LabelSelector, errs[1] = parseLabelSelector(f.clusterSelector)
 	}
-	verbatim := func(value string) (string, error) { return value, nil }
+	verbatim := func(value string) string { return value }
 	spec.Labels, errs[2] = parseChanges("--label", f.labels, verbatim)
 	spec.Annotations, errs[3] = parseChanges("--annotation", f.annotations, verbatim)
-	spec.Capacity, errs[4] = parseChanges("--capacity", f.capacity, resource.ParseQuantity)
+	spec.Capacity, errs[4] = parseChanges("--capacity", f.capacity, intstr.FromString)
 	for _, text := range f.taints {
 		text, removal := strings.CutSuffix(text, "-")
 		keyValue, effect, _ := strings.Cut(text, ":")
@@ -83,18 +89,17 @@ func (f *nodePatchFlags) spec(args []string) (searchv1alpha1.NodePatchSpec, erro
 	return spec, errors.Join(errs[:]...)
 }
 
-func parseChanges[V any](flag string, texts []string, parse func(string) (V, error)) (map[string]V, error) {
+func parseChanges[V any](flag string, texts []string, convert func(string) V) (map[string]V, error) {
 	changes := map[string]V{}
 	for _, text := range texts {
 		key, written, sets := strings.Cut(text, "=")
 		var value V
-		var err error
 		if removed, removal := strings.CutSuffix(key, "-"); !sets && removal {
 			key = "-" + removed
 		} else if !sets || strings.HasPrefix(key, "-") {
 			return nil, fmt.Errorf("%s %q: write KEY=VALUE to set, or KEY- to remove", flag, text)
-		} else if value, err = parse(written); err != nil {
-			return nil, fmt.Errorf("%s %q: %w", flag, text, err)
+		} else {
+			value = convert(written)
 		}
 		if _, twice := changes[key]; twice {
 			return nil, fmt.Errorf("%s names %s twice", flag, strings.TrimPrefix(key, "-"))

@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -40,7 +42,7 @@ Unchanged or Skipped.`,
   # See what cordoning two nodes would do
   fleetlens nodes patch n1@m1 n4@m2 --cordon --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			spec, err := flags.spec(args)
+			spec, err := flags.spec(cmd, args)
 			if err != nil {
 				return err
 			}
@@ -89,7 +91,9 @@ func (r *nodePatchRun) run(ctx context.Context, dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	r.planned = plan.Status.Results
+	if r.planned = plan.Status.Results; len(r.planned) == 0 {
+		return errors.New("there is nothing to patch")
+	}
 	var todo []searchv1alpha1.NodeReference
 	for _, result := range r.planned {
 		switch outcome := result.Outcome; {
@@ -107,7 +111,7 @@ func (r *nodePatchRun) run(ctx context.Context, dryRun bool) error {
 
 func (r *nodePatchRun) send(ctx context.Context, batch []searchv1alpha1.NodeReference) {
 	spec := r.spec
-	spec.NodeSelector, spec.Nodes = nil, batch
+	spec.Nodes = batch
 	outcome, err := searchv1alpha1.NodeNotAttempted, ctx.Err()
 	if err == nil {
 		var reply *searchv1alpha1.NodePatch
@@ -115,7 +119,9 @@ func (r *nodePatchRun) send(ctx context.Context, batch []searchv1alpha1.NodeRefe
 			r.report(reply.Status.Results...)
 			return
 		}
-		outcome = searchv1alpha1.NodeUnknown
+		if outcome = searchv1alpha1.NodeUnknown; apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+			outcome = searchv1alpha1.NodeFailed
+		}
 	}
 	for _, node := range batch {
 		r.report(searchv1alpha1.NodeResult{Cluster: node.Cluster, Name: node.Name, UID: node.UID, Outcome: outcome, Message: err.Error()})

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"fleetlens.io/fleetlens/internal/quantity"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -39,8 +40,12 @@ func mainPatch(node *corev1.Node, spec *searchv1alpha1.NodePatchSpec) object {
 
 // statusPatch is mainPatch for the capacity. The kubelet works out what is allocatable.
 func statusPatch(node *corev1.Node, spec *searchv1alpha1.NodePatchSpec) object {
+	capacity := map[string]resource.Quantity{}
+	for name, amount := range spec.Capacity {
+		capacity[name], _ = quantity.Parse(amount.String()) // only a removal's may be invalid
+	}
 	status, patch := object{}, object{}
-	setUnlessEmpty(status, "capacity", mapPatch(node.Status.Capacity, spec.Capacity, func(a, b resource.Quantity) bool { return a.Cmp(b) == 0 }))
+	setUnlessEmpty(status, "capacity", mapPatch(node.Status.Capacity, capacity, func(a, b resource.Quantity) bool { return a.Cmp(b) == 0 }))
 	setUnlessEmpty(patch, "status", status)
 	return patch
 }

@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"math/rand/v2"
@@ -12,8 +11,8 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -48,7 +47,7 @@ func facts(node *corev1.Node) map[string]string {
 
 // randomSpec returns a patch, and applies it to facts in the plainest way.
 func randomSpec(rng *rand.Rand, want map[string]string) *searchv1alpha1.NodePatchSpec {
-	spec := &searchv1alpha1.NodePatchSpec{Labels: map[string]string{}, Annotations: map[string]string{}, Capacity: map[string]resource.Quantity{}}
+	spec := &searchv1alpha1.NodePatchSpec{Labels: map[string]string{}, Annotations: map[string]string{}, Capacity: map[string]intstr.IntOrString{}}
 	maybe := func(fact, key string, set func(key, value string)) {
 		switch value := []string{"1", "2"}[rng.IntN(2)]; rng.IntN(4) {
 		case 0:
@@ -64,7 +63,7 @@ func randomSpec(rng *rand.Rand, want map[string]string) *searchv1alpha1.NodePatc
 	for _, key := range testKeys {
 		maybe("label "+key, key, func(key, value string) { spec.Labels[key] = value })
 		maybe("annotation "+key, key, func(key, value string) { spec.Annotations[key] = value })
-		maybe("capacity "+key, key, func(key, value string) { spec.Capacity[key] = resource.MustParse(cmp.Or(value, "0")) })
+		maybe("capacity "+key, key, func(key, value string) { spec.Capacity[key] = intstr.FromString(value) })
 		if rng.IntN(6) == 0 {
 			spec.Taints = append(spec.Taints, searchv1alpha1.NodeTaint{Key: "-" + key})
 			maps.DeleteFunc(want, func(fact, _ string) bool { return strings.HasPrefix(fact, "taint "+key) })
@@ -125,7 +124,7 @@ func TestABadPatchIsRefusedWithItsCause(t *testing.T) {
 	for text, want := range map[string]string{
 		`{labels: {a: b}}`:   "there is no target",
 		`{nodeSelector: {}}`: "there is no change",
-		`{nodeSelector: {}, nodes: [{cluster: m1, name: n1}], labels: {a: b}}`:          "either nodeSelector or nodes",
+		`{nodeSelector: {}, capacity: {a.io/x: "1e-999999999"}}`:                        "spec.capacity[a.io/x]",
 		`{nodes: [{cluster: m1, name: ../pods}], labels: {a: b}}`:                       "spec.nodes[0].name",
 		`{nodes: [{cluster: m1, name: n1}, {cluster: m1, name: n1}], labels: {a: b}}`:   "Duplicate",
 		`{nodeSelector: {}, labels: {"": b}}`:                                           "non-empty",

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,7 +72,10 @@ type guardedWrite struct {
 	member *member.Member
 	policy *fleetv1alpha1.NodeWrites
 	name   string
-	body   rewrite.Body
+	// body is decoded, and both the dry run and the write are encoded from it. The caller's own bytes could mean
+	// something else to the member, as when a key is there twice.
+	body        any
+	contentType string
 }
 
 func (w *guardedWrite) forbid(why string) error {
@@ -86,22 +90,29 @@ func (w *guardedWrite) readBody() error {
 			return err
 		}
 	}
-	w.body, err = rewrite.ParseBody(w.Header.Get("Content-Type"), data)
-	return err
+	body, err := rewrite.ParseBody(w.Header.Get("Content-Type"), data)
+	if err != nil {
+		return err
+	}
+	if err := utiljson.Unmarshal([]byte(body.JSON), &w.body); err != nil {
+		return apierrors.NewBadRequest("the body cannot be read: " + err.Error())
+	}
+	w.contentType = body.ContentType
+	return nil
 }
 
 // checkAndSend lets the member work out what the write would do, since only it knows its patch types, defaults and
 // admission. Then it sends the write pinned to the state that was compared.
 func (w *guardedWrite) checkAndSend() (*http.Response, error) {
 	live, err := w.node(member.NewRequest(w.Context(), http.MethodGet, nodesPath+"/"+w.name, nil, nil))
-	if apierrors.IsNotFound(err) && w.body.ContentType == string(types.ApplyYAMLPatchType) {
+	if apierrors.IsNotFound(err) && w.contentType == string(types.ApplyYAMLPatchType) {
 		return nil, w.forbid("lets no node be created or deleted")
 	} else if err != nil {
 		return nil, err
 	}
 	query := w.URL.Query()
 	query.Set("dryRun", metav1.DryRunAll)
-	trial := w.outgoing(query, []byte(w.body.JSON))
+	trial := w.outgoing(query, w.body)
 	trial.Header.Set("Accept", "application/json")
 	result, err := w.node(trial)
 	if err != nil {
@@ -114,11 +125,7 @@ func (w *guardedWrite) checkAndSend() (*http.Response, error) {
 	if fields := violations(w.policy, live, result); len(fields) > 0 {
 		return nil, w.forbid("does not let you change " + strings.Join(fields, ", "))
 	}
-	body, err := pinBody(w.body, version, metadataOf(live, "uid"))
-	if err != nil {
-		return nil, err
-	}
-	resp, err := w.caller.Send(w.member, w.outgoing(w.URL.Query(), body))
+	resp, err := w.caller.Send(w.member, w.outgoing(w.URL.Query(), w.pinnedBody(version, metadataOf(live, "uid"))))
 	switch {
 	case err != nil:
 		return nil, err
@@ -132,10 +139,11 @@ func (w *guardedWrite) checkAndSend() (*http.Response, error) {
 	return resp, nil
 }
 
-func (w *guardedWrite) outgoing(query url.Values, body []byte) *http.Request {
-	req := member.NewRequest(w.Context(), w.Method, w.URL.Path, query, bytes.NewReader(body))
+func (w *guardedWrite) outgoing(query url.Values, body any) *http.Request {
+	text, _ := json.Marshal(body) // it came from JSON
+	req := member.NewRequest(w.Context(), w.Method, w.URL.Path, query, bytes.NewReader(text))
 	req.Header = w.Header.Clone()
-	req.Header.Set("Content-Type", w.body.ContentType)
+	req.Header.Set("Content-Type", w.contentType)
 	req.Header.Del("Accept-Encoding")
 	return req
 }
@@ -163,20 +171,16 @@ func metadataOf(node object, key string) string {
 	return value
 }
 
-// pinBody has the last word on a body's version. The UID keeps an apply from creating a node that has just gone.
-func pinBody(body rewrite.Body, version, uid string) ([]byte, error) {
-	var decoded any
-	if err := utiljson.Unmarshal([]byte(body.JSON), &decoded); err != nil {
-		return nil, apierrors.NewBadRequest("the body cannot be read: " + err.Error())
-	}
-	if operations, isJSONPatch := decoded.([]any); isJSONPatch {
-		return json.Marshal(append(operations, object{"op": "add", "path": "/metadata/resourceVersion", "value": version}))
+// pinnedBody has the last word on the body's version. The UID keeps an apply from creating a node that has just gone.
+func (w *guardedWrite) pinnedBody(version, uid string) any {
+	if operations, isJSONPatch := w.body.([]any); isJSONPatch {
+		return append(slices.Clip(operations), object{"op": "add", "path": "/metadata/resourceVersion", "value": version})
 	}
 	pins := object{"resourceVersion": version}
-	if body.ContentType == string(types.ApplyYAMLPatchType) {
+	if w.contentType == string(types.ApplyYAMLPatchType) {
 		pins["uid"] = uid
 	}
-	return json.Marshal(pinned(decoded.(object), pins))
+	return pinned(w.body.(object), pins)
 }
 
 // awaitCache waits until the cached node has a version, in the member's terms, that done accepts.

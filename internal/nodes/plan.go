@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -36,14 +35,13 @@ type job struct {
 type part struct {
 	*job
 	member *member.Member
-	// selector is nil if the nodes are named.
+	// selector is nil if the spec has none.
 	selector labels.Selector
 	// named is set if the spec names the member.
 	named bool
 	tasks []*task
-	// listError is why the nodes are unknown. If hidden is set instead, the member is not the caller's concern.
+	// listError is why the nodes are unknown.
 	listError error
-	hidden    bool
 }
 
 // task is a job's work on one node.
@@ -98,19 +96,19 @@ func (j *job) plan() ([]*part, field.ErrorList) {
 func (j *job) partIn(m *member.Member, selection *rewrite.Selection) *part {
 	p := &part{job: j, member: m, named: j.caller.Direct == m || slices.Contains(j.spec.TargetCluster.ClusterNames, m.Name)}
 	if selection != nil {
-		filter := selection.In(m.Name)
-		if filter == nil {
+		p.selector, p.named = labels.Nothing(), p.named || selection.Pinned == m.Name
+		if filter := selection.In(m.Name); filter != nil {
+			p.selector = labels.NewSelector().Add(filter.Labels...)
+		} else if len(j.spec.Nodes) == 0 {
 			return nil
 		}
-		p.selector, p.named = labels.NewSelector().Add(filter.Labels...), p.named || selection.Pinned == m.Name
-		return p
 	}
 	for _, node := range j.spec.Nodes {
 		if node.Cluster == m.Name {
 			p.named, p.tasks = true, append(p.tasks, &task{NodeResult: searchv1alpha1.NodeResult{Cluster: m.Name, Name: node.Name, UID: node.UID}})
 		}
 	}
-	if len(p.tasks) == 0 {
+	if len(j.spec.Nodes) > 0 && len(p.tasks) == 0 {
 		return nil
 	}
 	return p
@@ -118,7 +116,7 @@ func (j *job) partIn(m *member.Member, selection *rewrite.Selection) *part {
 
 // list finds the nodes that the selector picks, live and as the caller. It stops once there are too many.
 func (p *part) list(ctx context.Context) {
-	if p.selector == nil {
+	if len(p.spec.Nodes) > 0 {
 		return
 	}
 	const pageSize = 250
@@ -126,9 +124,7 @@ func (p *part) list(ctx context.Context) {
 	for len(p.tasks) <= int(cmp.Or(p.spec.MaxNodes, defaultMaxNodes)) {
 		var page corev1.NodeList
 		if err := member.Decode(p.send, member.NewRequest(ctx, http.MethodGet, nodesPath, query, nil), &page); err != nil {
-			if p.tasks, p.hidden = nil, apierrors.IsForbidden(err) && !p.named; !p.hidden {
-				p.listError = err
-			}
+			p.tasks, p.listError = nil, err
 			return
 		}
 		for i := range page.Items {

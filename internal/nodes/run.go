@@ -91,6 +91,8 @@ func (p *part) attempt(ctx context.Context, t *task) (searchv1alpha1.NodeOutcome
 		return searchv1alpha1.NodeUnchanged, ""
 	case errors.As(err, new(skipError)):
 		return searchv1alpha1.NodeSkipped, err.Error()
+	case errors.As(err, new(fleet.UncertainError)) && p.dryRun:
+		return searchv1alpha1.NodeNotAttempted, "cluster " + p.member.Name + " did not answer the dry run"
 	case errors.As(err, new(fleet.UncertainError)):
 		return searchv1alpha1.NodeUnknown, err.Error()
 	case wrote:
@@ -167,7 +169,7 @@ func (p *part) patch(ctx context.Context, node *corev1.Node, subresource string,
 	after := &corev1.Node{}
 	err = member.Decode(func(*http.Request) (*http.Response, error) { return resp, nil }, req, after)
 	// A server error, or a reply that broke off, does not say whether the write was stored.
-	if err != nil && !p.dryRun && resp.StatusCode/100 != 4 {
+	if err != nil && resp.StatusCode/100 != 4 {
 		return nil, fleet.Unanswered(p.member, req.Method, err)
 	}
 	return after, err

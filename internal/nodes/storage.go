@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -85,12 +83,6 @@ func (s *storage) Create(ctx context.Context, obj runtime.Object, _ rest.Validat
 	patch.Status.Results = nil
 	for _, p := range parts {
 		patch.Status.Results = append(patch.Status.Results, p.results()...)
-	}
-	switch shown := slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return p.hidden }); {
-	case len(shown) == 0:
-		return nil, fleet.Errorf(http.StatusForbidden, "%s cannot list nodes in any cluster that is picked", caller.Identity.Describe(parts[0].member.Spec()))
-	case len(shown) < len(parts):
-		fleet.Warn(ctx, "clusters where you may not list nodes are left out")
 	}
 	if len(patch.Status.Results) == 0 {
 		fleet.Warn(ctx, "no node matches the selector")

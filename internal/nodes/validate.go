@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"fleetlens.io/fleetlens/internal/quantity"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -34,8 +35,8 @@ func validate(spec *searchv1alpha1.NodePatchSpec) field.ErrorList {
 	if err := apivalidation.ValidateAnnotationsSize(spec.Annotations); err != nil {
 		errs = append(errs, field.TooLong(path.Child("annotations"), "", apivalidation.TotalAnnotationSizeLimitB))
 	}
-	errs = append(errs, validateKeys(spec.Capacity, path.Child("capacity"), isExtendedResource, func(q resource.Quantity) []string {
-		if whole := q.DeepCopy(); q.Sign() < 0 || !whole.RoundUp(0) {
+	errs = append(errs, validateKeys(spec.Capacity, path.Child("capacity"), isExtendedResource, func(amount intstr.IntOrString) []string {
+		if q, ok := quantity.Parse(amount.String()); !ok || q.Sign() < 0 || !q.RoundUp(0) {
 			return []string{"must be a whole number, and not negative"}
 		}
 		return nil
@@ -48,11 +49,8 @@ func validateTargets(spec *searchv1alpha1.NodePatchSpec, path *field.Path) field
 	errs := slices.Concat(
 		metavalidation.ValidateLabelSelector(spec.NodeSelector, options, path.Child("nodeSelector")),
 		metavalidation.ValidateLabelSelector(spec.TargetCluster.LabelSelector, options, path.Child("targetCluster", "labelSelector")))
-	switch {
-	case spec.NodeSelector == nil && len(spec.Nodes) == 0:
+	if spec.NodeSelector == nil && len(spec.Nodes) == 0 {
 		errs = append(errs, field.Required(path, "there is no target: set nodeSelector, which picks every node if it is {}, or nodes"))
-	case spec.NodeSelector != nil && len(spec.Nodes) > 0:
-		errs = append(errs, field.Forbidden(path.Child("nodes"), "set either nodeSelector or nodes"))
 	}
 	if spec.MaxNodes < 0 || spec.MaxNodes > maxMaxNodes {
 		errs = append(errs, field.Invalid(path.Child("maxNodes"), spec.MaxNodes, validation.InclusiveRangeError(1, maxMaxNodes)))

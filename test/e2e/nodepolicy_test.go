@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
@@ -42,9 +43,10 @@ func nodeLabelWrites(scope, name string) map[string]func(ctx context.Context, ke
 	} {
 		writes[string(patchType)] = func(ctx context.Context, key, value string, subresource ...string) error {
 			options := metav1.PatchOptions{FieldManager: "test"}
-			if patchType == types.ApplyYAMLPatchType {
+			switch patchType {
+			case types.ApplyYAMLPatchType:
 				options.Force = new(true)
-			} else if patchType == types.JSONPatchType {
+			case types.JSONPatchType:
 				key = strings.ReplaceAll(key, "/", "~1")
 			}
 			_, err := nodes.Patch(ctx, name, patchType, []byte(strings.NewReplacer("KEY", key, "VALUE", value).Replace(template)), options, subresource...)
@@ -107,6 +109,14 @@ func TestNodePolicy(t *testing.T) {
 		}
 		if err := admin.Client("m1").CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, pool.selected()); !apierrors.IsForbidden(err) {
 			t.Errorf("deleting a collection: %v", err)
+		}
+		// The member would merge the two, and so find nothing to change in a dry run of these very bytes.
+		live, err := json.Marshal(pool.stored("m1")[0])
+		harness.Must(t, err)
+		twice := strings.Replace(string(live), `,"managedFields":`, `,"labels":{},"managedFields":`, 1)
+		if err := admin.Client("m1").CoreV1().RESTClient().Put().Resource("nodes").Name(name).
+			SetHeader("Content-Type", "application/json").Body([]byte(twice)).Do(ctx).Error(); !apierrors.IsForbidden(err) {
+			t.Errorf("an update with labels twice: %v", err)
 		}
 		spec := pool.spec()
 		spec.Labels, spec.Unschedulable = map[string]string{"example.com/patched": "yes"}, new(true)

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/rest"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -199,10 +200,38 @@ func TestNodePatchOfALargePool(t *testing.T) {
 	})
 }
 
+func TestNodePatchFromTheCommandLine(t *testing.T) {
+	pool := newNodePool(t, 2, "m1", "m2")
+	shell := fleet.NewShell(t, map[string]*rest.Config{"host": admin.HostConfig(), "m1": fleet.Member("m1").Config})
+	patch := "nodes patch -l pool=" + pool.name + " "
+	shell.Fleetlens("%s", patch+"--cordon --dry-run").Succeeds("[4/4] " + pool.node(1) + "@m2 Patched")
+	shell.Fleetlens("%s", patch+"--cordon --max-nodes 3").Fails("maxNodes")
+	shell.Fleetlens("%s", patch+"--cordon --cluster=").Fails("--cluster is empty")
+	shell.Fleetlens("%s", patch+"--cordon --scope view").Fails("read-only")
+	shell.Fleetlens("nodes patch -l pool=none --cordon").Fails("no node matches")
+	shell.Fleetlens("%s", patch+"--exclude-cluster m2 --taint team=ml:NoSchedule --label team=ml --capacity example.com/x=1Ki").
+		Succeeds("[2/2] " + pool.node(1) + "@m1 Patched")
+	node := pool.stored("m1")[0]
+	if amount := node.Status.Capacity["example.com/x"]; !hasNodeTaint(node, "team") || node.Labels["team"] != "ml" || amount.Value() != 1024 || node.Spec.Unschedulable {
+		t.Errorf("the node is %v", node)
+	}
+	shell.Fleetlens("nodes patch %s@m1 --taint team- --label team- --capacity example.com/x- -o yaml", pool.node(0)).Succeeds("outcome: Patched")
+	if node := pool.stored("m1")[0]; hasNodeTaint(node, "team") || len(node.Labels) != 1 || len(node.Status.Capacity) != 1 {
+		t.Errorf("after the removal the node is %v", node)
+	}
+
+	binary, err := fleet.Server.Binary(t.Context())
+	harness.Must(t, err)
+	shell.Fleetlens("local --contexts m1 -- %s %s--cordon", binary, patch).Succeeds("[2/2] " + pool.node(1) + "@m1 Patched")
+	if !pool.stored("m1")[1].Spec.Unschedulable || pool.stored("m2")[1].Spec.Unschedulable {
+		t.Error("the local fleet of m1 did not cordon m1's nodes alone")
+	}
+}
+
 func TestNodePatchOutcomes(t *testing.T) {
 	ctx, pool := t.Context(), newNodePool(t, 2, "m1", "m2")
 	spec := pool.spec()
-	spec.Capacity = map[string]resource.Quantity{"example.com/licence": resource.MustParse("2")}
+	spec.Capacity = map[string]intstr.IntOrString{"example.com/licence": intstr.FromInt32(2)}
 
 	tooMany := spec
 	tooMany.MaxNodes = 3
@@ -231,15 +260,15 @@ func TestNodePatchOutcomes(t *testing.T) {
 	if _, err := sendNodePatch(ctx, tenant.HostConfig(), otherScope); !apierrors.IsForbidden(err) {
 		t.Errorf("through a scope that the host does not allow: %v", err)
 	}
-	pool.expect(tenant, spec, "m1/Partial:2", metav1.DryRunAll)
+	pool.expect(tenant, spec, "m1/Partial:2 m2/Failed:1 m3/Failed:1", metav1.DryRunAll)
 	pool.expect(admin, spec, "m1/Patched:2 m2/Patched:2", metav1.DryRunAll)
 	if node := pool.stored("m1")[0]; len(node.Labels) != 1 || len(node.Status.Capacity) != 1 {
 		t.Fatalf("a refusal or a dry run changed %v", node)
 	}
-	if results := pool.expect(tenant, spec, "m1/Partial:2"); !strings.Contains(results[0].Message, "nodes/status") {
+	if results := pool.expect(tenant, spec, "m1/Partial:2 m2/Failed:1 m3/Failed:1"); !strings.Contains(results[0].Message, "nodes/status") {
 		t.Errorf("the refused capacity reads %q", results[0].Message)
 	}
-	pool.expect(tenant, spec, "m1/Failed:2")
+	pool.expect(tenant, spec, "m1/Failed:2 m2/Failed:1 m3/Failed:1")
 	pool.expect(admin, spec, "m1/Patched:2 m2/Patched:2")
 	listed, err := admin.Client("all").CoreV1().Nodes().List(ctx, pool.selected())
 	harness.Must(t, err)
@@ -254,4 +283,6 @@ func TestNodePatchOutcomes(t *testing.T) {
 		{Cluster: "m2", Name: "gone"},
 	}
 	pool.expect(admin, spec, "m1/Patched:1 m2/Skipped:2")
+	spec.NodeSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"pool": "another"}}
+	pool.expect(admin, spec, "m1/Skipped:1 m2/Skipped:2")
 }

@@ -1800,7 +1800,7 @@ func schema_pkg_apis_search_v1alpha1_NodePatchSpec(ref common.ReferenceCallback)
 					},
 					"nodeSelector": {
 						SchemaProps: spec.SchemaProps{
-							Description: "NodeSelector picks nodes by their labels. An empty one picks all. Set either this or Nodes.",
+							Description: "NodeSelector picks nodes by their labels. An empty one picks all. With Nodes, it skips those that do not match.",
 							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
 						},
 					},
@@ -1879,13 +1879,13 @@ func schema_pkg_apis_search_v1alpha1_NodePatchSpec(ref common.ReferenceCallback)
 					},
 					"capacity": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Capacity sets, or removes, extended resources in the nodes' status.",
+							Description: "Capacity sets, or removes, extended resources in the nodes' status. A value is a whole quantity, such as 2 or 1Gi.",
 							Type:        []string{"object"},
 							AdditionalProperties: &spec.SchemaOrBool{
 								Allows: true,
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
-										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+										Ref: ref("k8s.io/apimachinery/pkg/util/intstr.IntOrString"),
 									},
 								},
 							},
@@ -1902,7 +1902,7 @@ func schema_pkg_apis_search_v1alpha1_NodePatchSpec(ref common.ReferenceCallback)
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterSelector{}.OpenAPIModelName(), searchv1alpha1.NodeReference{}.OpenAPIModelName(), searchv1alpha1.NodeTaint{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+			v1alpha1.ClusterSelector{}.OpenAPIModelName(), searchv1alpha1.NodeReference{}.OpenAPIModelName(), searchv1alpha1.NodeTaint{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), "k8s.io/apimachinery/pkg/util/intstr.IntOrString"},
 	}
 }
 

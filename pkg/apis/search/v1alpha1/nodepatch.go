@@ -2,9 +2,9 @@ package v1alpha1
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
@@ -36,7 +36,7 @@ type NodePatchSpec struct {
 	// TargetCluster narrows the scope's members. Empty picks all.
 	// +optional
 	TargetCluster fleetv1alpha1.ClusterSelector `json:"targetCluster,omitempty"`
-	// NodeSelector picks nodes by their labels. An empty one picks all. Set either this or Nodes.
+	// NodeSelector picks nodes by their labels. An empty one picks all. With Nodes, it skips those that do not match.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 	// Nodes names the nodes one by one.
@@ -57,9 +57,9 @@ type NodePatchSpec struct {
 	// Unschedulable cordons or uncordons the nodes.
 	// +optional
 	Unschedulable *bool `json:"unschedulable,omitempty"`
-	// Capacity sets, or removes, extended resources in the nodes' status.
+	// Capacity sets, or removes, extended resources in the nodes' status. A value is a whole quantity, such as 2 or 1Gi.
 	// +optional
-	Capacity map[string]resource.Quantity `json:"capacity,omitempty"`
+	Capacity map[string]intstr.IntOrString `json:"capacity,omitempty"`
 
 	// MaxNodes refuses the whole patch if more nodes than this are picked. The default is 100.
 	// +optional

@@ -9,8 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
-
-	"fleetlens.io/fleetlens/internal/rawjson"
 )
 
 // Fields that the cache knows by name.
@@ -28,12 +26,12 @@ type Field struct {
 	unset string
 }
 
-func (f Field) read(object rawjson.Object) string {
+func (f Field) read(object *draft) string {
 	if f.paths == nil {
-		return cmp.Or(object.Get(f.Name).String(), f.unset)
+		return cmp.Or(object.get(f.Name).String(), f.unset)
 	}
 	for _, path := range f.paths {
-		if value := object.Get(path).String(); value != "" {
+		if value := object.get(path).String(); value != "" {
 			return value
 		}
 	}
@@ -54,8 +52,8 @@ func SelectableFields(resource schema.GroupResource, crdPaths []string) []Field 
 	const reference = "kind namespace name uid apiVersion resourceVersion fieldPath"
 	switch resource.String() {
 	case "pods":
-		return append(named("", "spec.nodeName spec.restartPolicy spec.schedulerName spec.serviceAccountName "+
-			"status.phase status.podIP status.nominatedNodeName"), Field{Name: "spec.hostNetwork", unset: "false"})
+		return slices.Concat(named("spec.", "nodeName restartPolicy schedulerName serviceAccountName"),
+			[]Field{{Name: "spec.hostNetwork", unset: "false"}}, named("status.", "phase podIP nominatedNodeName"))
 	case "events":
 		return append(append(named("involvedObject.", reference), named("", "reason reportingComponent type")...),
 			Field{Name: "source", paths: []string{"source.component", "reportingComponent"}})

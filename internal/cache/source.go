@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -39,7 +40,10 @@ func (s *Source) Equal(other *Source) bool {
 type draft struct {
 	entry            Entry
 	object, metadata rawjson.Object
-	blob, json, s2   []byte
+	// section is the fields of the top-level key sectionName, such as spec.
+	section        rawjson.Object
+	sectionName    string
+	blob, json, s2 []byte
 }
 
 var drafts = sync.Pool{New: func() any { return new(draft) }}
@@ -79,13 +83,25 @@ func (c *Collection) NewEntry(s *Source, object, cells []byte) (*Entry, error) {
 
 func (d *draft) open(s *Source, object []byte) error {
 	d.entry = Entry{source: s, hash: maphash.Bytes(seed, object)}
-	d.object = rawjson.Split(d.object[:0], rawjson.View(object))
+	d.object, d.sectionName = rawjson.Split(d.object[:0], rawjson.View(object)), ""
 	metadata := d.object.Get("metadata")
 	if !metadata.IsObject() {
 		return errors.New("an object has no metadata")
 	}
 	d.metadata = rawjson.Split(d.metadata[:0], metadata.Raw)
 	return nil
+}
+
+// get returns the value at a path. A run of paths below one key scans that key's text only once.
+func (d *draft) get(path string) gjson.Result {
+	name, rest, nested := strings.Cut(path, ".")
+	if !nested {
+		return d.object.Get(name)
+	}
+	if name != d.sectionName {
+		d.section, d.sectionName = rawjson.Split(d.section[:0], d.object.Get(name).Raw), name
+	}
+	return d.section.Get(rest)
 }
 
 func (d *draft) finish(stored []byte) *Entry {
@@ -108,7 +124,7 @@ func (d *draft) fill(cells []byte) {
 	}
 	e.ends[partLabels] = uint32(len(blob))
 	for _, field := range e.source.Fields {
-		blob = appendItem(blob, field.read(d.object))
+		blob = appendItem(blob, field.read(d))
 	}
 	e.ends[partFields] = uint32(len(blob))
 	for _, owner := range d.metadata.Get("ownerReferences").ForEach {

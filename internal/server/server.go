@@ -49,7 +49,7 @@ type Config struct {
 func newConfig(limits Limits, options fleet.Options) *Config {
 	options.Registry, limits.Proxy.Send = limits.registry(), nodes.Send
 	c := &Config{Fleet: fleet.New(options), limits: limits, scheme: newScheme()}
-	c.Tasks = append(c.Tasks, c.Fleet.Run)
+	c.Tasks = append(c.Tasks, fitMemory, c.Fleet.Run)
 	c.Storage = map[string]rest.Storage{"members": roster.New(c.Fleet)}
 	c.codecs = serializer.NewCodecFactory(c.scheme)
 

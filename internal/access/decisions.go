@@ -7,6 +7,7 @@ import (
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
@@ -124,7 +125,9 @@ func (r *Reviewer) consult(m *member.Member, id Identity, q Question) (Verdict, 
 		if expires.Before(verdict.Expires) {
 			verdict.Expires = expires
 		}
-		if now.Sub(d.made) > unreachableLifetime {
+		// A member that answers, but not this, is not unreachable, and its objects may be newer than its decision.
+		declined := apierrors.IsTooManyRequests(d.err) || apierrors.IsInternalError(d.err)
+		if age := now.Sub(d.made); age > unreachableLifetime || age >= Lifetime && declined && m.Health().Ready() {
 			verdict.Answer, verdict.Reason = Unknown, whyUnknown(m, d)
 			continue
 		}

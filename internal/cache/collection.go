@@ -78,7 +78,7 @@ func (c *Collection) Usage(cluster, namespace string) Usage {
 func (c *Collection) Put(e *Entry) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if change, ok := c.changeTo(e); ok {
+	if change, ok := c.changeTo(e, false); ok {
 		c.apply(change)
 	}
 }
@@ -110,7 +110,7 @@ func (c *Collection) Replace(cluster string, covers func(namespace string) bool,
 	}
 	changes = slices.Grow(changes, len(entries))
 	for _, e := range entries {
-		if change, ok := c.changeTo(e); ok {
+		if change, ok := c.changeTo(e, true); ok {
 			changes = append(changes, change)
 		}
 	}
@@ -131,10 +131,11 @@ func (c *Collection) Forget(cluster string, covers func(namespace string) bool) 
 	c.applyAll(changes, func() { c.breakHistory(covers) })
 }
 
-// changeTo returns the change that storing e makes, if it makes one.
-func (c *Collection) changeTo(e *Entry) (Event, bool) {
+// changeTo returns the change that storing e makes, if it makes one. An object that is new in a list is never
+// passed over for a later state: its member would count as synced without it, and a write could go to another.
+func (c *Collection) changeTo(e *Entry, listed bool) (Event, bool) {
 	before := c.index.get(e)
-	if before == e || c.live.isAhead(e) {
+	if before == e || (before != nil || !listed) && c.live.isAhead(e) {
 		return Event{}, false
 	}
 	if e.seq != 0 { // NewEntry found it in the collection, and it has been replaced since

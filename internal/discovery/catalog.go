@@ -3,6 +3,7 @@ package discovery
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -52,6 +53,15 @@ func GroupVersionPath(gv schema.GroupVersion) string {
 type Catalog struct {
 	Resources []*Resource
 	versions  map[schema.GroupResource][]*Resource
+	failed    map[schema.GroupVersion]error
+}
+
+// Failure says why the server could not describe a group and version that it has, or returns nil.
+func (c *Catalog) Failure(gv schema.GroupVersion) error {
+	if c == nil || c.failed[gv] == nil {
+		return nil
+	}
+	return fmt.Errorf("its API %s cannot be discovered: %w", gv, c.failed[gv])
 }
 
 // Versions returns every version of a resource, the preferred one first.
@@ -104,7 +114,7 @@ func Fetch(ctx context.Context, client *clientdiscovery.DiscoveryClient, previou
 	slices.SortFunc(lists, func(a, b *metav1.APIResourceList) int {
 		return slices.Index(order, a.GroupVersion) - slices.Index(order, b.GroupVersion)
 	})
-	catalog = &Catalog{}
+	catalog = &Catalog{failed: failed}
 	for _, list := range lists {
 		catalog.addList(list)
 	}

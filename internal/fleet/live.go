@@ -101,7 +101,11 @@ func (c *Caller) askWhoHolds(ctx context.Context, s survey, standings []Standing
 	for i := range standings {
 		if standing := &standings[i]; standing.Serves() {
 			asking.Go(func() {
-				req := member.NewRequest(ctx, http.MethodGet, s.Resource.Path(s.Namespace, s.name), nil, nil)
+				resource := s.Resource
+				if own := c.CatalogOf(standing.Member).Versions(resource.GVR.GroupResource()); len(own) > 0 {
+					resource = own[0]
+				}
+				req := member.NewRequest(ctx, http.MethodGet, resource.Path(s.Namespace, s.name), nil, nil)
 				resp, err := member.OnlySuccess(c.Identity.Send(standing.Member, req))
 				if err == nil {
 					_ = resp.Body.Close()

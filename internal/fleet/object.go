@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"strconv"
 	"time"
@@ -127,8 +128,8 @@ func (o *Object) MemberVersion(ctx context.Context, verb, subresource, fleetVers
 	})
 	switch {
 	case verdict.Answer == access.Refused:
-		return "", apierrors.NewForbidden(gr, o.AskedName(), fmt.Errorf("%s cannot %s it in cluster %s",
-			o.caller.Identity.Describe(o.Member.Spec()), verb, o.Member.Name))
+		// The member gets a version that no object has, and refuses in the same words as for the right one.
+		return strconv.FormatInt(math.MaxInt64, 10), nil
 	case verdict.Answer == access.Unknown:
 		return "", Errorf(http.StatusServiceUnavailable, "cluster %s is unavailable: %s", o.Member.Name, verdict.Reason)
 	case o.held() == nil:

@@ -68,6 +68,10 @@ func (c *Caller) Object(m *member.Member, resource *discovery.Resource, namespac
 func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {
 	s := survey{Read: Read{resource, namespace, &rewrite.Selection{}}, verb: "get", name: name, orList: true}
 	holders, standings := c.holders(ctx, s)
+	if intent == ToChange && len(holders) == 1 {
+		others, otherStandings := c.holdersInOtherVersions(ctx, s, standings)
+		holders, standings = append(holders, others...), append(standings, otherStandings...)
+	}
 	var doubts, warnings []string
 	retry := false
 	for i := range standings {
@@ -126,6 +130,19 @@ func (c *Caller) holders(ctx context.Context, s survey) ([]*member.Member, []Sta
 		}
 	}
 	return holders, standings
+}
+
+// holdersInOtherVersions asks the members that serve the resource, but not in this version. A copy there makes a
+// name just as ambiguous.
+func (c *Caller) holdersInOtherVersions(ctx context.Context, s survey, standings []Standing) ([]*member.Member, []Standing) {
+	var asked []Standing
+	for i := range standings {
+		m := standings[i].Member
+		if standings[i].Mode == registry.Absent && len(c.CatalogOf(m).Versions(s.Resource.GVR.GroupResource())) > 0 {
+			asked = append(asked, Standing{Member: m, State: registry.State{Mode: registry.Live}})
+		}
+	}
+	return c.askWhoHolds(ctx, s, asked), asked
 }
 
 func choices(name string, holders []*member.Member) string {

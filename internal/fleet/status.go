@@ -3,8 +3,8 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,19 +70,21 @@ func (f *Fleet) syncedCondition(m *member.Member, report registry.Report) metav1
 	return metav1.Condition{Type: fleetv1alpha1.ConditionSynced, Status: metav1.ConditionTrue, Reason: "Synced", Message: "the cache is current"}
 }
 
-// Count returns how many of a member's cached objects a caller may list.
-func (f *Fleet) Count(ctx context.Context, m *member.Member, id access.Identity) int64 {
-	everything := f.reviewer.Ask(ctx, m, id, access.Question{Verb: "list", Group: "*", Resource: "*"}).Answer
-	var count atomic.Int64
+// Listable returns those of a member's streams whose objects a caller may list.
+func (f *Fleet) Listable(ctx context.Context, m *member.Member, id access.Identity) []registry.Stream {
+	streams := f.Registry.Report(m).Streams
+	if f.reviewer.Ask(ctx, m, id, access.Question{Verb: "list", Group: "*", Resource: "*"}).Answer == access.Allowed {
+		return streams
+	}
 	var asking sync.WaitGroup
-	for _, s := range f.Registry.Report(m).Streams {
+	for i, s := range streams {
 		question := access.Question{Verb: "list", Group: s.Resource.GVR.Group, Resource: s.Resource.GVR.Resource, Namespace: s.Namespace}
 		asking.Go(func() {
-			if everything == access.Allowed || f.reviewer.Ask(ctx, m, id, question).Answer == access.Allowed {
-				count.Add(s.Objects)
+			if f.reviewer.Ask(ctx, m, id, question).Answer != access.Allowed {
+				streams[i].Resource = nil
 			}
 		})
 	}
 	asking.Wait()
-	return count.Load()
+	return slices.DeleteFunc(streams, func(s registry.Stream) bool { return s.Resource == nil })
 }

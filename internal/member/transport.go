@@ -76,7 +76,8 @@ func (l *links) add(config *rest.Config, tracker *connrotation.ConnectionTracker
 		DisableCompression:  config.DisableCompression,
 		ForceAttemptHTTP2:   http2,
 		// Without pings, a dead peer looks like a quiet watch.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: probeTimeout},
+		// The buffer bounds what a caller who has stopped reading can leave in memory.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: probeTimeout, MaxReceiveBufferPerStream: 1 << 20},
 	}
 	if !http2 { // nothing would notice that an idle connection leads to a frozen member
 		pool.MaxIdleConnsPerHost = -1

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -13,7 +14,9 @@ import (
 )
 
 const (
-	pageSize    = 500
+	// A page has at most maxPage objects, and fewer if they are large: kube-apiserver gives a page a minute.
+	maxPage     = 500
+	pageBytes   = 8 << 20
 	pageTimeout = 2 * time.Minute
 )
 
@@ -34,6 +37,7 @@ func (s *stream) list() error {
 
 	var source *cache.Source
 	var entries []*cache.Entry
+	read := 0
 	add := func(columns []metav1.TableColumnDefinition, object, cells []byte) error {
 		if source == nil || len(columns) > 0 && !source.Layout.HasColumns(columns) {
 			source = s.describe(definition, columns)
@@ -42,12 +46,14 @@ func (s *stream) list() error {
 		if err == nil {
 			entries = append(entries, e)
 			s.staged.Add(e.Size())
+			read += len(object)
+			s.pageLimit = min(max(pageBytes/(read/len(entries)), 1), maxPage)
 		}
 		return err
 	}
 	var page Page
 	for first := true; first || page.Continue != ""; first = false {
-		if page, err = s.page(url.Values{"limit": {strconv.Itoa(pageSize)}, "continue": {page.Continue}}, add); err != nil {
+		if page, err = s.page(url.Values{"limit": {strconv.Itoa(cmp.Or(s.pageLimit, maxPage))}, "continue": {page.Continue}}, add); err != nil {
 			return err
 		}
 		if err := s.fits(); err != nil {

@@ -49,10 +49,13 @@ func (r *Registry) State(m *member.Member, resource *discovery.Resource, namespa
 	own := catalog.Lookup(resource.GVR)
 	c := cover(*r.rules.Load(), m.Spec(), cmp.Or(own, resource))
 	namespaces := c.answering(namespace)
+	if catalog != nil && own == nil {
+		err = catalog.Failure(resource.GVR.GroupVersion())
+	}
 	switch {
 	case len(namespaces) == 0:
 		return State{Mode: Unselected}
-	case catalog != nil && own == nil:
+	case catalog != nil && own == nil && err == nil:
 		return State{Mode: Absent}
 	}
 	state := State{Mode: Cached, Synced: true, Problem: err}

@@ -19,7 +19,11 @@ import (
 // AcceptTable asks a member for a Table, or for plain JSON if it has none.
 const AcceptTable = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json"
 
-const maxRetryDelay = 15 * time.Second
+const (
+	maxRetryDelay = 15 * time.Second
+	// After this many watches in a row that were cut at once and brought nothing, only a list can be believed.
+	maxFruitless = 4
+)
 
 var (
 	errCut       = errors.New("its watch was cut")
@@ -47,6 +51,9 @@ type stream struct {
 
 	// The rest belongs to run, and may be read once it has ended.
 	progress
+	fruitless int
+	// pageLimit suits the objects that have been read, in a list that failed too. It is 0 before the first.
+	pageLimit int
 }
 
 type progress struct {
@@ -110,7 +117,7 @@ func (s *stream) run() {
 	m := s.feed.member
 	backoff := member.NewBackoff(maxRetryDelay)
 	for m.WaitReady(s.ctx) {
-		began := time.Now()
+		began, from := time.Now(), s.position
 		err := s.follow()
 		if s.ctx.Err() != nil {
 			return
@@ -119,6 +126,9 @@ func (s *stream) run() {
 			continue
 		}
 		s.feed.restarts.Add(1)
+		if s.fruitless++; time.Since(began) > maxRetryDelay || from != "" && s.position != from {
+			s.fruitless = 0
+		}
 		s.noteFailure(err)
 		if time.Since(began) > maxRetryDelay {
 			backoff = member.NewBackoff(maxRetryDelay)
@@ -158,9 +168,9 @@ func (s *stream) follow() error {
 func (s *stream) noteFailure(err error) {
 	s.interrupted = true
 	switch {
-	case errors.Is(err, errCut) && s.feed.member.Health().Ready():
+	case errors.Is(err, errCut) && s.feed.member.Health().Ready() && s.fruitless < maxFruitless:
 		return // gateways cut watches all the time, and it is stale only if the next attempt fails
-	case errors.Is(err, errCut), apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
+	case errors.Is(err, errCut) && s.fruitless < maxFruitless, apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
 	default:
 		s.position = ""
 	}

@@ -11,11 +11,14 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
+
+	"fleetlens.io/fleetlens/internal/quantity"
 )
 
 var builtInKinds = sync.OnceValue(func() *runtime.Scheme {
@@ -40,7 +43,7 @@ func protobufToJSON(data []byte) ([]byte, error) {
 	if err != nil || !ok {
 		return nil, unsupported("%s of %s cannot be read as protobuf: send it as JSON", kind.Kind, kind.GroupVersion())
 	}
-	if err := findUnknownField(envelope.Raw, reflect.TypeOf(object), 0); err != nil {
+	if err := new(inspection).check(envelope.Raw, reflect.TypeOf(object), 0); err != nil {
 		return nil, err
 	}
 	if err := message.Unmarshal(envelope.Raw); err != nil {
@@ -53,17 +56,32 @@ func protobufToJSON(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// maxMessageDepth is reached only by a CRD's schema, the one recursive message.
-const maxMessageDepth = 200
+const (
+	// maxMessageDepth is reached only by a CRD's schema, the one recursive message.
+	maxMessageDepth = 200
+	// maxDecodedBytes bounds the structs that a body becomes. Two bytes can stand for an empty one of any size.
+	maxDecodedBytes = 32 << 20
+)
 
-// findUnknownField refuses a message with a field from a newer Kubernetes than this server knows, which decoding
-// would lose without a word. Clients send most fields even when they are unset, so empty ones pass.
-func findUnknownField(data []byte, t reflect.Type, depth int) error {
+// inspection walks a message before it is decoded, which happens before any member has authorized the caller.
+type inspection struct {
+	decodedBytes uintptr
+}
+
+// check refuses a message that would be costly to decode, or one with a field from a newer Kubernetes than this
+// server knows, which decoding would lose without a word. Clients send most fields even when unset, so empty ones pass.
+func (in *inspection) check(data []byte, t reflect.Type, depth int) error {
 	if depth > maxMessageDepth {
 		return apierrors.NewBadRequest(fmt.Sprintf("the body is nested more than %d deep", maxMessageDepth))
 	}
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()
+	}
+	if in.decodedBytes += t.Size(); in.decodedBytes > maxDecodedBytes {
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the body would take more than %d MiB once decoded", maxDecodedBytes>>20))
+	}
+	if t == reflect.TypeFor[resource.Quantity]() {
+		return checkQuantity(data)
 	}
 	known := messageFields(t)
 	for len(known) > 0 && len(data) > 0 {
@@ -79,10 +97,20 @@ func findUnknownField(data []byte, t reflect.Type, depth int) error {
 			return unsupported("field %d of %s is newer than this server, and would be lost: send the object as JSON", number, t.Name())
 		case field != nil && wireType == protowire.BytesType:
 			nested, _ := protowire.ConsumeBytes(value)
-			if err := findUnknownField(nested, field, depth+1); err != nil {
+			if err := in.check(nested, field, depth+1); err != nil {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// checkQuantity refuses a quantity that takes minutes to read, such as 1e-999999999.
+func checkQuantity(data []byte) error {
+	_, _, tagSize := protowire.ConsumeTag(data)
+	text, size := protowire.ConsumeString(data[max(tagSize, 0):])
+	if _, ok := quantity.Parse(text); len(data) > 0 && (!ok || tagSize+size != len(data)) {
+		return apierrors.NewBadRequest(fmt.Sprintf("%.48q is not a quantity of at most 40 characters, with an exponent below 100", text))
 	}
 	return nil
 }

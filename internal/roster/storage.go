@@ -56,12 +56,16 @@ func (s *storage) open(ctx context.Context) (*fleet.Caller, error) {
 	return s.fleet.Open(fleetv1alpha1.ScopeAll, user)
 }
 
-// counted returns a copy of a member with the number of its objects that the caller may list.
+// counted returns a copy of a member that counts the objects, and names the namespaces, that the caller may list.
 func (s *storage) counted(ctx context.Context, caller *fleet.Caller, shared *searchv1alpha1.Member) *searchv1alpha1.Member {
 	own := shared.DeepCopy()
+	known := map[string]bool{"": true}
 	if m := member.Find(s.fleet.Inventory.Members(), own.Name); m != nil {
-		own.Status.Objects = s.fleet.Count(ctx, m, caller.Identity)
+		for _, stream := range s.fleet.Listable(ctx, m, caller.Identity) {
+			own.Status.Objects, known[stream.Namespace] = own.Status.Objects+stream.Objects, true
+		}
 	}
+	own.Status.Resources = slices.DeleteFunc(own.Status.Resources, func(r fleetv1alpha1.CachedResource) bool { return !known[r.Namespace] })
 	return own
 }
 

@@ -135,7 +135,8 @@ func (r *request) isConnection() bool {
 	case "log", "exec", "attach", "portforward", "proxy":
 		return true
 	}
-	return r.info.Subresource != "" && httpstream.IsUpgradeRequest(r.Request)
+	// With a body it would be a write that skips what writes go through.
+	return r.info.Subresource != "" && r.ContentLength == 0 && httpstream.IsUpgradeRequest(r.Request)
 }
 
 // changes reports whether the request could change something. Its method does not tell: an exec may be a GET.

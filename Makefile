@@ -11,7 +11,7 @@ SKEW_MEMBERS ?= 1.29,1.34
 SKEW_KUBECTL ?= 1.29 1.34
 
 # The end-to-end tests run a binary that go test does not know about, so their results must not be cached.
-E2E := go test -race -count=1
+E2E := go test -race -count=1 -parallel=16
 
 .NOTPARALLEL:
 .PHONY: help build dist generate verify test test-unit test-e2e test-skew test-all soak bench demo
@@ -43,13 +43,13 @@ test-unit: ## Run the unit tests alone
 	go test -race $$(go list ./... | grep -v /test/e2e) $(TESTFLAGS)
 
 test-e2e: ## Run the end-to-end tests alone
-	$(E2E) -timeout=20m ./test/e2e/... $(TESTFLAGS)
+	$(E2E) -timeout=30m ./test/e2e/... $(TESTFLAGS)
 
-# make test looks for races. These runs go without the detector, and with -short, to keep CI quick.
+# make test looks for races. These runs go without the detector, and take the tests in which versions matter.
 test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl of each
 	for kubectl in $(SKEW_KUBECTL); do \
 		FLEETLENS_MEMBER_VERSIONS=$(SKEW_MEMBERS) FLEETLENS_KUBECTL_VERSION=$$kubectl \
-			go test -short -count=1 -timeout=20m ./test/e2e/... $(TESTFLAGS) || exit; \
+			go test -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' ./test/e2e/... $(TESTFLAGS) || exit; \
 	done
 
 test-all: test test-skew ## Run every suite

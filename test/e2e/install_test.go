@@ -36,9 +36,6 @@ type installation struct {
 }
 
 func TestInstallJoinUseAndRemove(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it starts a host of its own")
-	}
 	in := &installation{
 		t: t, host: fleet.StartBareHost(t), m1: fleet.Member("m1"), m2: fleet.Member("m2"), user: harness.UniqueName(t), namespace: fleet.NewNamespace(t),
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -46,8 +48,14 @@ func CheckFree(ctx context.Context, path string) error {
 	} else if !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
-	config, err := clientcmd.LoadFromFile(path)
-	if err != nil || !isEmpty(others(config)) {
+	content, err := os.ReadFile(path)
+	if err != nil || len(bytes.TrimSpace(content)) == 0 {
+		return err
+	}
+	// client-go takes any YAML without a kind for an empty kubeconfig.
+	var header metav1.TypeMeta
+	config, err := clientcmd.Load(content)
+	if err != nil || yaml.Unmarshal(content, &header) != nil || header.Kind != "Config" || !isEmpty(others(config)) {
 		return fmt.Errorf("%s holds something that fleetlens local did not write", path)
 	}
 	if config.Contexts[RootContext] == nil {

@@ -135,7 +135,9 @@ func (g *granter) grants(cmd *cobra.Command, subject string) ([]onboard.Grant, e
 	var grants []onboard.Grant
 	for _, grant.Cluster = range g.clusters {
 		if g.hasMemberContext() {
-			grant.Member, err = g.member(grant.Cluster)
+			if grant.Member, err = g.member(grant.Cluster); err == nil {
+				err = grant.CheckMember(cmd.Context())
+			}
 		} else {
 			grant.Member, err = onboard.NewMember(grant.Cluster, inScope(root, grant.Cluster))
 		}

@@ -55,6 +55,15 @@ func (g Grant) Plan(ctx context.Context) (Plan, error) {
 	return g.objects(cluster.Spec.Identity), g.Member.checkRole(ctx, g.Role)
 }
 
+// CheckMember refuses a Member that is known to be another cluster than Cluster. What cannot be read is let pass: a
+// grant needs no right to kube-system, and a member that is down must not stop the host's half of a revocation.
+func (g Grant) CheckMember(ctx context.Context) error {
+	if err := checkSameMember(ctx, g.Cluster, g.Host, g.Member); errors.Is(err, errOtherCluster) {
+		return err
+	}
+	return nil
+}
+
 // Revocation returns what to delete to undo the grant. It does not need the Cluster, which may be gone.
 func (g Grant) Revocation() Plan {
 	plan := g.objects(fleetv1alpha1.IdentityPrefixed) // no object's name depends on the mode

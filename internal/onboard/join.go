@@ -187,6 +187,8 @@ func (j *Join) Check(ctx context.Context, plan Plan) error {
 	return plan.Check(ctx)
 }
 
+var errOtherCluster = errors.New("another cluster")
+
 func checkSameMember(ctx context.Context, name string, host, member *Target) error {
 	cluster, err := host.resource(clusterKind, "").Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -196,8 +198,8 @@ func checkSameMember(ctx context.Context, name string, host, member *Target) err
 	}
 	id, err := member.identify(ctx)
 	if joined := cluster.GetAnnotations()[memberIDAnnotation]; err == nil && joined != "" && joined != id {
-		return fmt.Errorf("%s is another cluster than the one at %s: check --member-context, or if the cluster was rebuilt, run fleetlens unjoin %[1]s --host-only",
-			name, member.config.Host)
+		return fmt.Errorf("%s is %w than the one at %s: check --member-context, or if the cluster was rebuilt, run fleetlens unjoin %[1]s --host-only",
+			name, errOtherCluster, member.config.Host)
 	}
 	return err
 }

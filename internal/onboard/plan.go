@@ -21,7 +21,7 @@ import (
 
 const (
 	fieldManager = "fleetlens"
-	// applyToAnnotation sorts printed objects: it is "host", or "member/NAME".
+	// applyToAnnotation says which side an object is for: "host", or "member/NAME".
 	applyToAnnotation = "fleetlens.io/apply-to"
 )
 

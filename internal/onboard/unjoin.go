@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -22,6 +23,12 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 		namespace string
 	}
 	searches := []search{{host, clusterKind, ""}, {host, registryKind, ""}, {host, secretKind, namespace}}
+	// A forgotten --namespace must not leave the tokens behind. If the Cluster cannot be read, its list says why.
+	if cluster, err := host.resource(clusterKind, "").Get(ctx, name, metav1.GetOptions{}); err == nil {
+		if used, _, _ := unstructured.NestedString(cluster.Object, "spec", "secretRef", "namespace"); used != "" && used != namespace {
+			searches = append(searches, search{host, secretKind, used})
+		}
+	}
 	if member != nil {
 		if err := checkSameMember(ctx, name, host, member); err != nil {
 			return nil, err
@@ -39,7 +46,10 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 			return nil, fmt.Errorf("%s: %w", s.target.Name, err)
 		}
 		for i := range list.Items {
-			plan = append(plan, Step{Target: s.target, Object: &list.Items[i]})
+			// A member may be a host too, of this fleet or another, whose Secrets have the same label.
+			if list.Items[i].GetAnnotations()[applyToAnnotation] == s.target.Name {
+				plan = append(plan, Step{Target: s.target, Object: &list.Items[i]})
+			}
 		}
 	}
 	if len(plan) == 0 {

@@ -142,6 +142,9 @@ func (in *installation) join() {
 	}, false, "certificate is not trusted", "--member-tls-server-name")
 	in.Fleetlens("join east --member-context m1 --grant edit --labels env=prod").Succeeds("east is ready")
 	in.Fleetlens("join east --member-context m2").Fails("east is another cluster")
+	for _, verb := range []string{"grant", "revoke"} {
+		in.Fleetlens("%s alice --role view --cluster east --member-context m2 -A", verb).Fails("east is another cluster")
+	}
 	in.Fleetlens("join west --member-context m2 --grant edit").Succeeds("west is ready")
 
 	printed := in.Fleetlens("join east --member-context m1 --dry-run -o yaml --only host").Succeeds("kind: Secret", "caBundle:")
@@ -221,8 +224,15 @@ func (in *installation) renewCertificate() {
 func (in *installation) unjoin() {
 	in.Fleetlens("unjoin east --member-context m2").Fails("east is another cluster")
 	in.Fleetlens("unjoin east --member-context m1 --dry-run").Succeeds("host: cluster/east deleted (dry run)")
+	// This is what m1 would hold as the host of another fleet, with an east of its own.
+	harness.Must(in.t, in.m1.Apply(in.t.Context(), fmt.Sprintf(`
+apiVersion: v1
+kind: Secret
+metadata: {name: east-reader, namespace: %s, labels: {fleetlens.io/joined-as: east}, annotations: {fleetlens.io/apply-to: host}}
+`, in.namespace)))
 	in.Fleetlens("unjoin east --member-context m1").Succeeds("host: cluster/east deleted", "member/east: serviceaccount/fleetlens-east-reader deleted")
-	in.Fleetlens("unjoin west --host-only").Succeeds("host: resourceregistry/member-west deleted")
+	in.Kubectl("--context m1 -n %s delete secret east-reader", in.namespace).Succeeds()
+	in.Fleetlens("unjoin west --host-only -n default").Succeeds("host: resourceregistry/member-west deleted", "host: secret/west-reader deleted")
 	in.Fleetlens("unjoin west --member-context m2").Succeeds("member/west: secret/fleetlens-west-impersonator deleted")
 	if left := in.Kubectl("get clusters.fleetlens.io,secrets -n fleetlens-system -o name").Succeeds("taken-reader"); strings.Contains(left, "east") || strings.Contains(left, "west") {
 		in.t.Errorf("the host is left with:\n%s", left)

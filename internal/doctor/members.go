@@ -57,7 +57,11 @@ func (e *examination) checkEachMember(ctx context.Context) []Finding {
 func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAllow bool) Finding {
 	for _, kind := range []string{fleetv1alpha1.ConditionReady, fleetv1alpha1.ConditionSynced} {
 		if c := meta.FindStatusCondition(m.Status.Conditions, kind); c != nil && c.Status != metav1.ConditionTrue {
-			return broken(fmt.Sprintf("not %s (%s): %s", kind, c.Reason, c.Message), "%s", Remedy(m.Name, c.Reason))
+			fix := Remedy(m.Name, c.Reason)
+			if e.user == "" {
+				fix = localRemedy(c.Reason)
+			}
+			return broken(fmt.Sprintf("not %s (%s): %s", kind, c.Reason, c.Message), "%s", fix)
 		}
 	}
 	refusal := "it is ready and synced, but refuses to list pods in namespace " + e.Namespace
@@ -66,7 +70,7 @@ func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAl
 		answer.Reason = answer.Err.Error()
 		fallthrough
 	case strings.Contains(answer.Reason, "cannot impersonate"):
-		return broken(answer.Reason, "Run fleetlens join %s again, with the user in --impersonate-users or the group in --impersonate-groups.", m.Name)
+		return broken(answer.Reason, "Run fleetlens join %s again, with the user in --impersonate-users or the group in --impersonate-groups."+repeatFlags, m.Name)
 	case answer.Err != nil:
 		return broken(answer.Err, "Check the health of %s, and that the host allows create on proxying/proxy.", m.Name)
 	case answer.Allowed:
@@ -90,26 +94,42 @@ func (e *examination) grantCommand(cluster string) string {
 	return fmt.Sprintf("fleetlens grant %s --role view --cluster %s --namespace %s", user, cluster, e.Namespace)
 }
 
+const (
+	waitForIt = "Wait, and watch it with fleetlens status."
+	// repeatFlags follows all advice to join again, which would otherwise widen a member that had been narrowed.
+	repeatFlags = "\nWhen you join again, repeat the earlier flags: one that is left out returns to its default."
+)
+
+// localRemedy is Remedy for fleetlens local, where nothing has joined.
+func localRemedy(reason string) string {
+	if reason == member.ReasonConnecting || reason == "Syncing" {
+		return waitForIt
+	}
+	return "Try the member's context with kubectl and your own kubeconfig, and log in or correct it there. fleetlens local follows the change."
+}
+
 // Remedy says what to do about a member that is not Ready or not Synced, given the condition's reason.
 func Remedy(name, reason string) string {
 	join := "fleetlens join " + name + " again"
 	switch reason {
 	case member.ReasonConnecting, "Syncing":
-		return "Wait, and watch it with fleetlens status."
+		return waitForIt
 	case member.ReasonUnreachable:
 		return "Check that the member is up, and that the server can reach its address. If the server needs another address than you do, run " +
-			join + " with --endpoint or --member-proxy-url."
+			join + " with --endpoint or --member-proxy-url." + repeatFlags
 	case member.ReasonUntrusted:
-		return "Run " + join + ", with --member-ca-file if the authority is wrong, or --member-tls-server-name if the name is."
-	case member.ReasonBadCredentials, "SecretMissing", "SecretInvalid", "EndpointMismatch":
-		return "Run " + join + ", which rewrites its Secrets."
+		return "Run " + join + ", with --member-ca-file if the authority is wrong, or --member-tls-server-name if the name is." + repeatFlags
+	case member.ReasonBadCredentials:
+		return "Run " + join + ", which rewrites its Secrets. If a gateway refuses service accounts' tokens, name an --endpoint past it." + repeatFlags
+	case "SecretMissing", "SecretInvalid", "EndpointMismatch":
+		return "Run " + join + ", which rewrites its Secrets." + repeatFlags
 	case member.ReasonImpersonationFailed:
-		return "Run " + join + " to restore the impersonator's role. If a gateway drops Impersonate-* headers, name an --endpoint past it."
+		return "Run " + join + " to restore the impersonator's role. If a gateway drops Impersonate-* headers, name an --endpoint past it." + repeatFlags
 	case "InvalidSpec":
-		return "Run " + join + " with the server's --namespace, or correct it with kubectl edit clusters.fleetlens.io " + name + "."
+		return "Run " + join + " with the server's --namespace, or correct it with kubectl edit clusters.fleetlens.io " + name + "." + repeatFlags
 	case "ListFailed", "Stale":
 		return "If the list is forbidden, run " + join + " with the resource in --resources, or take it out of the registries. " +
-			"Otherwise check the API that serves it in the member."
+			"Otherwise check the API that serves it in the member." + repeatFlags
 	}
 	return "Check the health of the member, and read the server's log."
 }

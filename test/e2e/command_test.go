@@ -96,7 +96,7 @@ func TestCommandDoctorNamesAMembersFault(t *testing.T) {
 	m3.RecoverAfter(t)
 
 	harness.Must(t, m3.Join(t.Context(), harness.WithSecretKey("token", []byte("expired"))))
-	shell.Eventually(doctor, false, "ok member/m1", "BROKEN member/m3 not Ready (BadCredentials)", "fleetlens join m3 again")
+	shell.Eventually(doctor, false, "ok member/m1", "BROKEN member/m3 not Ready (BadCredentials)", "fleetlens join m3 again", "repeat the earlier flags")
 
 	harness.Must(t, m3.Join(t.Context()))
 	m3.Relay.Stop()

@@ -78,7 +78,7 @@ rules:
     resources: [members]
     verbs: [get, list, watch]
   - apiGroups: [search.fleetlens.io]
-    resources: [queries]
+    resources: [queries, nodepatches]
     verbs: [create]
   - apiGroups: [fleetlens.io]
     resources: [clusters, resourceregistries, scopes]

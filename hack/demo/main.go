@@ -1,4 +1,4 @@
-// Command demo runs a host, three members with a workload, and the server, until Ctrl-C.
+// Command demo runs a host, three members with a workload, the server and the dashboard, until Ctrl-C.
 package main
 
 import (
@@ -8,11 +8,12 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"syscall"
 
 	"k8s.io/client-go/rest"
 
+	"fleetlens.io/fleetlens/hack/demo/sample"
+	"fleetlens.io/fleetlens/internal/ui"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
 )
@@ -46,7 +47,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	fmt.Println("Building the server and starting four kube-apiservers. A first build takes some minutes.")
-	fleet, err := harness.Start(ctx, harness.Options{Members: len(sites), NoJoin: true})
+	fleet, err := harness.Start(ctx, harness.Options{Members: sample.Members, NoJoin: true})
 	if err != nil {
 		return unlessInterrupted(ctx, err)
 	}
@@ -65,18 +66,12 @@ func unlessInterrupted(ctx context.Context, err error) error {
 }
 
 func show(ctx context.Context, fleet *harness.Fleet) error {
-	var logs []*harness.Log
-	for i, member := range fleet.Members {
-		busy, err := populate(ctx, member, sites[i])
-		if err != nil {
-			return fmt.Errorf("populating %s: %w", member.Name, err)
-		}
-		logs = append(logs, busy...)
-		if err := member.Join(ctx, harness.WithLabels(map[string]string{"env": sites[i].env, "region": sites[i].region})); err != nil {
-			return err
-		}
+	logs, err := sample.Fill(ctx, fleet)
+	if err != nil {
+		return err
 	}
-	if err := register(ctx, fleet); err != nil {
+	admin, err := fleet.Admin(ctx, "admin")
+	if err != nil {
 		return err
 	}
 
@@ -84,40 +79,21 @@ func show(ctx context.Context, fleet *harness.Fleet) error {
 	if err != nil {
 		return err
 	}
-	if err := writeKubeconfig(ctx, fleet, kubeconfig); err != nil {
+	if err := writeKubeconfig(fleet, admin, kubeconfig); err != nil {
 		return err
 	}
 	defer os.Remove(filepath.Dir(kubeconfig))
 	defer os.Remove(kubeconfig)
 
 	fmt.Printf(instructions, kubeconfig, filepath.Dir(fleet.Host.Kubectl().Program()), fleet.Server.LogPath())
-	serveTraffic(ctx, logs)
-	return nil
+	go sample.ServeTraffic(ctx, logs)
+	return ui.Run(ctx, ui.Options{
+		Root: admin.HostConfig(), Scope: fleetv1alpha1.ScopeAll,
+		Announce: func(link string, _ bool) { fmt.Println("\nThe dashboard, by a link that works once:", link) },
+	})
 }
 
-// register caches the common kinds from the start, and any other on demand.
-func register(ctx context.Context, fleet *harness.Fleet) error {
-	err := fleet.Host.CreateRegistry(ctx, "demo", slices.Concat(
-		harness.Kinds("v1", "Pod", "Node", "Namespace", "Service", "Endpoints", "Event", "ConfigMap"),
-		harness.Kinds("apps/v1", "Deployment", "ReplicaSet", "DaemonSet"),
-		harness.Kinds("discovery.k8s.io/v1", "EndpointSlice"),
-		harness.Kinds("demo.fleetlens.io/v1", "Database"),
-		[]fleetv1alpha1.ResourceSelector{{APIVersion: fleetv1alpha1.Wildcard, Kind: fleetv1alpha1.Wildcard, OnDemand: true}},
-	)...)
-	if err != nil {
-		return err
-	}
-	if err := fleet.WaitRegistry(ctx, "demo"); err != nil {
-		return err
-	}
-	return fleet.WaitSynced(ctx)
-}
-
-func writeKubeconfig(ctx context.Context, fleet *harness.Fleet, path string) error {
-	admin, err := fleet.Admin(ctx, "admin")
-	if err != nil {
-		return err
-	}
+func writeKubeconfig(fleet *harness.Fleet, admin *harness.User, path string) error {
 	contexts := map[string]*rest.Config{"host": admin.HostConfig()}
 	for _, scope := range []string{fleetv1alpha1.ScopeAll, fleetv1alpha1.ScopeQualified, fleetv1alpha1.ScopeView} {
 		contexts[scope] = admin.Config(scope)

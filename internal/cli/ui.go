@@ -1,8 +1,90 @@
 package cli
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"runtime"
+
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/internal/ui"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
-func dashboardCommands(genericiooptions.IOStreams) []*cobra.Command { return nil }
+func dashboardCommands(streams genericiooptions.IOStreams) []*cobra.Command {
+	c, d := newClient(streams), &dashboard{IOStreams: streams}
+	c.Namespace = nil // the page has a filter for that
+	cmd := &cobra.Command{
+		Use:   "ui",
+		Short: "Open the dashboard of a fleet",
+		Long: `Serve the dashboard on 127.0.0.1, and open it in a browser.
+
+It reaches the fleet with your kubeconfig, so it can do what you can. The link that it prints works once.`,
+		Example: `  # The whole fleet, or the current context's scope
+  fleetlens ui
+
+  # Without the means to change anything
+  fleetlens ui --scope view`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			root, scope, err := c.root()
+			if err != nil {
+				return err
+			}
+			d.scope = cmp.Or(d.scope, scope)
+			return d.run(cmd.Context(), root)
+		},
+	}
+	cmd.Flags().StringVar(&d.scope, "scope", "", "The scope to show. The default is the context's, or else all.")
+	d.addFlags(cmd.Flags(), "")
+	c.AddFlags(cmd.Flags())
+	return []*cobra.Command{cmd}
+}
+
+// dashboard is what the commands that serve one share.
+type dashboard struct {
+	genericiooptions.IOStreams
+	scope string
+	port  int
+	open  bool
+}
+
+func (d *dashboard) addFlags(flags *pflag.FlagSet, prefix string) {
+	flags.IntVar(&d.port, prefix+"port", ui.DefaultPort, "The dashboard's port on 127.0.0.1. 0 picks a free one.")
+	flags.BoolVar(&d.open, prefix+"open", true, "Open the dashboard in a browser.")
+}
+
+func (d *dashboard) run(ctx context.Context, root *rest.Config) error {
+	return ui.Run(ctx, ui.Options{Root: root, Scope: cmp.Or(d.scope, fleetv1alpha1.ScopeAll), Port: d.port, Announce: d.announce})
+}
+
+func (d *dashboard) announce(link string, first bool) {
+	if !first {
+		fmt.Fprintln(d.Out, "A browser has signed in. For another:", link)
+		return
+	}
+	fmt.Fprintln(d.Out, "Dashboard:", link)
+	if d.open {
+		// Some openers last as long as the browser, which is the user's to close.
+		go func() {
+			if err := browser(link).Run(); err != nil {
+				fmt.Fprintf(d.ErrOut, "Open the link yourself, since no browser started: %v\n", err)
+			}
+		}()
+	}
+}
+
+func browser(link string) *exec.Cmd {
+	switch runtime.GOOS {
+	case "darwin":
+		return exec.Command("open", link)
+	case "windows":
+		return exec.Command("rundll32", "url.dll,FileProtocolHandler", link)
+	}
+	return exec.Command("xdg-open", link)
+}

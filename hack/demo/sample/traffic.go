@@ -1,4 +1,4 @@
-package main
+package sample
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// serveTraffic gives `kubectl logs -f` something to show, until the context ends.
-func serveTraffic(ctx context.Context, logs []*harness.Log) {
+// ServeTraffic gives `kubectl logs -f` something to show, until the context ends.
+func ServeTraffic(ctx context.Context, logs []*harness.Log) {
 	paths := []string{"/", "/healthz", "/api/items", "/api/items/42", "/api/cart"}
 	ticker := time.NewTicker(2 * time.Second)
 	defer ticker.Stop()

@@ -1,4 +1,4 @@
-package main
+package sample
 
 import (
 	"fmt"
@@ -33,10 +33,14 @@ func (f fault) setStatus(status *corev1.PodStatus) {
 		return
 	case imagePull:
 		status.Phase = corev1.PodPending
-		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
+		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
+			Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", container.Image),
+		}}
 	case crashLoop:
 		container.RestartCount = 7
-		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
+			Reason: "CrashLoopBackOff", Message: "back-off 5m0s restarting failed container " + container.Name,
+		}}
 		container.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
 			ExitCode: 1, Reason: "Error", StartedAt: metav1.NewTime(time.Now().Add(-time.Second)), FinishedAt: metav1.Now(),
 		}

@@ -1,4 +1,4 @@
-package main
+package sample
 
 import (
 	"context"
@@ -96,8 +96,8 @@ func (p *populator) createDeployment(ctx context.Context, app app) (*appsv1.Depl
 					Image: "registry.example/" + app.name + ":" + app.version,
 					Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
 					Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-						corev1.ResourceCPU:    resource.MustParse("250m"),
-						corev1.ResourceMemory: resource.MustParse("512Mi"),
+						corev1.ResourceCPU:    resource.MustParse("750m"),
+						corev1.ResourceMemory: resource.MustParse("2Gi"),
 					}},
 				}}},
 			},
@@ -113,6 +113,7 @@ func (p *populator) createDeployment(ctx context.Context, app app) (*appsv1.Depl
 	}
 	if app.broken > 0 {
 		available.Status, available.Reason = corev1.ConditionFalse, "MinimumReplicasUnavailable"
+		available.Message = "Deployment does not have minimum availability."
 	}
 	ready := app.replicas - app.broken
 	deployment.Status = appsv1.DeploymentStatus{

@@ -1,4 +1,4 @@
-package main
+package sample
 
 // site is what one member runs.
 type site struct {
@@ -19,7 +19,7 @@ type app struct {
 }
 
 // The members differ as real ones do: m2 is a release behind on web and crashes on checkout, and m3 is ahead.
-var sites = []site{
+var sites = [...]site{
 	{
 		env: "prod", region: "eu-west", nodes: 3,
 		apps: []app{

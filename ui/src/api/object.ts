@@ -1,0 +1,93 @@
+import { useQuery } from '@tanstack/react-query';
+import { every } from './client';
+import { request, scopePath, send, warningsOf } from './http';
+import { collectionPath, type Kind } from './kinds';
+import type { KubeObject } from './types';
+
+/** One object of one member. */
+export interface Ref {
+  cluster: string;
+  kind: Kind;
+  namespace: string;
+  name: string;
+}
+
+export const qualifiedName = (ref: Ref) => `${ref.name}@${ref.cluster}`;
+
+export const objectPath = (ref: Ref) => `${collectionPath(ref.kind, ref.namespace)}/${encodeURIComponent(qualifiedName(ref))}`;
+
+export async function getObject(ref: Ref, signal?: AbortSignal) {
+  const reply = await send(objectPath(ref), { signal });
+  return { object: asInMember(await reply.json(), ref.cluster), warnings: warningsOf(reply) };
+}
+
+export const patchObject = (ref: Ref, patch: unknown, subresource = '') =>
+  send(`${objectPath(ref)}${subresource && '/' + subresource}?fieldManager=fleetlens-dashboard&fieldValidation=Strict`, {
+    method: 'PATCH',
+    body: patch,
+  });
+
+/** Deletes the object that the user was looking at, and not another that has taken its name. */
+export const deleteObject = (ref: Ref, uid: string) =>
+  send(objectPath(ref), { method: 'DELETE', body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: { uid } } });
+
+const clusterKey = 'fleetlens.io/cluster';
+const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/**
+ * Takes off what reading by name@cluster added, so that YAML copied from the page is the member's own. Edits are
+ * sent as patches, so nothing depends on this but what is shown.
+ */
+function asInMember(object: KubeObject & Record<string, any>, cluster: string): KubeObject {
+  const { metadata, spec } = object;
+  const suffix = `@${cluster}`;
+  const unqualify = (holder: any, key = 'name') => {
+    if (typeof holder?.[key] === 'string' && holder[key].endsWith(suffix)) holder[key] = holder[key].slice(0, -suffix.length);
+  };
+  const unmark = (holder: any, key: string) => {
+    if (holder?.[key]?.[clusterKey] === undefined) return;
+    delete holder[key][clusterKey];
+    if (Object.keys(holder[key]).length === 0 && key !== 'selector') delete holder[key];
+  };
+  if (metadata.annotations?.[lastApplied]) {
+    metadata.annotations[lastApplied] = metadata.annotations[lastApplied].replace(
+      `"${metadata.name}"`,
+      `"${metadata.name.slice(0, -suffix.length)}"`,
+    );
+  }
+  const named = [
+    metadata,
+    ...(metadata.ownerReferences ?? []),
+    spec?.scaleTargetRef,
+    object.involvedObject,
+    object.regarding,
+    object.related,
+  ];
+  named.forEach((holder) => unqualify(holder));
+  unqualify(spec, 'nodeName');
+  unmark(metadata, 'labels');
+  unmark(metadata, 'annotations');
+  unmark(spec, 'selector');
+  unmark(spec?.selector, 'matchLabels');
+  delete metadata.managedFields;
+  return object;
+}
+
+/** Whether the member, its write policy and the scope all let the user do something. Undefined until they have said. */
+export function useMay(ref: Ref, verb: string, subresource = ''): boolean | undefined {
+  const { group, resource, subresources } = ref.kind;
+  const resourceAttributes = { verb, group, resource, subresource, namespace: ref.namespace, name: qualifiedName(ref) };
+  const offered = !subresource || subresources.includes(subresource);
+  const { data, isError } = useQuery({
+    queryKey: ['may', resourceAttributes],
+    enabled: offered,
+    staleTime: 30_000,
+    refetchInterval: every(60_000),
+    queryFn: () =>
+      request<{ status: { allowed: boolean } }>(`${scopePath}/apis/authorization.k8s.io/v1/selfsubjectaccessreviews`, {
+        method: 'POST',
+        body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
+      }),
+  });
+  return offered && (data?.status.allowed ?? (isError ? false : undefined));
+}

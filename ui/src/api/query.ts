@@ -1,0 +1,21 @@
+import { queryOptions } from '@tanstack/react-query';
+import { groupPath, request } from './http';
+import { scope } from './session';
+import type { QuerySpec, QueryStatus } from './types';
+
+export async function runQuery(spec: QuerySpec, signal?: AbortSignal): Promise<QueryStatus> {
+  const body = { apiVersion: 'search.fleetlens.io/v1alpha1', kind: 'Query', spec: { scope, ...spec } };
+  return (await request<{ status: QueryStatus }>(`${groupPath}/queries`, { method: 'POST', body, signal })).status;
+}
+
+/** A Query as a cached question. Those of one topic are refreshed together: see useLive. */
+export const fleetQuery = (topic: string, spec: QuerySpec) =>
+  queryOptions({ queryKey: [topic, spec], queryFn: ({ signal }) => runQuery(spec, signal) });
+
+/** The part of a spec that narrows it to a cluster and a namespace. Empty text means all. */
+export const within = (cluster = '', namespace = ''): QuerySpec => ({
+  clusters: cluster ? { clusterNames: [cluster] } : undefined,
+  namespaces: namespace ? [namespace] : undefined,
+});
+
+export const byName = (name: string) => `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;

@@ -1,0 +1,51 @@
+import { Contrast, GitCompareArrows, LayoutGrid, Menu, Search } from 'lucide-react';
+import { useState } from 'react';
+import { Link, useLocation } from 'wouter';
+import { scope } from '../api/session';
+import { Status } from '../parts/Status';
+import { KindList } from './KindList';
+import { toggleTheme } from './theme';
+
+const views = [
+  { href: '/', label: 'Fleet', Icon: LayoutGrid, keys: 'g f' },
+  { href: '/search', label: 'Search', Icon: Search, keys: 'g s' },
+  { href: '/drift', label: 'Drift', Icon: GitCompareArrows, keys: 'g d' },
+];
+
+export function Sidebar({ connected }: { connected: boolean }) {
+  const [path] = useLocation();
+  const [open, setOpen] = useState(false); // matters only in a narrow window
+  return (
+    <header className="sidebar" data-open={open}>
+      <div className="brand">
+        <img src="/assets/icon.svg" alt="" width={20} height={20} />
+        <strong>Fleetlens</strong>
+        <span className="chip" title="The scope that this dashboard shows">
+          {scope}
+        </span>
+        <button className="quiet menu" aria-label="Menu" aria-expanded={open} onClick={() => setOpen(!open)}>
+          <Menu />
+        </button>
+      </div>
+      <nav aria-label="Views" onClick={(event) => (event.target as Element).closest('a') && setOpen(false)}>
+        {views.map(({ href, label, Icon, keys }) => (
+          <Link key={href} href={href} aria-current={path === href ? 'page' : undefined}>
+            <Icon /> {label} <kbd aria-hidden>{keys}</kbd>
+          </Link>
+        ))}
+        <KindList />
+      </nav>
+      <div className="foot">
+        <Status tone={connected ? 'good' : 'bad'}>{connected ? 'Live' : 'Reconnecting'}</Status>
+        <button
+          className="quiet"
+          aria-label="Switch between light and dark"
+          title="Switch between light and dark"
+          onClick={toggleTheme}
+        >
+          <Contrast />
+        </button>
+      </div>
+    </header>
+  );
+}

@@ -1,0 +1,28 @@
+import { useEffect } from 'react';
+import { navigate } from 'wouter/use-browser-location';
+
+const places: Record<string, string> = { f: '/', b: '/browse/pods', s: '/search', d: '/drift' };
+
+/** "/" goes to the view's text box, or else to Search. "g" and a letter go to a view. */
+export function useShortcuts() {
+  useEffect(() => {
+    let previous = '';
+    const onKey = (event: KeyboardEvent) => {
+      const typing = (event.target as Element).closest('input, select, textarea, [contenteditable], dialog');
+      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      const place = previous === 'g' && places[event.key];
+      previous = event.key;
+      if (place) {
+        event.preventDefault();
+        navigate(place);
+      } else if (event.key === '/') {
+        event.preventDefault();
+        const box = document.querySelector<HTMLInputElement>('main input[type=search]');
+        if (box) box.select();
+        else navigate('/search');
+      }
+    };
+    addEventListener('keydown', onKey);
+    return () => removeEventListener('keydown', onKey);
+  }, []);
+}

@@ -1,0 +1,77 @@
+import { useQuery } from '@tanstack/react-query';
+import { Link } from 'wouter';
+import type { Kind } from '../api/kinds';
+import { byName, fleetQuery, within } from '../api/query';
+import type { Drift, Json } from '../api/types';
+import { objectUrl } from '../app/address';
+import { plural } from '../lib/format';
+import { Gaps } from '../parts/Notice';
+import { Empty, Pending, shown } from '../parts/States';
+import { differences, letterOf, variantOf } from './variants';
+
+interface Props {
+  topic: string;
+  kind: Kind;
+  namespace: string;
+  name: string;
+  baseline?: string;
+  /** Leaves out the variants other than the baseline's and this cluster's, if the two differ. */
+  only?: string;
+}
+
+/** One object in every member: who agrees, and how the others differ. */
+export function Copies({ topic, kind, namespace, name, baseline, only = '' }: Props) {
+  const spec = {
+    kinds: [kind.id],
+    ...within('', namespace),
+    fieldSelector: byName(name),
+    drift: { baseline, includeEqual: true },
+  };
+  const query = useQuery(fleetQuery(topic, spec));
+  const status = shown(query);
+  if (!status) return <Pending error={query.error} />;
+  const drift = status.drift?.[0];
+  if (!drift) return <Empty title="No current cluster has this object" />;
+
+  const chosen = variantOf(drift, only);
+  const links = (clusters: string[]) =>
+    clusters.map((cluster) => (
+      <Link key={cluster} className="chip" href={objectUrl(kind.id, { cluster, namespace, name })}>
+        {cluster}
+      </Link>
+    ));
+  return (
+    <div className="copies">
+      <Gaps of={status} error={query.error} />
+      {drift.variants?.map(
+        ({ clusters }, variant) =>
+          (chosen <= 0 || variant === 0 || variant === chosen) && (
+            <section key={variant} className="card">
+              <h3>
+                <b>{letterOf(variant)}</b> {links(clusters)}
+                <span className="muted">
+                  {variant === 0 ? 'the baseline' : `differs in ${plural(differences(drift, variant).length, 'field')}`}
+                </span>
+              </h3>
+              <Fields drift={drift} variant={variant} />
+            </section>
+          ),
+      )}
+      {drift.missing && <p className="muted">Missing in {drift.missing.join(', ')}.</p>}
+      {drift.unknown && <p className="muted">Unknown in {drift.unknown.join(', ')}.</p>}
+    </div>
+  );
+}
+
+const written = (value: Json | undefined) =>
+  value === null || value === undefined ? '(not set)' : typeof value === 'string' ? value : JSON.stringify(value, null, 2);
+
+function Fields({ drift, variant }: { drift: Drift; variant: number }) {
+  return differences(drift, variant).map(({ path, values }) => (
+    <div key={path} className="field">
+      <code>{path}</code>
+      <del>{written(values[0])}</del>
+      <ins>{written(values[variant])}</ins>
+    </div>
+  ));
+}

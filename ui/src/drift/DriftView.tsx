@@ -1,0 +1,89 @@
+import { keepPreviousData, useQuery } from '@tanstack/react-query';
+import { CircleCheck } from 'lucide-react';
+import { collectionPath, type Kind } from '../api/kinds';
+import { useLive } from '../api/live';
+import { fleetQuery, within } from '../api/query';
+import { useAddress } from '../app/address';
+import { count, plural } from '../lib/format';
+import { Dialog } from '../parts/Dialog';
+import { ClusterFilter, KindFilter, NamespaceFilter, TextFilter, ToggleFilter } from '../parts/Filters';
+import { Heading } from '../parts/Heading';
+import { Gaps } from '../parts/Notice';
+import { Empty, namespaceHint, Pending, shown } from '../parts/States';
+import { WithKind } from '../parts/WithKind';
+import { Copies } from './Copies';
+import { Matrix } from './Matrix';
+
+const pageSize = 100;
+const defaultKind: [string, string] = ['deployments.apps', 'Deployments'];
+
+export function DriftView() {
+  const [{ kind = defaultKind[0] }] = useAddress();
+  return (
+    <>
+      <Heading title="Drift" note="Where the copies of an object differ" />
+      <div className="toolbar">
+        <TextFilter main name="q" label="Filter" placeholder="Filter by name, label or image" />
+        <KindFilter first={defaultKind} />
+        <NamespaceFilter />
+        <ClusterFilter name="baseline" label="Baseline" none="Against the most common" prefix="Against " />
+        <ToggleFilter name="equal" label="Equal ones too" />
+      </div>
+      <WithKind id={kind}>{(kind) => <Results key={kind.id} kind={kind} />}</WithKind>
+    </>
+  );
+}
+
+function Results({ kind }: { kind: Kind }) {
+  const [{ q, namespace, baseline, equal, page, object, member }, change] = useAddress();
+  const index = Math.max(0, Number(page) || 0);
+  const spec = { kinds: [kind.id], ...within('', namespace), text: q, drift: { baseline, includeEqual: !!equal } };
+  const query = useQuery({
+    ...fleetQuery('drift', { ...spec, limit: pageSize, offset: index * pageSize }),
+    placeholderData: keepPreviousData,
+  });
+  const status = shown(query);
+  useLive('drift', status && collectionPath(kind, namespace));
+  if (!status) return <Pending error={query.error} hint={namespace ? undefined : namespaceHint} />;
+
+  const [name = '', inNamespace = ''] = object?.split('/').reverse() ?? [];
+  return (
+    <>
+      <Gaps of={status} error={query.error} />
+      {status.total === 0 ? (
+        <Empty icon={status.matched ? CircleCheck : undefined} title={status.matched ? 'No drift' : `No ${kind.title} match`}>
+          {status.matched > 0 && `Compared ${plural(status.matched, 'object')} in the clusters that are current.`}
+        </Empty>
+      ) : (
+        <div className="page">
+          <Matrix
+            drift={status.drift ?? []}
+            clusters={status.members?.map(({ name }) => name) ?? []}
+            onOpen={(object, member) => change({ object, member })}
+          />
+          <div className="pager">
+            <span className="muted">
+              {equal ? plural(status.total, 'object') : `${count(status.total)} of ${plural(status.matched, 'object')} drifted`}.
+              In a row, clusters with the same letter agree.
+            </span>
+            {(index > 0 || status.total > pageSize) && (
+              <div className="actions">
+                <button disabled={index === 0} onClick={() => change({ page: String(index - 1) })}>
+                  Previous
+                </button>
+                <button disabled={(index + 1) * pageSize >= status.total} onClick={() => change({ page: String(index + 1) })}>
+                  Next
+                </button>
+              </div>
+            )}
+          </div>
+        </div>
+      )}
+      {object && (
+        <Dialog wide title={`${kind.kind} ${object}`} onClose={() => change({ object: '', member: '' })}>
+          <Copies topic="drift" kind={kind} namespace={inNamespace} name={name} baseline={baseline} only={member} />
+        </Dialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,45 @@
+import type { Json } from '../api/types';
+
+export const count = (n: number) => n.toLocaleString('en-US');
+
+export const plural = (n: number, noun: string) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+export function text(value: Json | undefined): string {
+  if (value === null || value === undefined) return '';
+  return typeof value === 'object' ? JSON.stringify(value) : String(value);
+}
+
+/** The API's messages start in lower case. */
+export const sentence = (message = '') => message.charAt(0).toUpperCase() + message.slice(1);
+
+export function age(time: string): string {
+  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
+  const units = [
+    ['d', 86_400],
+    ['h', 3600],
+    ['m', 60],
+  ] as const;
+  const [unit, size] = units.find(([, size]) => seconds >= 2 * size) ?? ['s', 1];
+  return Math.floor(seconds / size) + unit;
+}
+
+const decimalPowers: Record<string, number> = { n: -3, u: -2, m: -1, k: 1, M: 2, G: 3, T: 4, P: 5, E: 6 };
+
+/** The value of a Kubernetes quantity, such as 250m or 16Gi. */
+export function quantity(value: Json | undefined): number {
+  const [, number, prefix, binary] = /^(.*?)(?:([numkKMGTPE])(i)?)?$/.exec(text(value))!;
+  if (!prefix) return Number(number);
+  return Number(number) * (binary ? 1024 ** ('KMGTPE'.indexOf(prefix) + 1) : 1000 ** decimalPowers[prefix]!);
+}
+
+export const rounded = (n: number) => n.toLocaleString('en-US', { maximumFractionDigits: n < 10 ? 2 : n < 100 ? 1 : 0 });
+
+export type Tone = 'good' | 'warn' | 'bad' | 'idle';
+
+/** How worrying a status is, by the words that Kubernetes and common operators use. */
+export function toneOf(status: string): Tone {
+  if (/Err|BackOff|Fail|OOM|Evicted|NotReady|Unknown|Lost|Degraded|Invalid|Exceeded|ExitCode|Signal|Cannot|OutOf/.test(status))
+    return 'bad';
+  if (/Pending|Creating|Init|Terminating|Disabled|Gated|Warning|Progressing|Unready/.test(status)) return 'warn';
+  return /^(Running|Ready|Active|Bound|Available|Healthy|Normal)$/.test(status) ? 'good' : 'idle';
+}

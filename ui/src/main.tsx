@@ -1,0 +1,19 @@
+import { QueryClientProvider } from '@tanstack/react-query';
+import { createRoot } from 'react-dom/client';
+import { client } from './api/client';
+import { signInFromLink } from './api/session';
+import { App } from './app/App';
+import { applyTheme } from './app/theme';
+import './styles/index.css';
+
+applyTheme();
+// A link that is pasted into an open tab changes only the fragment.
+addEventListener('hashchange', () => void signInFromLink().then(() => client.invalidateQueries()));
+
+void signInFromLink().then(() =>
+  createRoot(document.getElementById('root')!).render(
+    <QueryClientProvider client={client}>
+      <App />
+    </QueryClientProvider>,
+  ),
+);

@@ -1,0 +1,129 @@
+import { Fragment, type ReactNode } from 'react';
+import { Link } from 'wouter';
+import type { Condition } from '../api/types';
+import { browseUrl } from '../app/address';
+import { age, text, type Tone } from '../lib/format';
+import * as columns from '../parts/columns';
+import { ObjectLink } from '../parts/ObjectLink';
+import { RowTable } from '../parts/RowTable';
+import { shown } from '../parts/States';
+import { Status } from '../parts/Status';
+import type { TabProps } from './ObjectView';
+import { Containers } from './pod/Containers';
+import { useRelated } from './related';
+
+export function Overview({ of, object }: TabProps) {
+  const { metadata } = object;
+  const related = shown(useRelated(of));
+  const [own, ...others] = related?.rows ?? [];
+  const pods = of.kind.id === 'pods' ? [] : others.filter(({ kind }) => kind === 'Pod');
+  const cells = related?.kinds?.find(({ kind }) => kind === of.kind.kind)?.cells ?? [];
+  const place = { cluster: of.cluster, namespace: of.namespace };
+
+  const facts: [string, ReactNode][] = [
+    ...cells
+      .filter(({ name }) => !/^(Name|Age|CLUSTER|Containers|Images)$/.test(name) && !/^(<none>)?$/.test(text(own?.cells?.[name])))
+      .map(({ name }): [string, ReactNode] => [name, columns.show(columns.cell(name), own!)]),
+    ['Created', <time title={metadata.creationTimestamp}>{age(metadata.creationTimestamp)} ago</time>],
+    ['Terminating', metadata.deletionTimestamp],
+    [
+      'Owner',
+      metadata.ownerReferences?.map((owner) => (
+        <ObjectLink key={owner.uid} to={{ ...owner, ...place }}>{`${owner.kind} ${owner.name}`}</ObjectLink>
+      )),
+    ],
+  ];
+  const labels = Object.entries(metadata.labels ?? {}).map((label) => label.join('='));
+  // That one repeats the whole object, a Secret's values included.
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !key.endsWith('/last-applied-configuration'));
+
+  return (
+    <div className="page" tabIndex={0} role="region" aria-label="Overview">
+      <dl className="facts">
+        {facts.map(
+          ([name, value]) =>
+            value && (
+              <div key={name}>
+                <dt>{name}</dt>
+                <dd>{value}</dd>
+              </div>
+            ),
+        )}
+      </dl>
+      <Containers object={object} />
+      {pods.length > 0 && (
+        <section>
+          <h2>Pods</h2>
+          <RowTable
+            label="Pods"
+            rows={pods}
+            columns={[columns.name, ...['Ready', 'Status', 'Restarts', 'Node', 'Age'].map(columns.cell)]}
+          />
+        </section>
+      )}
+      {Array.isArray(object.status?.conditions) && <Conditions conditions={object.status.conditions} />}
+      {labels.length > 0 && (
+        <section>
+          <h2>Labels</h2>
+          <div className="chips">
+            {labels.map((label) => (
+              <Link key={label} className="chip" href={browseUrl(of.kind.id, { labels: label })}>
+                {label}
+              </Link>
+            ))}
+          </div>
+        </section>
+      )}
+      {annotations.length > 0 && (
+        <section>
+          <h2>Annotations</h2>
+          <dl className="pairs">
+            {annotations.map(([key, value]) => (
+              <Fragment key={key}>
+                <dt>{key}</dt>
+                <dd>{value}</dd>
+              </Fragment>
+            ))}
+          </dl>
+        </section>
+      )}
+    </div>
+  );
+}
+
+function toneOfCondition({ type, status }: Condition): Tone {
+  const wanted = /Pressure|Unavailable|Fail|Degraded|Disruption/.test(type) ? 'False' : 'True';
+  return status === wanted ? 'good' : 'warn';
+}
+
+function Conditions({ conditions }: { conditions: Condition[] }) {
+  return (
+    <section>
+      <h2>Conditions</h2>
+      <div className="card scroll" tabIndex={0} role="region" aria-label="Conditions">
+        <table>
+          <thead>
+            <tr>
+              {['Type', 'Status', 'Reason', 'Message', 'Since'].map((title) => (
+                <th key={title}>{title}</th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {conditions.map((condition, i) => (
+              <tr key={i}>
+                <td>{text(condition.type)}</td>
+                <td>
+                  <Status tone={toneOfCondition(condition)}>{text(condition.status)}</Status>
+                </td>
+                <td>{text(condition.reason)}</td>
+                <td className="prose">{text(condition.message)}</td>
+                <td>{condition.lastTransitionTime && age(condition.lastTransitionTime)}</td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
+    </section>
+  );
+}

@@ -1,0 +1,135 @@
+import { useQuery } from '@tanstack/react-query';
+import { useEffect, useId, useState } from 'react';
+import { every } from '../api/client';
+import { useKinds } from '../api/kinds';
+import { useMembers } from '../api/members';
+import { fleetQuery } from '../api/query';
+import { useAddress } from '../app/address';
+import { text } from '../lib/format';
+
+// Each filter reads and writes one parameter of the URL. A new filter starts again at the first page.
+
+interface TextProps {
+  name: string;
+  label: string;
+  placeholder?: string;
+  suggestions?: string[];
+  /** Makes it the view's main box, which filters while the user types. */
+  main?: boolean;
+}
+
+export function TextFilter({ name, label, placeholder = label, suggestions, main }: TextProps) {
+  const [values, change] = useAddress();
+  const value = values[name] ?? '';
+  const [draft, setDraft] = useState(value);
+  const list = useId();
+  const commit = (typed: string, replace = false) => change({ [name]: typed, ...(typed !== value && { page: '' }) }, replace);
+
+  useEffect(() => setDraft(value), [value]);
+  useEffect(() => {
+    if (!main || draft === value) return;
+    const timer = setTimeout(() => commit(draft, value !== ''), 200);
+    return () => clearTimeout(timer);
+  }, [draft]);
+
+  return (
+    <>
+      <input
+        type={main ? 'search' : 'text'}
+        name={name}
+        aria-label={label}
+        placeholder={placeholder}
+        list={suggestions && list}
+        spellCheck={false}
+        autoComplete="off"
+        value={draft}
+        onChange={({ target, nativeEvent }) => {
+          setDraft(target.value);
+          const picked = ((nativeEvent as InputEvent).inputType ?? 'insertReplacementText') === 'insertReplacementText';
+          if (picked || target.value === '') commit(target.value);
+        }}
+        onBlur={() => commit(draft.trim())}
+        onKeyDown={({ key }) => key === 'Enter' && commit(draft.trim())}
+      />
+      {suggestions && (
+        <datalist id={list}>
+          {suggestions.map((suggestion) => (
+            <option key={suggestion} value={suggestion} />
+          ))}
+        </datalist>
+      )}
+    </>
+  );
+}
+
+/** The first option is what holds when the URL says nothing. */
+export function SelectFilter({
+  name,
+  label,
+  options,
+}: {
+  name: string;
+  label: string;
+  options: [value: string, label: string][];
+}) {
+  const [values, change] = useAddress();
+  const value = values[name] ?? options[0]?.[0] ?? '';
+  const all = options.some(([known]) => known === value) ? options : [...options, [value, value]];
+  return (
+    <select aria-label={label} value={value} onChange={({ target }) => change({ [name]: target.value, page: '' })}>
+      {all.map(([value, label]) => (
+        <option key={value} value={value}>
+          {label}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+export function ToggleFilter({ name, label }: { name: string; label: string }) {
+  const [values, change] = useAddress();
+  return (
+    <label className="toggle">
+      <input
+        type="checkbox"
+        checked={!!values[name]}
+        onChange={({ target }) => change({ [name]: target.checked ? '1' : '', page: '' })}
+      />
+      {label}
+    </label>
+  );
+}
+
+export function ClusterFilter({ name = 'cluster', label = 'Cluster', none = 'All clusters', prefix = '' }) {
+  const names = useMembers().data?.map(({ metadata }) => metadata.name) ?? [];
+  return (
+    <SelectFilter
+      name={name}
+      label={label}
+      options={[['', none], ...names.map((name): [string, string] => [name, prefix + name])]}
+    />
+  );
+}
+
+export function KindFilter({ first }: { first: [id: string, label: string] }) {
+  const kinds = [...(useKinds().data?.values() ?? [])].sort((a, b) => a.title.localeCompare(b.title));
+  const options = kinds.map(({ id, title }, i): [string, string] => [id, kinds[i - 1]?.title === title ? id : title]);
+  return <SelectFilter name="kind" label="Kind" options={[first, ...options.filter(([id]) => id !== first[0])]} />;
+}
+
+/** A text box and not a list, for those who may use a namespace but not list them. */
+export function NamespaceFilter() {
+  const { data } = useQuery({
+    ...fleetQuery('namespaces', { kinds: ['namespaces'], groupBy: ['name'], sort: ['name'], limit: 2000 }),
+    enabled: !!useKinds().data?.has('namespaces'),
+    refetchInterval: every(60_000),
+  });
+  return (
+    <TextFilter
+      name="namespace"
+      label="Namespace"
+      placeholder="All namespaces"
+      suggestions={data?.groups?.map(({ key }) => text(key.name)) ?? []}
+    />
+  );
+}

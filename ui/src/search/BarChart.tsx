@@ -1,0 +1,28 @@
+import type { Group } from '../api/types';
+import { count, text } from '../lib/format';
+
+/** The order is that of the keys in a label. */
+export function BarChart({ groups, total, order }: { groups: Group[]; total: number; order: string[] }) {
+  const most = Math.max(...groups.map((group) => group.count));
+  const labelOf = ({ key }: Group) =>
+    Object.keys(key)
+      .sort((a, b) => order.indexOf(a) - order.indexOf(b))
+      .map((name) => text(key[name]) || '(none)')
+      .join(' · ');
+  return (
+    <div className="page" tabIndex={0} role="region" aria-label="Groups">
+      <ol className="bars">
+        {groups.map((group) => (
+          <li key={JSON.stringify(group.key)}>
+            <span className="clip" title={labelOf(group)}>
+              {labelOf(group)}
+            </span>
+            <span className="number">{count(group.count)}</span>
+            <span className="bar" style={{ width: `${(100 * group.count) / most}%` }} />
+          </li>
+        ))}
+      </ol>
+      {total > groups.length && <p className="muted">These are the {groups.length} largest groups. The CSV export has all.</p>}
+    </div>
+  );
+}

@@ -1,0 +1,78 @@
+import { keepPreviousData, useQuery } from '@tanstack/react-query';
+import { collectionPath, useKinds } from '../api/kinds';
+import { useLive } from '../api/live';
+import { within } from '../api/query';
+import type { QuerySpec } from '../api/types';
+import { useAddress } from '../app/address';
+import { plural } from '../lib/format';
+import { isExpression, parseQuestion } from '../lib/question';
+import { columnsFor } from '../parts/columns';
+import { ExportButton } from '../parts/ExportButton';
+import { ClusterFilter, KindFilter, NamespaceFilter, TextFilter } from '../parts/Filters';
+import { Heading } from '../parts/Heading';
+import { Gaps } from '../parts/Notice';
+import { PagedTable, pageOf } from '../parts/PagedTable';
+import { Empty, namespaceHint, Pending, shown } from '../parts/States';
+import { BarChart } from './BarChart';
+import { Examples } from './Examples';
+import { mistakeIn, SearchBox } from './SearchBox';
+
+function grouping(group: string): QuerySpec {
+  return isExpression(group)
+    ? { groupBy: ['value'], columns: [{ name: 'value', expression: group }] }
+    : { groupBy: group.split(/\s*,\s*/) };
+}
+
+export function SearchView() {
+  const [{ q = '', kind, cluster, namespace, group, sort }] = useAddress();
+  const { text, where } = parseQuestion(q);
+  const spec: QuerySpec = {
+    kinds: kind ? [kind] : undefined,
+    ...within(cluster, namespace),
+    text,
+    where,
+    ...(group ? grouping(group) : { sort: sort ? [sort] : undefined }),
+  };
+  const asked = !!(q || kind || cluster || namespace || group);
+  const query = useQuery({ ...pageOf('search', spec, 0), enabled: asked, placeholderData: keepPreviousData });
+  const first = asked ? shown(query) : undefined;
+  const watched = useKinds().data?.get(kind ?? '');
+  useLive('search', first && watched && collectionPath(watched, namespace));
+
+  const mistake = mistakeIn(query.error);
+  const cells = first?.kinds?.length === 1 ? (first.kinds[0]!.cells ?? []).map(({ name }) => name) : [];
+  return (
+    <>
+      <Heading
+        title="Search"
+        note={first && plural(first.matched, 'object') + (first.groups ? ` in ${plural(first.total, 'group')}` : '')}
+      >
+        <ExportButton name="search" spec={spec} disabled={!first?.total} />
+      </Heading>
+      <SearchBox mistake={mistake} />
+      <div className="toolbar">
+        <KindFilter first={['', 'All cached kinds']} />
+        <ClusterFilter />
+        <NamespaceFilter />
+        <TextFilter
+          name="group"
+          label="Group by"
+          placeholder="Group by: cell or CEL"
+          suggestions={['cluster', 'namespace', 'kind', ...cells]}
+        />
+      </div>
+      <Gaps of={first} error={query.error} />
+      {!asked || mistake ? (
+        <Examples />
+      ) : !first ? (
+        <Pending error={query.error} hint={namespace ? undefined : namespaceHint} />
+      ) : first.total === 0 ? (
+        <Empty title="Nothing matches">Words are looked for in names, namespaces, labels, annotations and images.</Empty>
+      ) : first.groups ? (
+        <BarChart groups={first.groups} total={first.total} order={spec.groupBy ?? []} />
+      ) : (
+        <PagedTable label="Results" topic="search" spec={spec} first={first} columns={columnsFor(first.kinds)} />
+      )}
+    </>
+  );
+}

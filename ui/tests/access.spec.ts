@@ -1,0 +1,84 @@
+import { spawnSync } from 'node:child_process';
+import { writeFile } from 'node:fs/promises';
+import { dashboardOf, expect, fleet, inspect, kubectl, row, startDashboard, tab, test, visit } from './fleet';
+
+test('a restricted user sees only what their members allow, and is offered no more', async ({ page }) => {
+  const dashboard = dashboardOf('reader');
+  try {
+    await visit(page, await dashboard.link(), '/');
+    await expect(page.getByRole('region', { name: 'm1' })).toContainText('1 pending');
+    await expect(page.getByRole('region', { name: 'm2' })).not.toContainText('running');
+    await expect(page.getByText('No access: m2, m3')).toBeVisible();
+    await expect(row(page, 'CrashLoopBackOff')).toHaveCount(0);
+    await inspect(page, 'restricted');
+
+    await page.getByRole('link', { name: 'Deployments' }).click();
+    await expect(page.getByText('You may not see this')).toBeVisible();
+    await inspect(page, 'forbidden');
+    await page.getByLabel('Namespace').fill('default');
+    await page.keyboard.press('Enter');
+    await expect(row(page, 'web')).toHaveText([/m1/]);
+
+    await page.getByRole('link', { name: 'Pods' }).click();
+    await page.getByRole('link', { name: 'notes' }).click();
+    await expect(page.getByText('Read-only')).toBeVisible();
+    await expect(page.getByRole('main').getByRole('button')).toHaveCount(0);
+    await expect(tab(page, 'Logs').or(tab(page, 'Shell'))).toHaveCount(0);
+  } finally {
+    await dashboard.stop();
+  }
+});
+
+test('a link signs in one browser, and a read-only scope offers logs but no changes', async ({ page, browser }) => {
+  const dashboard = dashboardOf('admin', '--scope=view');
+  const other = await browser.newPage();
+  try {
+    const link = await dashboard.link();
+    await visit(page, link, '/object/m1/pods/default/notes');
+    await expect(page.getByText('Read-only')).toBeVisible();
+    await expect(tab(page, 'Logs')).toBeVisible();
+    await expect(tab(page, 'Shell')).toHaveCount(0);
+    expect(page.url()).not.toContain('link=');
+    expect(await page.evaluate(() => document.cookie)).toBe('');
+
+    await other.goto(link);
+    await expect(other.getByText('This browser is not signed in')).toBeVisible();
+    await other.goto(await dashboard.link());
+    await expect(other.getByRole('region', { name: 'm1' })).toBeVisible();
+  } finally {
+    await other.close();
+    await dashboard.stop();
+  }
+});
+
+test('fleetlens local --ui shows the contexts of a kubeconfig', async ({ page }, info) => {
+  const config = JSON.parse(await kubectl('m2', 'config', 'view', '--raw', '--minify', '-o', 'json'));
+  config['current-context'] = config.contexts[0].name = 'laptop';
+  await writeFile(info.outputPath('in'), JSON.stringify(config));
+  const files = ['--kubeconfig', info.outputPath('in'), '--write-kubeconfig', info.outputPath('out')];
+  const dashboard = startDashboard('local', ...files, '--ui', '--ui-port=0', '--ui-open=false');
+  try {
+    await visit(page, await dashboard.link(), '/');
+    await expect(page.getByRole('region', { name: 'laptop' })).toContainText('2 failing');
+    await row(page, 'CrashLoopBackOff').first().getByRole('link').click();
+    await tab(page, 'Logs').click();
+    await expect(page.getByRole('region', { name: 'Log' })).toContainText('connecting to database');
+  } finally {
+    await dashboard.stop();
+  }
+});
+
+test('a scope that cannot be shown is refused in the terminal', () => {
+  const start = (user: string, scope: string) =>
+    spawnSync(
+      fleet().fleetlens,
+      ['ui', '--kubeconfig', fleet().kubeconfigs[user]!, '--port=0', '--open=false', '--scope', scope],
+      {
+        encoding: 'utf8',
+        timeout: 60_000,
+      },
+    ).stderr;
+  expect(start('admin', 'm1')).toContain('m1 is one cluster');
+  expect(start('admin', 'nope')).toContain('no Fleetlens scope "nope"');
+  expect(start('reader', 'view')).toContain('name a scope that you may use');
+});

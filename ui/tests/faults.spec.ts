@@ -1,0 +1,38 @@
+import { control, expect, inspect, kubectl, row, test } from './fleet';
+
+test('a member that dies is shown as stale until it returns', async ({ page, open }) => {
+  await open('/');
+  const m2 = page.getByRole('region', { name: 'm2' });
+  await expect(m2).toContainText('2 failing');
+  await control('m2/stop');
+  try {
+    await expect(m2).toContainText('Stale for');
+    await expect(m2).toContainText('2 failing');
+    await expect(page.getByText('Stale: m2')).toBeVisible();
+    await inspect(page, 'stale');
+    await page.getByRole('link', { name: 'Drift' }).click();
+    await expect(row(page, 'default/web').getByRole('button').nth(1)).toHaveText('unknown');
+  } finally {
+    await control('m2/start');
+  }
+  await expect(row(page, 'default/web').getByRole('button').nth(1)).not.toHaveText('unknown');
+  await page.goBack();
+  await expect(m2).toContainText('Healthy');
+  await expect(m2).not.toContainText('Stale');
+});
+
+test('the page keeps its rows while the server is down, and reconnects by itself', async ({ page, open }) => {
+  await open('/browse/services?cluster=m1');
+  await expect(row(page, 'checkout')).toBeVisible();
+  await control('server/stop');
+  try {
+    await expect(page.getByText('Disconnected')).toBeVisible();
+    await expect(row(page, 'checkout')).toBeVisible();
+    await inspect(page, 'disconnected');
+    await kubectl('m1', 'create', 'service', 'clusterip', 'meanwhile', '--tcp=80');
+  } finally {
+    await control('server/start');
+  }
+  await expect(row(page, 'meanwhile')).toBeVisible();
+  await expect(page.getByText('Disconnected')).toHaveCount(0);
+});

@@ -1,0 +1,54 @@
+import { expect, test } from '@playwright/test';
+import { csvLine } from '../src/lib/csv';
+import { quantity } from '../src/lib/format';
+import { mergePatch, rebase } from '../src/lib/merge';
+import { parseQuestion } from '../src/lib/question';
+import { fromYaml, toYaml } from '../src/lib/yaml';
+
+test('YAML reads as it does in kubectl, and strings survive a round trip', () => {
+  expect(fromYaml('\uFEFFmode: 0644\r\nflag: yes\r\nday: 2024-01-02\r\ntime: 1:30\r\n')).toEqual({
+    mode: 420,
+    flag: true,
+    day: '2024-01-02',
+    time: '1:30',
+  });
+  const strings = { on: 'off', y: 'n', octal: '0644', float: '1e3', empty: '', nothing: 'null', lines: 'a\r\n b\n\n', '<<': '=' };
+  expect(fromYaml(toYaml(strings))).toEqual(strings);
+  expect(() => fromYaml('a: 1\na: 2')).toThrow(/unique/);
+  expect(() => fromYaml('a: 1\n---\nb: 2')).toThrow(/multiple documents/);
+});
+
+test('a patch holds what changed and nothing else', () => {
+  expect(mergePatch({ a: { b: 1, c: [1], constructor: 'x' }, d: 1 }, { d: 1, a: { c: [1, 2], b: 1 } })).toEqual({
+    a: { c: [1, 2], constructor: null },
+  });
+});
+
+test('a rebase keeps both sides, matches lists by name, and names the clashes', () => {
+  const pod = (image: string, memory: string, ...more: { name: string }[]) => ({
+    containers: [{ name: 'app', image, memory }, ...more],
+  });
+  expect(rebase({ ...pod('1', '1Gi'), gone: 1 }, pod('2', '1Gi'), { ...pod('1', '2Gi', { name: 'proxy' }), gone: 1 })).toEqual({
+    merged: pod('2', '2Gi', { name: 'proxy' }),
+    clashes: [],
+  });
+  expect(rebase(pod('1', '1Gi'), pod('2', '1Gi'), pod('3', '1Gi'))).toEqual({
+    merged: pod('2', '1Gi'),
+    clashes: ['containers[app].image'],
+  });
+});
+
+test('a CSV cell is never a formula', () => {
+  expect(csvLine(['=1', ' +1', '-1', -1, '@a', 'a,"b"\n', null, ['x']])).toBe(`'=1,' +1,'-1,-1,'@a,"a,""b""\n",,"[""x""]"\r\n`);
+});
+
+test('the search box tells words from CEL', () => {
+  expect(parseQuestion('cluster api 1.25')).toMatchObject({ text: 'cluster api 1.25', where: '' });
+  expect(parseQuestion("cluster == 'm1'")).toMatchObject({ text: '', where: "cluster == 'm1'" });
+  expect(parseQuestion("has(object.a) && object.a == 'x where y'")).toMatchObject({ text: '', offset: 0 });
+  expect(parseQuestion('nginx where true')).toEqual({ text: 'nginx', where: 'true', offset: 12 });
+});
+
+test('quantities are read by value', () => {
+  expect(['250m', '16Gi', '2k', '1e3', 3].map(quantity)).toEqual([0.25, 2 ** 34, 2000, 1000, 3]);
+});

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -25,10 +27,13 @@ type localCommand struct {
 	// command is what follows --, and scratch is a folder that lasts as long as it does.
 	command []string
 	scratch string
+	// ui says whether the dashboard is served too.
+	ui        bool
+	dashboard dashboard
 }
 
 func newLocalCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	l := &localCommand{IOStreams: streams, options: server.NewLocalOptions()}
+	l := &localCommand{IOStreams: streams, options: server.NewLocalOptions(), dashboard: dashboard{IOStreams: streams}}
 	cmd := &cobra.Command{
 		Use:   "local [flags] [-- COMMAND [ARG...]]",
 		Short: "Serve the contexts of your kubeconfig as one cluster",
@@ -45,6 +50,9 @@ With a COMMAND, the fleet lasts as long as that does, and the exit code is the c
   # Browse the production clusters, and change nothing
   fleetlens local --contexts '*prod*' --read-only -- k9s
 
+  # Open the dashboard
+  fleetlens local --ui
+
   # Serve until Ctrl-C, for other terminals
   fleetlens local --scope prod='prod-*'
   kubectl --kubeconfig ~/.kube/fleetlens --context prod get nodes`,
@@ -55,12 +63,20 @@ With a COMMAND, the fleet lasts as long as that does, and the exit code is the c
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if l.ui && len(args) > 0 {
+				return errors.New("--ui does not go with a command: run that in another terminal")
+			}
+			if !l.ui && (cmd.Flags().Changed("ui-port") || cmd.Flags().Changed("ui-open")) {
+				return errors.New("--ui-port and --ui-open need --ui")
+			}
 			l.command = args
 			return l.run(cmd.Context())
 		},
 	}
 	cmd.Flags().SortFlags = false
 	l.options.AddFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&l.ui, "ui", false, "Serve the dashboard too.")
+	l.dashboard.addFlags(cmd.Flags(), "ui-")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("contexts", l.completeContexts))
 	return cmd
 }
@@ -110,8 +126,12 @@ func (l *localCommand) ready(ctx context.Context, local *server.Local, progress 
 	}
 	fmt.Fprintf(l.Out, "Serving the fleet at %s until Ctrl-C. In another terminal:\n\n  export KUBECONFIG='%s'\n  kubectl get pods -A\n\n",
 		local.File.Root.Host, strings.ReplaceAll(local.File.Path, "'", `'\''`))
+	group, ctx := errgroup.WithContext(ctx)
+	if l.ui {
+		group.Go(func() error { return l.dashboard.run(ctx, local.File.Root) })
+	}
 	progress.follow(ctx, local.Fleet.Inventory)
-	return nil
+	return group.Wait()
 }
 
 func (l *localCommand) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {

@@ -4,6 +4,8 @@ TESTFLAGS ?=
 BENCHFLAGS ?=
 # The platforms that make dist builds for.
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+# Flags for Playwright, such as UIFLAGS='--grep shell'.
+UIFLAGS ?=
 # How long make soak runs.
 DURATION ?= 30m
 # The minors that make test-skew gives its members in turn, and those of kubectl, with a run for each.
@@ -14,7 +16,7 @@ SKEW_KUBECTL ?= 1.29 1.34
 E2E := go test -race -count=1 -parallel=16
 
 .NOTPARALLEL:
-.PHONY: help build dist generate verify test test-unit test-e2e test-skew test-all soak bench demo
+.PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-ui test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,12 +31,16 @@ generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifes
 	hack/update-codegen.sh
 	hack/update-manifests.sh
 
-verify: ## Lint, vet, and check that generated files and go.mod are current
+ui: ## Format the dashboard's source, and build it into internal/ui/dist
+	hack/update-ui.sh
+
+verify: ## Lint, vet, and check that generated files, the dashboard and go.mod are current
 	hack/tools.sh golangci-lint
 	.tools/bin/golangci-lint run ./...
 	go vet ./...
 	hack/update-codegen.sh --verify
 	hack/update-manifests.sh --verify
+	hack/update-ui.sh --verify
 	go mod tidy -diff
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests, with the race detector
@@ -52,7 +58,11 @@ test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl
 			go test -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' ./test/e2e/... $(TESTFLAGS) || exit; \
 	done
 
-test-all: test test-skew ## Run every suite
+test-ui: ## Drive the dashboard in Chromium, against a real fleet
+	hack/update-ui.sh --install
+	go run ./test/dashboard $(UIFLAGS)
+
+test-all: test test-skew test-ui ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }
@@ -62,6 +72,6 @@ bench: ## Measure the server against its targets, and print a table
 	@go build -o .tools/bin/bench ./test/bench
 	@exec .tools/bin/bench $(BENCHFLAGS)
 
-demo: ## Start a fleet of three clusters to try kubectl on
+demo: ## Start a fleet of three clusters to try kubectl and the dashboard on
 	@go build -o .tools/bin/demo ./hack/demo
 	@exec .tools/bin/demo

@@ -13,7 +13,8 @@ SKEW_MEMBERS ?= 1.29,1.34
 SKEW_KUBECTL ?= 1.29 1.34
 
 # The end-to-end tests run a binary that go test does not know about, so their results must not be cached.
-E2E := go test -race -count=1 -parallel=16
+# make verify runs go vet, which would otherwise analyse every dependency once more for the race detector.
+E2E := go test -race -vet=off -count=1 -parallel=16
 
 .NOTPARALLEL:
 .PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-ui test-all soak bench demo
@@ -46,7 +47,7 @@ verify: ## Lint, vet, and check that generated files, the dashboard and go.mod a
 test: test-unit test-e2e ## Run the unit and end-to-end tests, with the race detector
 
 test-unit: ## Run the unit tests alone
-	go test -race $$(go list ./... | grep -v /test/e2e) $(TESTFLAGS)
+	go test -race -vet=off $$(go list ./... | grep -v /test/e2e) $(TESTFLAGS)
 
 test-e2e: ## Run the end-to-end tests alone
 	$(E2E) -timeout=30m ./test/e2e/... $(TESTFLAGS)
@@ -55,7 +56,7 @@ test-e2e: ## Run the end-to-end tests alone
 test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl of each
 	for kubectl in $(SKEW_KUBECTL); do \
 		FLEETLENS_MEMBER_VERSIONS=$(SKEW_MEMBERS) FLEETLENS_KUBECTL_VERSION=$$kubectl \
-			go test -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' ./test/e2e/... $(TESTFLAGS) || exit; \
+			go test -vet=off -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' ./test/e2e/... $(TESTFLAGS) || exit; \
 	done
 
 test-ui: ## Drive the dashboard in Chromium, against a real fleet

@@ -69,7 +69,7 @@ func (c *Caller) listOne(ctx context.Context, read Read, standing *Standing, asT
 	if asTable {
 		req.Header.Set("Accept", registry.AcceptTable)
 	}
-	resp, err := member.OnlySuccess(c.Identity.Send(m, req))
+	resp, err := member.OnlySuccess(c.Identity.Send(m, req)) //nolint:bodyclose // closed below, or by OnlySuccess
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (c *Caller) askWhoHolds(ctx context.Context, s survey, standings []Standing
 					resource = own[0]
 				}
 				req := member.NewRequest(ctx, http.MethodGet, resource.Path(s.Namespace, s.name), nil, nil)
-				resp, err := member.OnlySuccess(c.Identity.Send(standing.Member, req))
+				resp, err := member.OnlySuccess(c.Identity.Send(standing.Member, req)) //nolint:bodyclose // closed below, or by OnlySuccess
 				if err == nil {
 					_ = resp.Body.Close()
 					holders[i] = standing.Member

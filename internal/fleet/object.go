@@ -143,7 +143,7 @@ func (o *Object) MemberVersion(ctx context.Context, verb, subresource, fleetVers
 
 // Fetch gets the object from its member, as the caller, in the member's own terms.
 func (o *Object) Fetch(ctx context.Context) ([]byte, error) {
-	resp, err := member.OnlySuccess(o.caller.Send(o.Member, member.NewRequest(ctx, http.MethodGet, o.Path(), nil, nil)))
+	resp, err := member.OnlySuccess(o.caller.Send(o.Member, member.NewRequest(ctx, http.MethodGet, o.Path(), nil, nil))) //nolint:bodyclose // ReadAll closes it
 	if err != nil {
 		return nil, err
 	}

@@ -222,7 +222,7 @@ func ReadAll(resp *http.Response) ([]byte, error) {
 
 // Decode sends a request and decodes a successful JSON reply into out.
 func Decode(send func(*http.Request) (*http.Response, error), req *http.Request, out any) error {
-	resp, err := OnlySuccess(send(req))
+	resp, err := OnlySuccess(send(req)) //nolint:bodyclose // ReadAll closes it
 	if err != nil {
 		return err
 	}

@@ -150,7 +150,7 @@ func (w *guardedWrite) outgoing(query url.Values, body any) *http.Request {
 
 // node sends a request that changes nothing, and decodes the node in the reply.
 func (w *guardedWrite) node(req *http.Request) (object, error) {
-	resp, err := member.OnlySuccess(w.caller.Send(w.member, req))
+	resp, err := member.OnlySuccess(w.caller.Send(w.member, req)) //nolint:bodyclose // ReadAll closes it
 	var data []byte
 	if err == nil {
 		data, err = member.ReadAll(resp)

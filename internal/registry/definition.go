@@ -33,6 +33,7 @@ func (s *stream) definition() (definition, error) {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, pageTimeout)
 	defer cancel()
+	//nolint:bodyclose // ReadAll closes it
 	resp, err := s.feed.member.Read(member.NewRequest(ctx, http.MethodGet, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
 		url.Values{"fieldSelector": {"metadata.name=" + gvr.GroupResource().String()}}, nil))
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {

@@ -75,7 +75,7 @@ func (u *undoer) undoObject(dst []byte, s *Shape, object gjson.Result) (_ []byte
 		u.path = u.path[:len(u.path)-1]
 	}
 	// kubectl writes empty annotations into its record too, so there they stay.
-	emptied := dropped && len(dst) == empty && s.added && !(u.inRecord && u.path[len(u.path)-1] == "annotations")
+	emptied := dropped && len(dst) == empty && s.added && (!u.inRecord || u.path[len(u.path)-1] != "annotations")
 	return append(dst, '}'), !emptied
 }
 

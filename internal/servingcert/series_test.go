@@ -25,7 +25,7 @@ func trusts(bundle []byte, p pair) bool {
 }
 
 func TestASuccessorIsTrustedBeforeItIsServed(t *testing.T) {
-	month := func(n time.Duration) time.Time { return time.Now().Add(n * lifetime / 12) }
+	month := func(n int) time.Time { return time.Now().Add(time.Duration(n) * lifetime / 12) }
 	first := renewedAt(t, nil, month(0))
 	if kept := renewedAt(t, first.data(), month(5)); !kept.serving(month(5)).leaf.Equal(first.latest.leaf) || kept.previous.leaf != nil {
 		t.Error("a young certificate was replaced")

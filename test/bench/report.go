@@ -20,7 +20,7 @@ func (r row) String() string {
 }
 
 func (b *bench) add(s *site, r row) {
-	r.members = s.shape.String()
+	r.members = s.String()
 	b.rows = append(b.rows, r)
 	log.Print(r)
 }

@@ -102,7 +102,7 @@ func faultAbandonedStreams(t *testing.T, user *harness.User) {
 			}},
 		} {
 			group.Go(func() error {
-				resp, err := stream.client.open(streaming, http.MethodGet, stream.path, nil, stream.headers...) //nolint:bodyclose // on abandon
+				resp, err := stream.client.open(streaming, http.MethodGet, stream.path, nil, stream.headers...)
 				if err != nil {
 					return err
 				}

@@ -17,7 +17,7 @@ import { podTone } from './totals';
 const perKind = 25;
 
 // These read cells alone, which the server does without opening the objects.
-const partlyReady = "!cells.Ready.endsWith('/' + cells.Ready.split('/')[0])";
+const partlyReady = "cells.Ready != '1/1' && !cells.Ready.endsWith('/' + cells.Ready.split('/')[0])";
 const broken: Record<string, string> = {
   nodes: "!cells.Status.startsWith('Ready')",
   pods: `cells.Status == 'Running' ? ${partlyReady} : !(cells.Status in ['Completed', 'Succeeded', 'Terminating'])`,

@@ -1,4 +1,5 @@
 import { useQuery } from '@tanstack/react-query';
+import { every } from '../api/client';
 import { useKinds } from '../api/kinds';
 import { fleetQuery } from '../api/query';
 import type { QuerySpec, QueryStatus } from '../api/types';
@@ -49,8 +50,12 @@ const sum = <T>(items: T[], value: (item: T) => number) => items.reduce((total, 
 export function useTotals() {
   const kinds = useKinds().data;
   const ask = (topic: string, spec: QuerySpec) => ({ ...fleetQuery(topic, spec), enabled: !!kinds?.has(spec.kinds![0]!) });
-  // Requests open every pod, so they follow the poll and not each change.
-  const queries = [useQuery(ask('fleet', podStates)), useQuery(ask('fleet', nodes)), useQuery(ask('requests', requests))];
+  // Requests open every pod, so they are polled, and the more pods the more rarely.
+  const requested = useQuery({
+    ...ask('requests', requests),
+    refetchInterval: (query) => every(Math.max(15_000, 2 * (query.state.data?.matched ?? 0)))(query),
+  });
+  const queries = [useQuery(ask('fleet', podStates)), useQuery(ask('fleet', nodes)), requested];
 
   const totalsOf = (cluster: string): Totals => {
     const [pods, nodes, requests] = queries.map((query) => groupsOf(shown(query), cluster));

@@ -28,7 +28,7 @@ find pkg/apis -name 'zz_generated.*' -delete
 "$bin/deepcopy-gen" --output-file zz_generated.deepcopy.go "${apis[@]}"
 
 # A GenericAPIServer needs the definitions of these as well as of its own types.
-upstream=(k8s.io/apimachinery/pkg/{apis/meta/v1,runtime,version,api/resource})
+upstream=(k8s.io/apimachinery/pkg/{apis/meta/v1,runtime,version,api/resource,util/intstr})
 "$bin/openapi-gen" --output-dir pkg/generated/openapi --output-pkg "$out/openapi" \
 	--output-file zz_generated.openapi.go --output-model-name-file zz_generated.model_name.go \
 	--report-filename violations "${upstream[@]/#/--readonly-pkg=}" "${upstream[@]}" "${apis[@]}"

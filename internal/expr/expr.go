@@ -42,6 +42,7 @@ var environmentOnce = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("cells", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("cluster", cel.StringType),
 		cel.Variable("now", cel.TimestampType),
+		cel.Macros(refusedMacro("optMap"), refusedMacro("optFlatMap")),
 		cel.ASTValidators(cel.ValidateComprehensionNestingLimit(4)),
 	)...)
 })
@@ -65,7 +66,8 @@ func Compile(source string) (*Program, error) {
 	if issues.Err() != nil {
 		return nil, pointAt(source, issues.Errors()[0])
 	}
-	program, err := env.Program(ast, cel.CostLimit(MaxCost), cel.CostTracking(&costs{}), cel.InterruptCheckFrequency(100))
+	program, err := env.Program(ast, cel.CostLimit(MaxCost), cel.CostTracking(&costs{}), cel.InterruptCheckFrequency(100),
+		cel.CustomDecoratorV2(guard(env)))
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
@@ -12,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	apiservercel "k8s.io/apiserver/pkg/cel"
-	"k8s.io/apiserver/pkg/cel/library"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"fleetlens.io/fleetlens/internal/quantity"
@@ -117,21 +115,4 @@ func podRequest(value, resourceName ref.Val) ref.Val {
 	}
 	requests := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
 	return apiservercel.Quantity{Quantity: requests.Name(name, resource.DecimalSI)}
-}
-
-// costs are Kubernetes' own, and a charge for the calls by which a value could double at no cost.
-type costs struct {
-	library.CostEstimator
-}
-
-func (c *costs) CallCost(function, overload string, args []ref.Val, result ref.Val) *uint64 {
-	switch text, isText := result.(types.String); {
-	case function == operators.Add && result.Type() == types.ListType:
-		return new(1 + uint64(args[1].(traits.Lister).Size().(types.Int)))
-	case isText && (function == operators.Add || function == "format"):
-		return new(1 + uint64(len(text)/bytesPerCost))
-	case function == "podRequest":
-		return new(uint64(50))
-	}
-	return c.CostEstimator.CallCost(function, overload, args, result)
 }

@@ -115,10 +115,20 @@ func (o *object) plain() traits.Mapper {
 	return types.NewRefValMap(types.DefaultTypeAdapter, entries)
 }
 
+// Equal takes time in proportion to the smaller side, so that looking for an object in a list is one pass.
+func (o *object) Equal(other ref.Val) ref.Val {
+	if m, ok := other.(traits.Mapper); !ok || m.Size() != o.Size() {
+		return types.False
+	}
+	if raw, ok := other.(*object); ok {
+		other = raw.plain()
+	}
+	return o.plain().Equal(other)
+}
+
 func (o *object) Size() ref.Val                               { return types.Int(len(o.split())) }
 func (o *object) Type() ref.Type                              { return types.MapType }
 func (o *object) Value() any                                  { return o }
-func (o *object) Equal(other ref.Val) ref.Val                 { return o.plain().Equal(other) }
 func (o *object) ConvertToType(t ref.Type) ref.Val            { return o.plain().ConvertToType(t) }
 func (o *object) ConvertToNative(t reflect.Type) (any, error) { return o.plain().ConvertToNative(t) }
 

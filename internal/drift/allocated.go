@@ -51,6 +51,13 @@ func allocated(kind schema.GroupKind) []Path {
 	return parsed
 }
 
+// isOwnAuthority reports whether a field is the cluster's certificate, which it publishes in every namespace.
+func isOwnAuthority(kind schema.GroupKind, name string, path Path) bool {
+	return kind == schema.GroupKind{Kind: "ConfigMap"} && name == "kube-root-ca.crt" && authority().covers(path)
+}
+
+func authority() Path { return Path{"data", "ca.crt"} }
+
 // chosen reports whether a field that is usually allocated has a value that someone chose: a headless Service.
 func chosen(path Path, json string) bool {
 	return json == `"None"` && path.String() == "spec.clusterIP"

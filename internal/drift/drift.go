@@ -13,10 +13,17 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
+// NoSuchField starts the warning about a field that was asked for and never found, by which a command knows it.
+const NoSuchField = "no object that was compared has the field "
+
 // Comparer compares objects of one kind. It is not safe for concurrent use.
 type Comparer struct {
 	// Found says, for each of the fields asked for, whether any object has had it.
 	Found []bool
+
+	kind schema.GroupKind
+	// name is that of the object that is being read.
+	name string
 
 	fields, ignore, allocated []Path
 	root                      shape
@@ -26,7 +33,7 @@ type Comparer struct {
 // NewComparer returns a comparer of the given fields, or of all if there are none, less those to ignore.
 func NewComparer(kind schema.GroupVersionKind, fields, ignore []Path) *Comparer {
 	return &Comparer{
-		Found: make([]bool, len(fields)), fields: fields, ignore: ignore,
+		Found: make([]bool, len(fields)), kind: kind.GroupKind(), fields: fields, ignore: ignore,
 		allocated: slices.DeleteFunc(allocated(kind.GroupKind()), func(p Path) bool { return slices.ContainsFunc(fields, p.covers) }),
 		root:      shape{goType: scheme.Scheme.AllKnownTypes()[kind]},
 		shapes:    map[reflect.Type]map[string]shape{},
@@ -37,6 +44,9 @@ func NewComparer(kind schema.GroupVersionKind, fields, ignore []Path) *Comparer 
 func (c *Comparer) wants(path Path, json string) (whole, part bool) {
 	covers := func(p Path) bool { return p.covers(path) }
 	if slices.ContainsFunc(c.ignore, covers) || slices.ContainsFunc(c.allocated, covers) && !chosen(path, json) {
+		return false, false
+	}
+	if isOwnAuthority(c.kind, c.name, path) && !slices.ContainsFunc(c.fields, authority().covers) {
 		return false, false
 	}
 	whole = len(c.fields) == 0
@@ -63,6 +73,7 @@ type Variant struct {
 func (c *Comparer) Variants(copies []Copy, baseline string) []Variant {
 	var variants []Variant
 	for _, one := range copies {
+		c.name = gjson.Get(one.JSON, "metadata.name").Str
 		tree := c.read(make(Path, 0, 16), gjson.Parse(one.JSON), c.root)
 		at := slices.IndexFunc(variants, func(v Variant) bool { return agree(v.tree, tree) })
 		if at < 0 {

@@ -14,6 +14,13 @@ func TestOnlyWhatWasAskedForDiffers(t *testing.T) {
 	memory := func(size string) string {
 		return `{"spec":{"containers":[{"name":"a","resources":{"limits":{"memory":"` + size + `"}}}]}}`
 	}
+	configMap := schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}
+	ca := func(name, text string) string {
+		return `{"metadata":{"name":"` + name + `"},"data":{"ca.crt":"` + text + `"}}`
+	}
+	nested := func(depth int, text string) string {
+		return strings.Repeat(`{"a":`, depth) + text + strings.Repeat("}", depth)
+	}
 	for name, c := range map[string]struct {
 		kind                schema.GroupVersionKind
 		field, ignore, a, b string
@@ -30,6 +37,11 @@ func TestOnlyWhatWasAskedForDiffers(t *testing.T) {
 		"allocated":             {kind: service, a: `{"spec":{"clusterIP":"a","ports":[{"port":1,"nodePort":2}]},"status":1}`, b: `{"spec":{"clusterIP":"b","ports":[{"port":1,"nodePort":3}]}}`},
 		"headless":              {kind: service, a: `{"spec":{"clusterIP":"None"}}`, b: `{"spec":{"clusterIP":"b"}}`, want: `spec.clusterIP "None" null`},
 		"a field that is named": {kind: pod, field: "status.phase", a: `{"spec":{"a":1},"status":{"phase":"A"}}`, b: `{"status":{"phase":"B"}}`, want: `status.phase "A" "B"`},
+		"a cluster's own CA":    {kind: configMap, a: ca("kube-root-ca.crt", "a"), b: ca("kube-root-ca.crt", "b")},
+		"that CA, if named":     {kind: configMap, field: "data[ca.crt]", a: ca("kube-root-ca.crt", "a"), b: ca("kube-root-ca.crt", "b"), want: `data[ca.crt] "a" "b"`},
+		"another CA":            {kind: configMap, a: ca("ours", "a"), b: ca("ours", "b"), want: `data[ca.crt] "a" "b"`},
+		"deep and equal":        {kind: custom, a: nested(5000, "1"), b: nested(5000, "1")},
+		"deep is one value":     {kind: custom, a: nested(maxDepth+1, "1"), b: nested(maxDepth+1, "2"), want: strings.Repeat("a.", maxDepth-1) + `a {"a":1} {"a":2}`},
 		"a field to ignore":     {kind: pod, ignore: "spec.containers[*].resources", a: memory("1"), b: memory("2")},
 	} {
 		paths := func(text string) []Path {

@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"crypto/sha256"
 	"reflect"
 	"slices"
 	"strconv"
@@ -13,10 +14,13 @@ import (
 	"fleetlens.io/fleetlens/internal/rawjson"
 )
 
+// maxDepth is the length of path at which a field is compared as one value, whatever it holds.
+const maxDepth = 32
+
 // node is a field that is compared. A nil one is not set.
 type node struct {
-	// meaning is the same for two nodes exactly if they agree.
-	meaning string
+	// meaning is a hash that is the same for two nodes exactly if they agree.
+	meaning [sha256.Size]byte
 	// json is set for a value that is compared as a whole. Otherwise there are steps, each with a child.
 	json     string
 	steps    []string
@@ -64,11 +68,11 @@ func (c *Comparer) read(path Path, value gjson.Result, s shape) *node {
 	}
 	n := &node{isList: value.IsArray()}
 	var items []gjson.Result
-	if value.IsObject() {
+	if len(path) < maxDepth && value.IsObject() {
 		for key, item := range value.ForEach {
 			n.steps, items = append(n.steps, key.Str), append(items, item)
 		}
-	} else if n.isList {
+	} else if len(path) < maxDepth && n.isList {
 		items = value.Array()
 		n.steps = itemSteps(items, s)
 	}
@@ -76,7 +80,7 @@ func (c *Comparer) read(path Path, value gjson.Result, s shape) *node {
 		if !whole {
 			return nil
 		}
-		return &node{json: value.Raw, meaning: meaningOf(path, value, s)}
+		return &node{json: value.Raw, meaning: sha256.Sum256([]byte(meaningOf(path, value, s)))}
 	}
 	n.children = make(map[string]*node, len(items))
 	for i, step := range n.steps {
@@ -85,11 +89,11 @@ func (c *Comparer) read(path Path, value gjson.Result, s shape) *node {
 	if n.steps = slices.DeleteFunc(n.steps, func(step string) bool { return n.children[step] == nil }); len(n.steps) == 0 {
 		return nil
 	}
-	meaning := []byte{'{'}
+	meaning := []byte{0} // no value starts so
 	for _, step := range slices.Sorted(slices.Values(n.steps)) {
-		meaning = append(rawjson.AppendKey(meaning, rawjson.Quote(step)), n.children[step].meaning...)
+		meaning = append(rawjson.AppendString(meaning, step), n.children[step].meaning[:]...)
 	}
-	n.meaning = rawjson.View(append(meaning, '}'))
+	n.meaning = sha256.Sum256(meaning)
 	return n
 }
 

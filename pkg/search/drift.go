@@ -2,7 +2,6 @@ package search
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -38,7 +37,7 @@ func (r *run) compare(ctx context.Context, kinds []kind) error {
 	}
 	for i, path := range r.driftFields {
 		if !found[i] && r.status.Matched > 0 {
-			r.status.Warnings = append(r.status.Warnings, fmt.Sprintf("no object that was compared has the field %s", path))
+			r.status.Warnings = append(r.status.Warnings, drift.NoSuchField+path.String())
 		}
 	}
 	return r.err

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/rest"
@@ -55,7 +53,7 @@ func (q *question) run(ask func(context.Context, *inquiry.Asker, []string) (*inq
 			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(inquiry.Formats, ", "), q.output)
 		}
 		if q.clusterSelector != "" {
-			if q.spec.Clusters.LabelSelector, err = parseClusterSelector(q.clusterSelector); err != nil {
+			if q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector); err != nil {
 				return fmt.Errorf("--cluster-selector: %w", err)
 			}
 		}
@@ -76,13 +74,6 @@ func (q *question) run(ask func(context.Context, *inquiry.Asker, []string) (*inq
 		return report.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))
 	}
 }
-
-// parseClusterSelector also reads !=, which metav1.ParseToLabelSelector refuses.
-func parseClusterSelector(text string) (*metav1.LabelSelector, error) {
-	return metav1.ParseToLabelSelector(notEquals.ReplaceAllString(text, " notin ($1)"))
-}
-
-var notEquals = regexp.MustCompile(`!=\s*([\w.-]*)`)
 
 func oneArgument(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {

@@ -2,6 +2,7 @@ package inquiry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 
+	"fleetlens.io/fleetlens/internal/drift"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -21,8 +23,16 @@ func (a *Asker) Drift(ctx context.Context, spec searchv1alpha1.QuerySpec, name s
 	if err != nil {
 		return nil, nil, err
 	}
-	if name != "" && status.Matched == 0 {
+	unfound := slices.ContainsFunc(status.Warnings, func(warning string) bool { return strings.HasPrefix(warning, drift.NoSuchField) })
+	switch {
+	case len(status.Members) < 2:
+		return nil, nil, fmt.Errorf("nothing was compared: that takes 2 clusters, and the query picks %d", len(status.Members))
+	case status.Matched == 0 && name != "":
 		return nil, nil, fmt.Errorf("%s/%s is not in any cluster that could be compared", strings.Join(spec.Kinds, ","), name)
+	case status.Matched == 0:
+		return nil, nil, errors.New("nothing was compared: no object matches, so check the namespace and the selector")
+	case status.Total == 0 && unfound:
+		return nil, nil, errors.New("a --field was not compared, because no object has it: check its path")
 	}
 	current := slices.DeleteFunc(slices.Clone(status.Members), func(m searchv1alpha1.QueryMember) bool { return m.State != searchv1alpha1.MemberCurrent })
 	r := &Report{
@@ -61,7 +71,7 @@ type painter struct {
 }
 
 func (p painter) line(style, format string, args ...any) {
-	text := plain(fmt.Sprintf(format, args...))
+	text := Plain(fmt.Sprintf(format, args...))
 	if p.color && style != "" {
 		text = "\x1b[" + style + "m" + text + "\x1b[0m"
 	}

@@ -31,7 +31,7 @@ type Asker struct {
 }
 
 func (a *Asker) note(format string, args ...any) {
-	if text := plain(fmt.Sprintf(format, args...)); !slices.Contains(a.noted, text) {
+	if text := Plain(fmt.Sprintf(format, args...)); !slices.Contains(a.noted, text) {
 		a.noted = append(a.noted, text)
 		fmt.Fprintln(a.Notes, text)
 	}
@@ -85,7 +85,7 @@ func explain(err error) error {
 	}
 	lines := strings.Split(status.ErrStatus.Message, "\n")
 	for i := range lines {
-		lines[i] = plain(lines[i])
+		lines[i] = Plain(lines[i])
 	}
 	status.ErrStatus.Message = strings.Join(lines, "\n")
 	return status

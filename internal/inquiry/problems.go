@@ -3,6 +3,7 @@ package inquiry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,6 +61,9 @@ func (a *Asker) Problems(ctx context.Context, spec searchv1alpha1.QuerySpec) (*R
 		} else if err != nil {
 			failures[c.kind] = err
 			continue
+		}
+		if len(status.Members) == 0 {
+			return nil, errors.New("nothing was searched: check the scope and the selectors")
 		}
 		for _, k := range status.Kinds {
 			why[k.Kind] = c

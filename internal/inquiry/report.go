@@ -46,7 +46,7 @@ func (r *Report) Print(out, notes io.Writer, format string, color bool) error {
 		fmt.Fprintln(notes, r.none)
 	case format == "name":
 		for _, name := range r.names {
-			text.WriteString(plain(name) + "\n")
+			text.WriteString(Plain(name) + "\n")
 		}
 	case r.draw != nil:
 		r.draw(&text, color)
@@ -82,7 +82,7 @@ func (r *Report) writeTable(w io.Writer, wide bool) {
 		var cells []string
 		for i, cell := range row {
 			if wide || !r.wide[i] {
-				cells = append(cells, plain(show(cell)))
+				cells = append(cells, Plain(show(cell)))
 			}
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
@@ -106,7 +106,7 @@ func (r *Report) writeCSV(w *strings.Builder) {
 	for _, row := range append([][]string{r.header}, r.rows...) {
 		var record []string
 		for _, cell := range row {
-			if cell = laterFormula.ReplaceAllString(plain(cell), ";'$1"); formula.MatchString(cell) && !numeral.MatchString(cell) {
+			if cell = laterFormula.ReplaceAllString(Plain(cell), ";'$1"); formula.MatchString(cell) && !numeral.MatchString(cell) {
 				cell = "'" + cell
 			}
 			record = append(record, cell)
@@ -121,8 +121,8 @@ func steers(c rune) bool {
 	return unicode.In(c, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 
-// plain writes out the characters that steer, as \n or \x1b.
-func plain(text string) string {
+// Plain writes out the characters that steer, as \n or \x1b.
+func Plain(text string) string {
 	return escape(text, steers, func(c rune) string { return strings.Trim(strconv.QuoteRuneToASCII(c), "'") })
 }
 

@@ -27,6 +27,7 @@ func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name se
 	t := &tree{
 		Report: &Report{header: []string{"object", "cluster", "namespace", "age", "status"}, wide: map[int]bool{1: true, 2: status.Rows[0].Namespace != ""}, data: status},
 		root:   status.Rows[0].UID, objects: map[string]searchv1alpha1.Row{}, edges: map[string][]searchv1alpha1.Edge{}, drawn: map[string]bool{},
+		opened: map[branch]bool{},
 	}
 	for _, row := range status.Rows {
 		t.objects[row.UID], t.names = row, append(t.names, qualifiedName(row))
@@ -55,7 +56,7 @@ func (a *Asker) locate(ctx context.Context, scope string, name *searchv1alpha1.O
 		if name.Cluster, name.Namespace = row.Cluster, row.Namespace; row.Namespace != "" {
 			choice += " -n " + row.Namespace
 		}
-		choices = append(choices, plain(choice))
+		choices = append(choices, Plain(choice))
 	}
 	switch len(choices) {
 	case 0:
@@ -74,6 +75,8 @@ type tree struct {
 	edges   map[string][]searchv1alpha1.Edge // by each end
 	shared  []branch
 	drawn   map[string]bool
+	// opened marks the branches that have been drawn with what is below them.
+	opened map[branch]bool
 }
 
 type branch struct {
@@ -126,6 +129,9 @@ func (t *tree) branches(from branch, path []string) (all []branch) {
 // maxDepth bounds the owners that are drawn above an object. They are drawn again for each, and anyone can make many.
 const maxDepth = 5
 
+// linesPerObject bounds repetition: in a longer drawing, what is below a branch is drawn only the first time.
+const linesPerObject = 10
+
 func (t *tree) add(b branch, lead, indent string, path []string) {
 	row := t.objects[b.uid]
 	name, status := kindName(row.APIVersion, row.Kind)+"/"+row.Name, summary(row)
@@ -136,6 +142,10 @@ func (t *tree) add(b branch, lead, indent string, path []string) {
 	}
 	t.rows = append(t.rows, []string{lead + b.label + name, row.Cluster, row.Namespace, age(row), status})
 	t.drawn[b.uid], path = true, append(path, b.uid)
+	if t.opened[b] && len(t.rows) > linesPerObject*len(t.objects) {
+		return
+	}
+	t.opened[b] = true
 	below := t.branches(b, path)
 	for i, next := range below {
 		if i < len(below)-1 {

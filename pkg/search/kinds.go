@@ -115,9 +115,10 @@ func cachedReads(caller *fleet.Caller, members []*member.Member, namespaces []st
 			for _, namespace := range within {
 				key := readKey{s.Resource.GVR, namespace}
 				if byKey[key] == nil {
-					byKey[key] = &read{resource: s.Resource, namespace: namespace, unnamed: true}
+					byKey[key] = &read{resource: s.Resource, namespace: namespace, unnamed: true, onDemand: true}
 					reads = append(reads, byKey[key])
 				}
+				byKey[key].onDemand = byKey[key].onDemand && s.OnDemand
 				byKey[key].members = append(byKey[key].members, m)
 			}
 		}

@@ -26,6 +26,8 @@ type read struct {
 	members   []*member.Member
 	// unnamed is set for what is read because it is cached. Others asked for it, so a refusal must not describe it.
 	unnamed bool
+	// onDemand is set for an unnamed read that every member has only because someone asked.
+	onDemand bool
 
 	// Once it is open, it has a listing or an error, and a part for each member that was asked.
 	listing *fleet.Listing

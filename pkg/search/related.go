@@ -139,7 +139,7 @@ func (n *neighbourhood) want(resource *discovery.Resource, namespace string, unn
 func (n *neighbourhood) everything(namespace string) []*read {
 	if _, known := n.cached[namespace]; !known {
 		n.cached[namespace] = nil
-		for _, r := range cachedReads(n.caller, []*member.Member{n.member}, slices.DeleteFunc([]string{namespace}, isEmpty)) {
+		for _, r := range n.fit(cachedReads(n.caller, []*member.Member{n.member}, slices.DeleteFunc([]string{namespace}, isEmpty))) {
 			n.cached[namespace] = append(n.cached[namespace], n.want(r.resource, r.namespace, true))
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -78,19 +77,16 @@ func (s *storage) Create(ctx context.Context, object runtime.Object, validate re
 }
 
 func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
-	if err := s.authorize(ctx, u, scopeOf(spec)); err != nil {
-		return nil, err
-	}
 	release, err := s.turns.await(ctx, u.GetName())
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	p, err := newPlan(spec)
+	caller, err := s.fleet.OpenAuthorized(ctx, s.host, scopeOf(spec), "get")
 	if err != nil {
 		return nil, err
 	}
-	caller, err := s.fleet.Open(scopeOf(spec), u)
+	p, err := newPlan(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -110,20 +106,4 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	}
 	status.Continue = p.page.next(v, status)
 	return status, nil
-}
-
-// authorize asks what the host would be asked for a list in the scope.
-func (s *storage) authorize(ctx context.Context, u user.Info, scope string) error {
-	decision, _, err := s.host.Authorize(ctx, authorizer.AttributesRecord{
-		User: u, Verb: "get", ResourceRequest: true, APIGroup: searchv1alpha1.GroupName,
-		APIVersion: searchv1alpha1.SchemeGroupVersion.Version, Resource: "proxying", Subresource: "proxy", Name: scope,
-	})
-	switch {
-	case decision == authorizer.DecisionAllow:
-		return nil
-	case err != nil:
-		return fleet.Errorf(http.StatusServiceUnavailable, "the host cannot be asked who may use scope %q: %v", scope, err)
-	}
-	return fleet.Errorf(http.StatusForbidden, "user %q may not use scope %q: name another, or have the host allow get on proxying/proxy of that name",
-		u.GetName(), scope)
 }

@@ -22,7 +22,8 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-// maxReads bounds kinds times namespaces, each of which may cost every member an access review.
+// maxReads bounds kinds times namespaces, each of which may cost every member an access review. It holds for those
+// that a query names, and apart from them for those that it reads because they are cached.
 const maxReads = 500
 
 // view is all that one query may see, at one version of the cache.
@@ -33,6 +34,10 @@ type view struct {
 	// members are those that the query picks, as they stand before any read.
 	members   []searchv1alpha1.QueryMember
 	comparing bool
+	// kindless is set for a query that names no kinds.
+	kindless bool
+	// unnamed counts the reads that were proposed because they are cached, including those past maxReads.
+	unnamed int
 }
 
 func openView(ctx context.Context, caller *fleet.Caller, p *plan) (*view, error) {
@@ -40,7 +45,7 @@ func openView(ctx context.Context, caller *fleet.Caller, p *plan) (*view, error)
 	if err != nil {
 		return nil, err
 	}
-	v := &view{caller: caller, version: p.page.Version, comparing: p.Drift != nil}
+	v := &view{caller: caller, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0}
 	for _, m := range members {
 		own := searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberCurrent}
 		if len(p.Kinds) == 0 && !caller.Cached(m).Planned {
@@ -53,7 +58,7 @@ func openView(ctx context.Context, caller *fleet.Caller, p *plan) (*view, error)
 	}
 	var reads []*read
 	if len(p.Kinds) == 0 {
-		reads = cachedReads(caller, members, p.Namespaces)
+		reads = v.fit(cachedReads(caller, members, p.Namespaces))
 	} else if reads, err = namedReads(ctx, caller, p, members); err != nil {
 		return nil, err
 	}
@@ -91,9 +96,28 @@ func (p *plan) pick(caller *fleet.Caller) (members []*member.Member, err error) 
 	return members, nil
 }
 
+// fit returns as many reads of what is cached as there is room for. Others decide how many there are, so too many is
+// no error, and what they have had cached on demand goes first.
+func (v *view) fit(reads []*read) []*read {
+	room := max(maxReads-v.unnamed, 0)
+	if v.unnamed += len(reads); len(reads) <= room {
+		return reads
+	}
+	slices.SortFunc(reads, func(a, b *read) int {
+		if a.onDemand && !b.onDemand {
+			return 1
+		} else if b.onDemand && !a.onDemand {
+			return -1
+		}
+		return cmp.Or(strings.Compare(a.namespace, b.namespace), strings.Compare(a.resource.GVR.String(), b.resource.GVR.String()))
+	})
+	return reads[:room]
+}
+
 // add opens reads, all at once, so that a slow member is waited for only once.
 func (v *view) add(ctx context.Context, reads []*read, labelSelector, fieldSelector string) error {
-	if v.reads = append(v.reads, reads...); len(v.reads) > maxReads {
+	v.reads = append(v.reads, reads...)
+	if named := slices.DeleteFunc(slices.Clone(v.reads), func(r *read) bool { return r.unnamed }); len(named) > maxReads {
 		return invalid(specPath("kinds"), "kinds times namespaces come to more than %d: name fewer", maxReads)
 	}
 	var opening sync.WaitGroup
@@ -165,11 +189,16 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 	for _, message := range slices.Sorted(maps.Keys(affected)) {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("the answer is partial for %s: %s", strings.Join(affected[message], ", "), message))
 	}
+	if v.unnamed > maxReads {
+		status.Warnings = append(status.Warnings, "the answer is partial: more kinds and namespaces are cached than one query reads")
+	}
 	status.Complete = len(status.Warnings) == 0
 	if len(v.members) == 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("the query picks no cluster of scope %q", v.caller.Scope.Name))
 	} else if len(v.reads) == 0 {
 		status.Warnings = append(status.Warnings, "nothing that the query picks is cached yet: name the kinds to search")
+	} else if v.kindless {
+		status.Warnings = append(status.Warnings, "only what is cached already was searched: name the kinds to include those that are cached on demand")
 	}
 	for _, k := range v.kinds() {
 		status.Kinds = append(status.Kinds, k.describe())

@@ -109,7 +109,7 @@ func TestQueryShowsNothingOfAMemberThatRefuses(t *testing.T) {
 	for _, scope := range []string{"all", "m1", "no-such-scope"} {
 		spec := queryPods(namespace)
 		spec.Scope = scope
-		if _, err := queryAs(t.Context(), alice, spec); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "may not use scope") {
+		if _, err := queryAs(t.Context(), alice, spec); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), `cannot get resource "proxying/proxy" named "`+scope) {
 			t.Errorf("scope %s: %v", scope, err)
 		}
 	}
@@ -234,6 +234,8 @@ func TestQuerySaysThatAMemberIsStale(t *testing.T) {
 	}
 	drift(1, "\x1b[33m  missing in m2\x1b[0m", "--color=always")
 	drift(0, "No drift in 1 object across 2 clusters", "-c", "m1,m3")
+	drift(2, "nothing was compared", "-c", "m1")
+	drift(2, "has the field spec.nodename", "-c", "m1,m3", "--field", "spec.nodename")
 
 	m2.RecoverAfter(t)
 	m2.Relay.Stop()

@@ -1,0 +1,28 @@
+package search
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"fleetlens.io/fleetlens/internal/discovery"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+func TestWhatOthersHaveHadCachedMakesAnAnswerPartialAtWorst(t *testing.T) {
+	for demanded, complete := range map[int]bool{maxReads - 1: true, maxReads: false} {
+		var reads []*read
+		for i := range demanded {
+			reads = append(reads, &read{resource: &discovery.Resource{}, namespace: strconv.Itoa(i), unnamed: true, onDemand: true})
+		}
+		always := &read{resource: &discovery.Resource{}, namespace: "z", unnamed: true}
+		v := &view{kindless: true, members: []searchv1alpha1.QueryMember{{Name: "m1", State: searchv1alpha1.MemberCurrent}}}
+		if v.reads = v.fit(append(reads, always)); len(v.reads) != maxReads || !slices.Contains(v.reads, always) {
+			t.Errorf("%d reads are kept; what is always cached is among them: %t", len(v.reads), slices.Contains(v.reads, always))
+		}
+		if status := v.describe(); status.Complete != complete || !strings.Contains(strings.Join(status.Warnings, " "), "cached on demand") {
+			t.Errorf("with %d on demand, complete is %t, and the warnings are %q", demanded, status.Complete, status.Warnings)
+		}
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"fleetlens.io/fleetlens/internal/inquiry"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 	searchclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/search/v1alpha1"
@@ -139,7 +140,7 @@ func (r *nodePatchRun) report(results ...searchv1alpha1.NodeResult) {
 		if result.Message != "" {
 			line += ": " + result.Message
 		}
-		_, _ = fmt.Fprintln(out, printers.EscapeTerminal(line))
+		_, _ = fmt.Fprintln(out, inquiry.Plain(line))
 	}
 }
 

@@ -20,6 +20,7 @@ type kubectlSide struct {
 	kubectl *harness.Kubectl
 	// suffix and pin replace "@M" and "PIN," in a command.
 	suffix, pin string
+	steadyLines sync.Map
 }
 
 func TestKubectlDoesTheSameThroughTheFleetAsOnAMember(t *testing.T) {
@@ -82,7 +83,17 @@ var kubectlVolatile = regexp.MustCompile(strings.Join([]string{
 }, "|"))
 
 func (s *kubectlSide) steady(text string) string {
-	return kubectlVolatile.ReplaceAllString(strings.ReplaceAll(text, s.namespace, "SITE"), "*")
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		// Nearly every line has been seen before, and the pattern is slow under the race detector.
+		known, ok := s.steadyLines.Load(line)
+		if !ok {
+			known = kubectlVolatile.ReplaceAllString(strings.ReplaceAll(line, s.namespace, "SITE"), "*")
+			s.steadyLines.Store(line, known)
+		}
+		out.WriteString(known.(string))
+	}
+	return out.String()
 }
 
 // kubectlAdded matches all that the fleet may add to kubectl's output. A label or an annotation can take the place

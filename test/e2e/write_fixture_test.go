@@ -223,7 +223,7 @@ func (s *writeSite) awaitCache(t *testing.T) {
 }
 
 // writeTraces matches the annotation and the label, a member's suffix, and a fleet resourceVersion.
-var writeTraces = regexp.MustCompile(`.{0,60}(fleetlens\.io/cluster|@m[123]|"\d{16}\\?").{0,60}`)
+var writeTraces = regexp.MustCompile(`fleetlens\.io/cluster|@m[123]|"\d{16}\\?"`)
 
 // stored returns what a member holds of the site, as JSON. It fails the test if that has a trace of the fleet.
 func (s *writeSite) stored(t *testing.T, member string) string {
@@ -241,8 +241,8 @@ func (s *writeSite) stored(t *testing.T, member string) string {
 		stored = append(stored, o.Object)
 	}
 	text := writeJSON(t, stored)
-	if trace := writeTraces.FindString(text); trace != "" {
-		t.Errorf("%s has stored a trace of the fleet: %s", member, trace)
+	if at := writeTraces.FindStringIndex(text); at != nil {
+		t.Errorf("%s has stored a trace of the fleet: %s", member, text[max(at[0]-60, 0):min(at[1]+60, len(text))])
 	}
 	return text
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 	"fleetlens.io/fleetlens/test/harness"
 )
 
@@ -190,8 +191,10 @@ func readAwaitHost(t *testing.T, resource, name, path, text string) {
 // awaitStreams waits until the kind is cached from a member by streams of exactly these namespaces. "" is all.
 func (k readKind) awaitStreams(t *testing.T, member string, want ...string) {
 	t.Helper()
+	// Namespaces are named only to someone who may list in them.
+	members := versioned.NewForConfigOrDie(admin.HostConfig()).SearchV1alpha1().Members()
 	harness.Eventually(t, func(ctx context.Context) error {
-		m, err := fleet.Host.Fleetlens.SearchV1alpha1().Members().Get(ctx, member, metav1.GetOptions{})
+		m, err := members.Get(ctx, member, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}

@@ -17,10 +17,10 @@ SKEW_KUBECTL ?= 1.29 1.34
 E2E := go test -race -vet=off -count=1 -parallel=16
 
 .NOTPARALLEL:
-.PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-ui test-all soak bench demo
+.PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-volume test-ui test-all soak bench demo
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/fleetlens
 	go build -o bin/fleetlens ./cmd/fleetlens
@@ -59,11 +59,14 @@ test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl
 			go test -vet=off -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' ./test/e2e/... $(TESTFLAGS) || exit; \
 	done
 
+test-volume: ## Run the test of 200 MB of Secrets, which is too slow with the race detector
+	go test -vet=off -count=1 -run=LargeSecrets -v ./test/e2e $(TESTFLAGS)
+
 test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/update-ui.sh --install
 	go run ./test/dashboard $(UIFLAGS)
 
-test-all: test test-skew test-ui ## Run every suite
+test-all: test test-skew test-volume test-ui ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -93,7 +94,11 @@ func (l *laptop) start(env []string, program string, args ...string) *localProce
 	return p
 }
 
-func (p *localProcess) output() string { return p.stdout.String() + p.stderr.String() }
+// raceBanner is what component-base logs at the start of a binary that was built with the race detector.
+var raceBanner = regexp.MustCompile(`(?m)^I.* Data race detection enabled\n`)
+
+func (p *localProcess) errors() string { return raceBanner.ReplaceAllString(p.stderr.String(), "") }
+func (p *localProcess) output() string { return p.stdout.String() + p.errors() }
 
 func (p *localProcess) exitCode() int {
 	_ = p.Wait()

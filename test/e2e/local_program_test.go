@@ -41,7 +41,7 @@ func TestLocalRefusesBadArgumentsBriefly(t *testing.T) {
 		"local --secure-port 1000000": "is not between 0 and 65535",
 	} {
 		p := l.run(1, strings.Fields(args), cause)
-		if p.stdout.String() != "" || !strings.HasPrefix(p.stderr.String(), "error: ") || strings.Contains(p.output(), "Usage:") {
+		if p.stdout.String() != "" || !strings.HasPrefix(p.errors(), "error: ") || strings.Contains(p.output(), "Usage:") {
 			t.Errorf("fleetlens %s: want only an error on stderr, got:\n%s", args, p.output())
 		}
 	}

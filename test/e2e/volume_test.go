@@ -1,3 +1,5 @@
+//go:build !race
+
 package e2e
 
 import (
@@ -17,6 +19,7 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
+// Under the race detector, the server would take minutes to read this much: make test-volume runs it without.
 // Tests run in the order of their files. This one comes late, because it makes every backup of etcd after it slow.
 func TestListsOfLargeSecretsTakeLittleMemory(t *testing.T) {
 	const secrets, size, clients = 200, 1_000_000, 5

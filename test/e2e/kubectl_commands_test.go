@@ -24,7 +24,7 @@ func (c kubectlCommand) reads() bool {
 const (
 	kubectlWebVersion  = "get deploy web@M -o jsonpath={.metadata.resourceVersion}"
 	kubectlSoloVersion = "get deploy solo -o jsonpath={.metadata.resourceVersion}"
-	kubectlSettings    = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings@M}, data: "
+	kubectlSettings    = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: settings@M}, data: " // kubectl 1.29 takes a leading brace for JSON
 	kubectlAPI         = `apiVersion: apps/v1
 kind: Deployment
 metadata: {name: api@M, labels: {tier: back}}

@@ -63,16 +63,12 @@ func (p *proxy) passThrough(w http.ResponseWriter, r *request) error {
 	return r.relay(w, m, r.info.Path, r.URL.RawQuery)
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
 // relay copies the request to a member and the reply back, as they come. After an upgrade, to WebSocket or SPDY
 // alike, it copies bytes both ways.
 func (r *request) relay(w http.ResponseWriter, m *member.Member, path, rawQuery string) (err error) {
 	(&httputil.ReverseProxy{
 		Rewrite:   func(pr *httputil.ProxyRequest) { pr.Out.URL = &url.URL{Path: path, RawQuery: rawQuery} },
-		Transport: roundTripper(func(req *http.Request) (*http.Response, error) { return r.options.Send(r.caller, m, req) }),
+		Transport: member.RoundTripper(func(req *http.Request) (*http.Response, error) { return r.options.Send(r.caller, m, req) }),
 		ModifyResponse: func(resp *http.Response) error {
 			r.code = resp.StatusCode
 			// This server sets the first two itself, and a member must not set cookies for the host.

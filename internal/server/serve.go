@@ -101,9 +101,8 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	}
 	c := newConfig(o.Limits, fleet.Options{HostCatalog: h.Catalog})
 	c.Generic.ShutdownDelayDuration, c.Generic.EnableProfiling = o.ShutdownDelay, o.Profiling
-	c.Tasks = append(c.Tasks,
-		func(ctx context.Context) { h.Configure(ctx, c.Fleet) },
-		func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
+	c.Tasks = append(c.Tasks, func(ctx context.Context) { h.Configure(ctx, c.Fleet) })
+	c.LeaderTasks = append(c.LeaderTasks, func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
 	if err := o.provideCertificate(ctx, c, hostConfig); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,6 +41,9 @@ type Config struct {
 	Storage map[string]rest.Storage
 	// Tasks run for as long as the server has requests to finish. One of them must configure the fleet.
 	Tasks []func(context.Context)
+	// LeaderTasks write to the host or the members of their own accord, so only one process may run them at a time.
+	// Each must return when its context ends, and may then be run again, so it keeps nothing between runs.
+	LeaderTasks []func(context.Context)
 
 	limits Limits
 	scheme *runtime.Scheme
@@ -113,7 +117,7 @@ func (c *Config) Run(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer endTasks()
-	for _, task := range c.Tasks {
+	for _, task := range slices.Concat(c.Tasks, c.LeaderTasks) {
 		tasks.Go(func() { task(working) })
 	}
 	return server.PrepareRun().RunWithContext(ctx)

@@ -13,6 +13,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/drift"
 	"fleetlens.io/fleetlens/internal/expr"
+	"fleetlens.io/fleetlens/internal/fulltext"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/rewrite"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -89,7 +90,7 @@ func newPlan(spec searchv1alpha1.QuerySpec) (*plan, error) {
 		return nil, bad.err()
 	}
 	bad.checkMode(spec)
-	p := &plan{QuerySpec: spec, words: strings.Fields(strings.ToLower(spec.Text))}
+	p := &plan{QuerySpec: spec, words: fulltext.Words(spec.Text)}
 	p.Namespaces = slices.Compact(slices.Sorted(slices.Values(spec.Namespaces)))
 	for i, namespace := range spec.Namespaces {
 		bad.checkNamespace(specPath("namespaces").Index(i), namespace)

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/fulltext"
 	"fleetlens.io/fleetlens/internal/rawjson"
-	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 // item is an object that the caller may see.
@@ -79,47 +79,11 @@ func (s *subject) has(words []string) bool {
 		return true
 	}
 	words = slices.Clone(words)
-	for text := range s.texts {
+	for text := range fulltext.Of(s.Entry, s.JSON) {
 		text = strings.ToLower(text)
 		if words = slices.DeleteFunc(words, func(word string) bool { return strings.Contains(text, word) }); len(words) == 0 {
 			return true
 		}
 	}
 	return false
-}
-
-func (s *subject) texts(yield func(string) bool) {
-	if !yield(s.Name()) || !yield(s.Namespace()) {
-		return
-	}
-	for key, value := range s.Labels().All {
-		if !yield(key + "=" + value) {
-			return
-		}
-	}
-	for key, value := range gjson.Get(s.JSON(), "metadata.annotations").ForEach {
-		if key.Str != fleetv1alpha1.ClusterKey && !yield(key.Str+"="+value.Str) {
-			return
-		}
-	}
-	yieldImages(gjson.Get(s.JSON(), "spec"), yield)
-}
-
-// yieldImages yields the images in a pod's spec, or in a spec that has a template of one.
-func yieldImages(spec gjson.Result, yield func(string) bool) bool {
-	for key, value := range spec.ForEach {
-		switch key.Str {
-		case "containers", "initContainers", "ephemeralContainers":
-			for _, container := range value.ForEach {
-				if !yield(container.Get("image").Str) {
-					return false
-				}
-			}
-		case "template", "jobTemplate":
-			if !yieldImages(value.Get("spec"), yield) {
-				return false
-			}
-		}
-	}
-	return true
 }

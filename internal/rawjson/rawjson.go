@@ -29,10 +29,12 @@ type Object []Field
 
 // Split appends the fields of the object in text to fields.
 func Split(fields Object, text string) Object {
-	if object := gjson.Parse(text); object.IsObject() {
-		for key, value := range object.ForEach {
-			fields = append(fields, Field{key, value})
-		}
+	rest, isObject := strings.CutPrefix(Next(text), "{")
+	for rest = Next(rest); isObject && More(rest); rest = Next(rest) {
+		var key, value string
+		key, rest = Cut(rest)
+		value, rest = Cut(Next(rest))
+		fields = append(fields, Field{gjson.Parse(key), gjson.Parse(value)})
 	}
 	return fields
 }

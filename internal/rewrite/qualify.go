@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"encoding/json"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -11,7 +12,8 @@ import (
 // Qualify appends an object as it reads under a qualified name, so that the requests that clients derive from it
 // stay in its member.
 func (s *Shape) Qualify(dst, object []byte, cluster string) []byte {
-	return s.qualify(dst, gjson.Parse(rawjson.View(object)), cluster)
+	dst, _ = s.qualify(dst, rawjson.Next(rawjson.View(object)), cluster)
+	return dst
 }
 
 // QualifyMetadata is Qualify for an object's metadata alone.
@@ -19,46 +21,49 @@ func (s *Shape) QualifyMetadata(dst, metadata []byte, cluster string) []byte {
 	return s.keys["metadata"].Qualify(dst, metadata, cluster)
 }
 
-func (s *Shape) qualify(dst []byte, value gjson.Result, cluster string) []byte {
+// qualify appends the value that text starts with, and returns the text after it. Nothing is scanned twice.
+func (s *Shape) qualify(dst []byte, text, cluster string) ([]byte, string) {
+	qualified := s != nil && s.qualified
+	isMark := qualified && (s.role == mark || s.role == selectorMark)
 	switch {
-	case s == nil || !s.qualified:
-	case s.role == mark || s.role == selectorMark:
-		return rawjson.AppendString(dst, cluster)
-	case s.role == lastApplied && value.Type == gjson.String:
-		return appendLastApplied(dst, value, cluster)
-	case s.role != container && value.Str != "":
-		return append(append(append(append(dst, value.Raw[:len(value.Raw)-1]...), '@'), cluster...), '"')
-	case value.IsObject():
-		return s.qualifyObject(dst, value, cluster)
-	case value.IsArray():
-		dst = append(dst, '[')
-		for _, element := range value.ForEach {
-			dst = s.each.qualify(rawjson.AppendComma(dst), element, cluster)
+	case !qualified || isMark:
+	case strings.HasPrefix(text, "{"):
+		return s.qualifyObject(dst, text[1:], cluster)
+	case strings.HasPrefix(text, "["):
+		for dst, text = append(dst, '['), rawjson.Next(text[1:]); rawjson.More(text); text = rawjson.Next(text) {
+			dst, text = s.each.qualify(rawjson.AppendComma(dst), text, cluster)
 		}
-		return append(dst, ']')
+		return append(dst, ']'), strings.TrimPrefix(text, "]")
 	}
-	return append(dst, value.Raw...)
+	value, rest := rawjson.Cut(text)
+	switch {
+	case isMark:
+		return rawjson.AppendString(dst, cluster), rest
+	case !qualified || s.role == container || len(value) <= len(`""`) || value[0] != '"':
+		return append(dst, value...), rest
+	case s.role == lastApplied:
+		return appendLastApplied(dst, gjson.Parse(value), cluster), rest
+	}
+	return append(append(append(append(dst, value[:len(value)-1]...), '@'), cluster...), '"'), rest
 }
 
-func (s *Shape) qualifyObject(dst []byte, object gjson.Result, cluster string) []byte {
-	dst = append(dst, '{')
-	var present *Shape // no object has more than one key that qualifying adds
-	for key, value := range object.ForEach {
-		child := s.child(key.Str)
-		if child.addedByQualifying() {
-			present = child
-		}
-		dst = child.qualify(rawjson.AppendKey(dst, key.Raw), value, cluster)
+// qualifyObject is qualify for text that starts after an object's opening brace.
+func (s *Shape) qualifyObject(dst []byte, text, cluster string) ([]byte, string) {
+	present := false // no object has more than one key that qualifying adds
+	for dst, text = append(dst, '{'), rawjson.Next(text); rawjson.More(text); text = rawjson.Next(text) {
+		key, rest := rawjson.Cut(text)
+		child := s.child(gjson.Parse(key).Str)
+		present = present || child.addedByQualifying()
+		dst, text = child.qualify(rawjson.AppendKey(dst, key), rawjson.Next(rest), cluster)
 	}
-	if present == nil {
+	if !present {
 		for key, child := range s.keys {
 			if child.addedByQualifying() {
-				dst = append(rawjson.AppendString(rawjson.AppendComma(dst), key), ':')
-				dst = child.qualify(dst, gjson.Result{Type: gjson.JSON, Raw: "{}"}, cluster)
+				dst, _ = child.qualify(append(rawjson.AppendString(rawjson.AppendComma(dst), key), ':'), "{}", cluster)
 			}
 		}
 	}
-	return append(dst, '}')
+	return append(dst, '}'), strings.TrimPrefix(text, "}")
 }
 
 func (s *Shape) addedByQualifying() bool {

@@ -24,6 +24,7 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"fleetlens.io/fleetlens/internal/cork"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/nodes"
 	"fleetlens.io/fleetlens/internal/roster"
@@ -135,6 +136,7 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 		}), config)
 		return awaitAuthorities(chain, config)
 	}
+	c.Generic.SecureServing.Listener = cork.Listener{Listener: c.Generic.SecureServing.Listener}
 	server, err := c.Generic.Complete(nil).New("fleetlens", genericserver.NewEmptyDelegate())
 	if err != nil {
 		return nil, err

@@ -26,8 +26,7 @@ type eventSink interface {
 // serveEvents starts a watch's reply, over a WebSocket if the client asks for one, and calls run with it.
 func (r *request) serveEvents(w http.ResponseWriter, run func(context.Context, eventSink)) {
 	if !wsstream.IsWebSocketRequest(r.Request) {
-		out := r.newOutput(w, http.StatusOK, runtime.ContentTypeJSON)
-		out.mayGzip = false
+		out := r.newStream(w, http.StatusOK, runtime.ContentTypeJSON)
 		defer out.finish()
 		run(r.Context(), chunkedSink{out})
 		return
@@ -47,7 +46,11 @@ func (r *request) serveEvents(w http.ResponseWriter, run func(context.Context, e
 type chunkedSink struct{ *output }
 
 func (s chunkedSink) send(write func([]byte) []byte) bool {
-	s.borrow()
+	if s.lender == nil {
+		s.borrow(&eventBuffers)
+	} else {
+		s.borrow(&chunkBuffers)
+	}
 	s.buffer = write(s.buffer)
 	return s.spill()
 }

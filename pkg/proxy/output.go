@@ -20,8 +20,10 @@ const (
 )
 
 var (
-	buffers     = sync.Pool{New: func() any { return new(make([]byte, 0, chunkBytes+32<<10)) }}
-	compressors = sync.Pool{New: func() any {
+	chunkBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, chunkBytes+32<<10)) }}
+	// eventBuffers hold one usual event. All the watchers of a change have a buffer at the same moment.
+	eventBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 16<<10)) }}
+	compressors  = sync.Pool{New: func() any {
 		w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
 		return w
 	}}
@@ -35,6 +37,7 @@ type output struct {
 	code    int
 	mayGzip bool
 	pooled  *[]byte
+	lender  *sync.Pool
 	// to is nil until the header has been sent.
 	to    io.Writer
 	gzip  *gzip.Writer
@@ -43,11 +46,17 @@ type output struct {
 }
 
 func (r *request) newOutput(w http.ResponseWriter, code int, contentType string) *output {
+	o := r.newStream(w, code, contentType)
+	o.mayGzip = acceptsGzip(r.Header.Get("Accept-Encoding"))
+	o.borrow(&chunkBuffers)
+	return o
+}
+
+// newStream returns an output that is never compressed, and has no buffer yet.
+func (r *request) newStream(w http.ResponseWriter, code int, contentType string) *output {
 	r.code = code
 	w.Header().Set("Content-Type", contentType)
-	o := &output{w: w, code: code, mayGzip: acceptsGzip(r.Header.Get("Accept-Encoding")), guard: stallGuard{w: w}}
-	o.borrow()
-	return o
+	return &output{w: w, code: code, guard: stallGuard{w: w}}
 }
 
 func acceptsGzip(header string) bool {
@@ -59,18 +68,21 @@ func acceptsGzip(header string) bool {
 	return false
 }
 
-func (o *output) borrow() {
-	if o.pooled == nil {
-		o.pooled = buffers.Get().(*[]byte)
-		o.buffer = (*o.pooled)[:0]
+// borrow moves what is still to be sent to a buffer from a pool.
+func (o *output) borrow(from *sync.Pool) {
+	if o.lender != from {
+		pooled := from.Get().(*[]byte)
+		buffer := append((*pooled)[:0], o.buffer...)
+		o.giveBack()
+		o.lender, o.pooled, o.buffer = from, pooled, buffer
 	}
 }
 
 // giveBack returns the buffer as it was lent, so that one that a large object made grow is not kept.
 func (o *output) giveBack() {
 	if o.pooled != nil {
-		buffers.Put(o.pooled)
-		o.pooled, o.buffer = nil, nil
+		o.lender.Put(o.pooled)
+		o.lender, o.pooled, o.buffer = nil, nil, nil
 	}
 }
 

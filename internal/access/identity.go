@@ -28,6 +28,9 @@ func NewIdentity(u user.Info) (Identity, error) {
 	if u.GetName() == "" || u.GetName() == user.Anonymous {
 		return Identity{}, errors.New("anonymous callers cannot use the fleet")
 	}
+	if isOwn(u.GetName()) {
+		return Identity{}, fmt.Errorf("the user name %q is reserved for the server itself", u.GetName())
+	}
 	for _, name := range append([]string{u.GetName()}, u.GetGroups()...) {
 		if strings.HasPrefix(name, fleetv1alpha1.IdentityPrefix) {
 			return Identity{}, fmt.Errorf("%q starts with %q, which is reserved for the fleet's identities in its members",

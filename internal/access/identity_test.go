@@ -37,6 +37,7 @@ func TestCallersWhoCouldPassForOthersAreRefused(t *testing.T) {
 	}{
 		{user.DefaultInfo{}, "anonymous"},
 		{user.DefaultInfo{Name: user.Anonymous}, "anonymous"},
+		{user.DefaultInfo{Name: PluginsName}, "reserved"},
 		{user.DefaultInfo{Name: "fleetlens:bob"}, "reserved"},
 		{user.DefaultInfo{Name: "bob", Groups: []string{"dev", "fleetlens:system:masters"}}, "reserved"},
 		{user.DefaultInfo{Name: "bob", Groups: []string{" system:masters"}}, "white space"},

@@ -30,7 +30,7 @@ type secretGetter func(name string) (*corev1.Secret, error)
 
 func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secretGetter) member.Spec {
 	spec := member.Spec{
-		Name: cluster.Name, Labels: cluster.Labels,
+		Name: cluster.Name, Labels: cluster.Labels, UID: cluster.UID,
 		Target:   fmt.Sprintf("%s %q %q", cluster.UID, trimURL(cluster.Spec.APIEndpoint), cluster.Spec.TLSServerName),
 		Identity: cmp.Or(cluster.Spec.Identity, fleetv1alpha1.IdentityPrefixed),
 		Writes:   cmp.Or(cluster.Spec.Writes, fleetv1alpha1.WritesAny), NodeWrites: cluster.Spec.NodeWrites,

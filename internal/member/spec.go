@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -17,6 +18,8 @@ import (
 type Spec struct {
 	Name   string
 	Labels map[string]string
+	// UID is the Cluster's. A member from a kubeconfig has none.
+	UID types.UID
 	// Target identifies the cluster behind the name. When it changes, the old member leaves and a new one joins.
 	Target string
 

@@ -57,10 +57,14 @@ func (s series) data() map[string][]byte {
 }
 
 func (s series) renewed(serverName string, now time.Time) (series, error) {
+	return s.renewedFor(lifetime, serverName, now)
+}
+
+func (s series) renewedFor(life time.Duration, serverName string, now time.Time) (series, error) {
 	if s.latest.younger(renewAt, now) {
 		return s, nil
 	}
-	cert, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(certutil.SelfSignedCertKeyOptions{Host: serverName, MaxAge: lifetime})
+	cert, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(certutil.SelfSignedCertKeyOptions{Host: serverName, MaxAge: life})
 	return series{previous: s.latest, latest: readPair(cert, key, serverName)}, err
 }
 

@@ -52,6 +52,54 @@ spec:
           spec:
             description: Spec says what to cache, and from which members.
             properties:
+              backendStore:
+                description: |-
+                  BackendStore keeps the resources in an index instead of the server's memory. A fleet has one store, that of
+                  the oldest registry with one. The others must name the same Secret.
+                properties:
+                  openSearch:
+                    description: OpenSearch is an OpenSearch cluster.
+                    properties:
+                      addresses:
+                        description: Addresses are https URLs of the cluster's nodes,
+                          or of what stands before them. The Secret must name each.
+                        items:
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an https URL without credentials, query
+                              or fragment
+                            rule: self.matches('^https://[^/?#@ ]+(/[^?# ]*)?$')
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      secretRef:
+                        description: |-
+                          SecretRef names a Secret with the keys addresses and caBundle, and either username with password, token, or
+                          tls.crt with tls.key. Its key index, if set, replaces "fleetlens" in the index's name.
+                        properties:
+                          name:
+                            description: Name is the Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Namespace must be the server's own.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                    required:
+                    - addresses
+                    - secretRef
+                    type: object
+                required:
+                - openSearch
+                type: object
               resourceSelectors:
                 description: ResourceSelectors pick the resources.
                 items:
@@ -151,6 +199,18 @@ spec:
             required:
             - resourceSelectors
             type: object
+            x-kubernetes-validations:
+            - message: 'with a backendStore, name each apiVersion and kind: wildcards
+                are not indexed'
+              rule: '!has(self.backendStore) || self.resourceSelectors.all(s, s.apiVersion
+                != ''*'' && s.kind != ''*'')'
+            - message: 'Secrets are never indexed: select them in a registry without
+                a backendStore'
+              rule: '!has(self.backendStore) || self.resourceSelectors.all(s, s.apiVersion
+                != ''v1'' || s.kind != ''Secret'')'
+            - message: onDemand does not go with a backendStore
+              rule: '!has(self.backendStore) || self.resourceSelectors.all(s, !has(s.onDemand)
+                || !s.onDemand)'
           status:
             description: Status says how far each selector has come.
             properties:

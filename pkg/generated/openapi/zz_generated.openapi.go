@@ -19,6 +19,7 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
+		v1alpha1.BackendStore{}.OpenAPIModelName():           schema_pkg_apis_fleet_v1alpha1_BackendStore(ref),
 		v1alpha1.CachedResource{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_CachedResource(ref),
 		v1alpha1.Cluster{}.OpenAPIModelName():                schema_pkg_apis_fleet_v1alpha1_Cluster(ref),
 		v1alpha1.ClusterList{}.OpenAPIModelName():            schema_pkg_apis_fleet_v1alpha1_ClusterList(ref),
@@ -27,6 +28,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ClusterStatus{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_ClusterStatus(ref),
 		v1alpha1.Impersonation{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_Impersonation(ref),
 		v1alpha1.NodeWrites{}.OpenAPIModelName():             schema_pkg_apis_fleet_v1alpha1_NodeWrites(ref),
+		v1alpha1.OpenSearchStore{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_OpenSearchStore(ref),
 		v1alpha1.ResourceRegistry{}.OpenAPIModelName():       schema_pkg_apis_fleet_v1alpha1_ResourceRegistry(ref),
 		v1alpha1.ResourceRegistryList{}.OpenAPIModelName():   schema_pkg_apis_fleet_v1alpha1_ResourceRegistryList(ref),
 		v1alpha1.ResourceRegistrySpec{}.OpenAPIModelName():   schema_pkg_apis_fleet_v1alpha1_ResourceRegistrySpec(ref),
@@ -119,6 +121,29 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		runtime.Unknown{}.OpenAPIModelName():                 schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
 		intstr.IntOrString{}.OpenAPIModelName():              schema_apimachinery_pkg_util_intstr_IntOrString(ref),
 		version.Info{}.OpenAPIModelName():                    schema_k8sio_apimachinery_pkg_version_Info(ref),
+	}
+}
+
+func schema_pkg_apis_fleet_v1alpha1_BackendStore(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "BackendStore is where `fleetlens index` workers write objects, and where queries find them.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"openSearch": {
+						SchemaProps: spec.SchemaProps{
+							Description: "OpenSearch is an OpenSearch cluster.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.OpenSearchStore{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"openSearch"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.OpenSearchStore{}.OpenAPIModelName()},
 	}
 }
 
@@ -626,6 +651,48 @@ func schema_pkg_apis_fleet_v1alpha1_NodeWrites(ref common.ReferenceCallback) com
 	}
 }
 
+func schema_pkg_apis_fleet_v1alpha1_OpenSearchStore(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OpenSearchStore says how to reach an OpenSearch cluster.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"addresses": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Addresses are https URLs of the cluster's nodes, or of what stands before them. The Secret must name each.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"secretRef": {
+						SchemaProps: spec.SchemaProps{
+							Description: "SecretRef names a Secret with the keys addresses and caBundle, and either username with password, token, or tls.crt with tls.key. Its key index, if set, replaces \"fleetlens\" in the index's name.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"addresses", "secretRef"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.SecretReference{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_fleet_v1alpha1_ResourceRegistry(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -757,12 +824,18 @@ func schema_pkg_apis_fleet_v1alpha1_ResourceRegistrySpec(ref common.ReferenceCal
 							},
 						},
 					},
+					"backendStore": {
+						SchemaProps: spec.SchemaProps{
+							Description: "BackendStore keeps the resources in an index instead of the server's memory. A fleet has one store, that of the oldest registry with one. The others must name the same Secret.",
+							Ref:         ref(v1alpha1.BackendStore{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"resourceSelectors"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterSelector{}.OpenAPIModelName(), v1alpha1.ResourceSelector{}.OpenAPIModelName()},
+			v1alpha1.BackendStore{}.OpenAPIModelName(), v1alpha1.ClusterSelector{}.OpenAPIModelName(), v1alpha1.ResourceSelector{}.OpenAPIModelName()},
 	}
 }
 

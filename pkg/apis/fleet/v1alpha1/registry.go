@@ -26,6 +26,9 @@ type ResourceRegistry struct {
 }
 
 // ResourceRegistrySpec says what to cache, and from which members.
+// +kubebuilder:validation:XValidation:rule="!has(self.backendStore) || self.resourceSelectors.all(s, s.apiVersion != '*' && s.kind != '*')",message="with a backendStore, name each apiVersion and kind: wildcards are not indexed"
+// +kubebuilder:validation:XValidation:rule="!has(self.backendStore) || self.resourceSelectors.all(s, s.apiVersion != 'v1' || s.kind != 'Secret')",message="Secrets are never indexed: select them in a registry without a backendStore"
+// +kubebuilder:validation:XValidation:rule="!has(self.backendStore) || self.resourceSelectors.all(s, !has(s.onDemand) || !s.onDemand)",message="onDemand does not go with a backendStore"
 type ResourceRegistrySpec struct {
 	// TargetCluster picks the members. Empty picks all.
 	// +optional
@@ -35,7 +38,39 @@ type ResourceRegistrySpec struct {
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
 	ResourceSelectors []ResourceSelector `json:"resourceSelectors"`
+	// BackendStore keeps the resources in an index instead of the server's memory. A fleet has one store, that of
+	// the oldest registry with one. The others must name the same Secret.
+	// +optional
+	BackendStore *BackendStore `json:"backendStore,omitempty"`
 }
+
+// BackendStore is where `fleetlens index` workers write objects, and where queries find them.
+type BackendStore struct {
+	// OpenSearch is an OpenSearch cluster.
+	OpenSearch OpenSearchStore `json:"openSearch"`
+}
+
+// OpenSearchStore says how to reach an OpenSearch cluster.
+type OpenSearchStore struct {
+	// Addresses are https URLs of the cluster's nodes, or of what stands before them. The Secret must name each.
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=2048
+	// +kubebuilder:validation:items:XValidation:rule="self.matches('^https://[^/?#@ ]+(/[^?# ]*)?$')",message="must be an https URL without credentials, query or fragment"
+	Addresses []string `json:"addresses"`
+	// SecretRef names a Secret with the keys addresses and caBundle, and either username with password, token, or
+	// tls.crt with tls.key. Its key index, if set, replaces "fleetlens" in the index's name.
+	SecretRef SecretReference `json:"secretRef"`
+}
+
+// The keys that a store's Secret has and a member's has not.
+const (
+	SecretKeyAddresses = "addresses"
+	SecretKeyUsername  = "username"
+	SecretKeyPassword  = "password"
+	SecretKeyIndex     = "index"
+)
 
 // Wildcard selects every APIVersion or every Kind. It never selects Secrets.
 const Wildcard = "*"

@@ -6,6 +6,11 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in BackendStore) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.BackendStore"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in CachedResource) OpenAPIModelName() string {
 	return "io.fleetlens.v1alpha1.CachedResource"
 }
@@ -43,6 +48,11 @@ func (in Impersonation) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in NodeWrites) OpenAPIModelName() string {
 	return "io.fleetlens.v1alpha1.NodeWrites"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OpenSearchStore) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.OpenSearchStore"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -1,0 +1,59 @@
+package opensearch
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+)
+
+// mappingVersion is in the index's name. A change to the mapping or to what documents mean needs a new version,
+// which workers then build from the members.
+const mappingVersion = 1
+
+// mapping has every field of objects, tombstones and records. Keys that users choose are values here, never fields.
+const mapping = `{"dynamic": "strict", "properties": {
+	"generation": {"type": "keyword"},
+	"cluster":    {"type": "keyword"},
+	"resource":   {"type": "keyword"},
+	"kind":       {"type": "keyword"},
+	"namespace":  {"type": "keyword"},
+	"name":       {"type": "keyword"},
+	"created":    {"type": "long"},
+	"labels":     {"type": "keyword", "doc_values": false},
+	"labelKeys":  {"type": "keyword", "doc_values": false},
+	"fields":     {"type": "keyword", "doc_values": false},
+	"owners":     {"type": "keyword", "doc_values": false},
+	"text":       {"type": "keyword", "doc_values": false},
+	"payload":    {"type": "binary"},
+
+	"deleted":    {"type": "long"},
+
+	"recordOf":   {"type": "keyword"},
+	"recordID":   {"type": "keyword"},
+	"record":     {"type": "object", "enabled": false}
+}}`
+
+// CreateIndex makes the index and its alias, unless the index is there. Every write demands the alias, so that
+// OpenSearch never replaces a lost index by one with a mapping of its own guessing.
+func (c *Client) CreateIndex(ctx context.Context, shards int) error {
+	// Unless refresh_interval is set, a shard that nobody has searched for 30 s would stop refreshing.
+	body := fmt.Appendf(nil, `{"aliases": {%q: {}}, "mappings": %s, "settings": {
+		"number_of_shards": %d, "auto_expand_replicas": "0-1", "refresh_interval": "1s"}}`, c.Index(), mapping, shards)
+	err := c.Do(ctx, http.MethodPut, "/"+c.Index()+"-objects", body, nil)
+	if hasType(err, "resource_already_exists_exception") {
+		return nil
+	}
+	return err
+}
+
+// Refresh makes all that has been written searchable.
+func (c *Client) Refresh(ctx context.Context) error {
+	var reply struct {
+		Shards struct{ Failed int } `json:"_shards"`
+	}
+	err := c.Do(ctx, http.MethodPost, "/"+c.Index()+"/_refresh", nil, &reply)
+	if err == nil && reply.Shards.Failed > 0 {
+		return fmt.Errorf("OpenSearch could not refresh %d shards", reply.Shards.Failed)
+	}
+	return err
+}

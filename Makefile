@@ -17,7 +17,7 @@ SKEW_KUBECTL ?= 1.29 1.34
 E2E := go test -race -vet=off -count=1 -parallel=16
 
 .NOTPARALLEL:
-.PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-volume test-ui test-all soak bench demo
+.PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-volume test-index test-ui test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -47,7 +47,7 @@ verify: ## Lint, vet, and check that generated files, the dashboard and go.mod a
 test: test-unit test-e2e ## Run the unit and end-to-end tests, with the race detector
 
 test-unit: ## Run the unit tests alone
-	go test -race -vet=off $$(go list ./... | grep -v /test/e2e) $(TESTFLAGS)
+	go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/index) $(TESTFLAGS)
 
 test-e2e: ## Run the end-to-end tests alone
 	$(E2E) -timeout=30m ./test/e2e/... $(TESTFLAGS)
@@ -62,11 +62,14 @@ test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl
 test-volume: ## Run the test of 200 MB of Secrets, which is too slow with the race detector
 	go test -vet=off -count=1 -run=LargeSecrets -v ./test/e2e $(TESTFLAGS)
 
+test-index: ## Run the tests of indexed kinds, against a real OpenSearch
+	$(E2E) -timeout=20m ./test/index $(TESTFLAGS)
+
 test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/update-ui.sh --install
 	go run ./test/dashboard $(UIFLAGS)
 
-test-all: test test-skew test-volume test-ui ## Run every suite
+test-all: test test-skew test-volume test-index test-ui ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Provides the programs that development needs, in the ignored folder .tools. What is current is left alone.
 #
-#   hack/tools.sh codegen | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR ...
+#   hack/tools.sh codegen | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch ...
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd -P)
 tools=$root/.tools
 default_minor=1.34 # test/harness.DefaultKubernetes names it too
 helm_version=4.2.0
+opensearch_version=3.5.0
 setup_envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22
 
 say() { echo "tools: $*" >&2; }
@@ -80,6 +81,18 @@ helm() {
 	fi
 }
 
+opensearch() {
+	if [[ -f $tools/conda/opensearch/libexec/opensearch/agent/opensearch-agent.jar ]]; then
+		return
+	fi
+	if ! have micromamba; then
+		say "OpenSearch and its Java come from conda-forge: install micromamba"
+		exit 1
+	fi
+	say "installing OpenSearch $opensearch_version"
+	conda opensearch "opensearch=$opensearch_version"
+}
+
 mkdir -p "$tools/bin"
 if (($# == 0)); then
 	set -- kubernetes etcd
@@ -90,10 +103,11 @@ for tool in "$@"; do
 	golangci-lint) build golangci-lint "$tools/bin/golangci-lint" ;;
 	etcd) etcd ;;
 	helm) helm ;;
+	opensearch) opensearch ;;
 	kubernetes) kubernetes "$default_minor" ;;
 	kubernetes-1.*) kubernetes "${tool#kubernetes-}" ;;
 	*)
-		say "unknown tool $tool: name codegen, etcd, golangci-lint, helm, kubernetes or kubernetes-MINOR"
+		say "unknown tool $tool: name codegen, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR or opensearch"
 		exit 2
 		;;
 	esac

@@ -18,6 +18,7 @@ import (
 	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/notify"
+	"fleetlens.io/fleetlens/internal/opensearch"
 	"fleetlens.io/fleetlens/internal/registry"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
@@ -35,6 +36,8 @@ type Options struct {
 type Config struct {
 	Members []member.Spec
 	Rules   []registry.Rule
+	// Store is where the objects of indexed rules are, or nil.
+	Store *opensearch.Config
 	// Scopes come on top of the built-in ones. A member hides a scope of its name.
 	Scopes []Scope
 }

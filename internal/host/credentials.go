@@ -78,6 +78,12 @@ func endpointConfig(spec *fleetv1alpha1.ClusterSpec) (*rest.Config, *member.Prob
 	return config, nil
 }
 
+// secretValue cleans a value. They often come from files, with a newline at the end or a byte order mark at the
+// start. In a bundle that was put together from several files, such a mark would hide the certificate after it.
+func secretValue(secret *corev1.Secret, key string) []byte {
+	return bytes.TrimSpace(bytes.ReplaceAll(secret.Data[key], []byte("\ufeff"), nil))
+}
+
 // withCredentials adds a Secret's credentials to a config. They go only to the server that the Secret names, under
 // the CA that it names, so whoever may edit a Cluster cannot have them sent to a server of their own.
 func withCredentials(base *rest.Config, ref fleetv1alpha1.SecretReference, namespace string, secrets secretGetter) (*rest.Config, *member.Problem) {
@@ -88,11 +94,7 @@ func withCredentials(base *rest.Config, ref fleetv1alpha1.SecretReference, names
 	if err != nil {
 		return nil, member.Problemf(reasonSecretMissing, "does not exist")
 	}
-	// Values often come from files, with a newline at the end or a byte order mark at the start. In a bundle that
-	// was put together from several files, such a mark would hide the certificate after it.
-	value := func(key string) []byte {
-		return bytes.TrimSpace(bytes.ReplaceAll(secret.Data[key], []byte("\ufeff"), nil))
-	}
+	value := func(key string) []byte { return secretValue(secret, key) }
 	for _, key := range []string{
 		fleetv1alpha1.SecretKeyServer, fleetv1alpha1.SecretKeyCABundle, fleetv1alpha1.SecretKeyToken,
 		fleetv1alpha1.SecretKeyCert, fleetv1alpha1.SecretKeyKey,

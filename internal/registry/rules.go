@@ -16,6 +16,8 @@ import (
 type Rule struct {
 	Targets   member.Selector
 	Selectors []fleetv1alpha1.ResourceSelector
+	// Indexed is set for a registry with a backendStore, whose resources are not cached.
+	Indexed bool
 }
 
 // Selects reports whether a selector picks a resource.
@@ -54,7 +56,7 @@ type coverage struct {
 func cover(rules []Rule, spec *member.Spec, r *discovery.Resource) coverage {
 	var c coverage
 	for _, rule := range rules {
-		if !rule.Targets.Matches(spec) {
+		if rule.Indexed || !rule.Targets.Matches(spec) {
 			continue
 		}
 		for _, s := range rule.Selectors {

@@ -116,7 +116,7 @@ func (h *Host) Configure(ctx context.Context, f *fleet.Fleet) {
 
 // config leaves out a registry or a Scope that is not valid. Its status says why.
 func (h *Host) config() (fleet.Config, map[types.UID]int64) {
-	var config fleet.Config
+	config := fleet.Config{Store: h.store()}
 	generations := map[types.UID]int64{}
 	for _, cluster := range all(h.clusters.List) {
 		generations[cluster.UID] = cluster.Generation
@@ -124,8 +124,8 @@ func (h *Host) config() (fleet.Config, map[types.UID]int64) {
 	}
 	for _, r := range all(h.registries.List) {
 		generations[r.UID] = r.Generation
-		if targets, err := member.NewSelector(r.Spec.TargetCluster); err == nil {
-			config.Rules = append(config.Rules, registry.Rule{Targets: targets, Selectors: r.Spec.ResourceSelectors})
+		if targets, err := member.NewSelector(r.Spec.TargetCluster); err == nil && h.storeProblem(r) == nil {
+			config.Rules = append(config.Rules, registry.Rule{Targets: targets, Selectors: r.Spec.ResourceSelectors, Indexed: r.Spec.BackendStore != nil})
 		}
 	}
 	for _, scope := range all(h.scopes.List) {

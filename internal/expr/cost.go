@@ -35,7 +35,7 @@ func weight(values ...ref.Val) (total uint64) {
 		case types.Bytes:
 			total += uint64(len(v) / bytesPerWeight)
 		case *object:
-			total += uint64(len(v.text) / bytesPerWeight)
+			total += uint64(len(v.whole()) / bytesPerWeight)
 		case *types.Optional:
 			if v.HasValue() {
 				add(v.GetValue())

@@ -171,7 +171,7 @@ func (v *variables) ResolveName(name string) (any, bool) {
 	switch name {
 	case "object":
 		if v.object == nil {
-			v.object = &object{text: v.subject.JSON()}
+			v.object = &object{text: v.subject.JSON(), sized: true}
 		}
 		return v.object, true
 	case "cells":

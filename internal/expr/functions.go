@@ -7,7 +7,6 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
-	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	apiservercel "k8s.io/apiserver/pkg/cel"
@@ -77,38 +76,33 @@ func toQuantity(value ref.Val) ref.Val {
 
 // podRequest returns what the scheduler sets aside for a pod, or a pod template, of one resource.
 func podRequest(value, resourceName ref.Val) ref.Val {
-	var spec gjson.Result
-	if o, ok := value.(*object); ok {
-		spec = gjson.Get(o.text, "spec")
-	}
-	name := corev1.ResourceName(resourceName.(types.String))
-	only := func(list gjson.Result) corev1.ResourceList {
-		if q, ok := quantity.Parse(list.Get(gjson.Escape(string(name))).String()); ok {
-			return corev1.ResourceList{name: q}
+	template, _ := value.(*object)
+	spec, name := template.child("spec"), corev1.ResourceName(resourceName.(types.String))
+	only := func(list *object) corev1.ResourceList {
+		if amount := list.field(string(name)); amount != nil {
+			text, _ := amount.ConvertToType(types.StringType).(types.String)
+			if q, ok := quantity.Parse(string(text)); ok {
+				return corev1.ResourceList{name: q}
+			}
 		}
 		return nil
 	}
-	containers := func(list gjson.Result) (out []corev1.Container) {
-		for _, c := range list.ForEach {
-			out = append(out, corev1.Container{
-				Resources:     corev1.ResourceRequirements{Requests: only(c.Get("resources.requests"))},
-				RestartPolicy: new(corev1.ContainerRestartPolicy(c.Get("restartPolicy").Str)),
-			})
+	containers := func(key string) (out []corev1.Container) {
+		list := spec.field(key)
+		for i := range length(list) {
+			c, _ := list.(traits.Lister).Get(types.Int(i)).(*object)
+			out = append(out, corev1.Container{Resources: corev1.ResourceRequirements{Requests: only(c.child("resources").child("requests"))}})
+			if key == "initContainers" && c.field("restartPolicy") == types.String(corev1.ContainerRestartPolicyAlways) {
+				out[i].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+			}
 		}
 		return out
 	}
-	var pod corev1.Pod
-	for key, part := range spec.ForEach {
-		switch key.Str {
-		case "containers":
-			pod.Spec.Containers = containers(part)
-		case "initContainers":
-			pod.Spec.InitContainers = containers(part)
-		case "overhead":
-			pod.Spec.Overhead = only(part)
-		case "resources":
-			pod.Spec.Resources = &corev1.ResourceRequirements{Requests: only(part.Get("requests"))}
-		}
+	pod := corev1.Pod{Spec: corev1.PodSpec{
+		Containers: containers("containers"), InitContainers: containers("initContainers"), Overhead: only(spec.child("overhead")),
+	}}
+	if resources := spec.child("resources"); resources != nil {
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: only(resources.child("requests"))}
 	}
 	if pod.Spec.Containers == nil {
 		return types.NewErr("podRequest takes a pod or a pod template")

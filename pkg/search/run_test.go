@@ -38,7 +38,11 @@ func listOf(ctx context.Context, spec searchv1alpha1.QuerySpec, pods []item, eac
 		return err
 	}
 	r := newRun(p, &searchv1alpha1.QueryStatus{})
-	return r.list(ctx, func(yield func(item) bool) {
+	answer := r.list
+	if len(spec.GroupBy) > 0 {
+		answer = r.group
+	}
+	return answer(ctx, func(yield func(item) bool) {
 		for _, pod := range pods {
 			if !r.turn(ctx, pod) {
 				return
@@ -102,8 +106,14 @@ func BenchmarkPageOf100000Pods(b *testing.B) {
 		"text":         {Text: "no-such-word"},
 		"where cells":  {Where: "cells.Status == 'Pending'"},
 		"where object": {Where: "object.spec.nodeName == 'n1'"},
+		"where list":   {Where: "object.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True')"},
+		"count cells":  {GroupBy: []string{"cluster", "Status"}},
+		"sum requests": {GroupBy: []string{"cluster"}, Columns: []searchv1alpha1.Column{
+			{Name: "cpu", Expression: "podRequest(object, 'cpu')"}, {Name: "memory", Expression: "podRequest(object, 'memory')"},
+		}},
 	} {
 		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
 			for b.Loop() {
 				if err := listOf(b.Context(), spec, pods, func() {}); err != nil {
 					b.Fatal(err)

@@ -1,0 +1,81 @@
+package expr
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/tidwall/gjson"
+)
+
+// decode returns the JSON value that text starts with, and the part of text that it takes.
+func decode(text string) (ref.Val, string) {
+	if text[0] == '[' {
+		return decodeList(text)
+	}
+	text = text[:sizeOfValue(text)]
+	switch text[0] {
+	case '{':
+		return &object{text: text, sized: true}, text
+	case '"':
+		return types.String(gjson.Parse(text).Str), text
+	case 't', 'f':
+		return types.Bool(text[0] == 't'), text
+	case 'n':
+		return types.NullValue, text
+	}
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return types.Int(whole), text
+	}
+	return types.Double(gjson.Parse(text).Num), text
+}
+
+func decodeList(text string) (ref.Val, string) {
+	var items []ref.Val
+	at := 1
+	for text[at] != ']' {
+		if text[at] <= ' ' || text[at] == ',' {
+			at++
+			continue
+		}
+		item, taken := decode(text[at:])
+		items, at = append(items, item), at+len(taken)
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, items), text[:at+1]
+}
+
+// sizeOfValue returns the length of the JSON value that text starts with.
+func sizeOfValue(text string) int {
+	if text[0] == '"' {
+		return endOfString(text, 0)
+	}
+	if text[0] != '{' && text[0] != '[' {
+		if end := strings.IndexAny(text, ",]} \t\r\n"); end >= 0 {
+			return end
+		}
+		return len(text)
+	}
+	for at, depth := 0, 0; ; at++ {
+		switch text[at] {
+		case '"':
+			at = endOfString(text, at) - 1
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth--; depth == 0 {
+				return at + 1
+			}
+		}
+	}
+}
+
+// endOfString returns the place after the JSON string that starts at a place.
+func endOfString(text string, at int) int {
+	for at++; text[at] != '"'; at++ {
+		if text[at] == '\\' {
+			at++
+		}
+	}
+	return at + 1
+}

@@ -2,6 +2,7 @@ package inquiry
 
 import (
 	"context"
+	"encoding/csv"
 	"io"
 	"strconv"
 	"strings"
@@ -57,5 +58,21 @@ func TestMutualOwnersAreDrawnInProportionToTheirEdges(t *testing.T) {
 	}
 	if lines := len(report.rows); lines < len(a.Rows) || lines > 4*len(a.Edges) {
 		t.Errorf("%d lines for %d edges", lines, len(a.Edges))
+	}
+}
+
+func TestNoPartOfACSVCellIsAFormula(t *testing.T) {
+	for cell, want := range map[string]string{
+		"=1": "'=1", " +1": "' +1", "-1.5": "-1.5", "-1+1": "'-1+1", "a-b=c": "a-b=c",
+		"a;=1;@b": "a;'=1;'@b", `a; "=1`: `a;' "=1`, "a;\u00a0=1": "a;'\u00a0=1", "a;＝1": "a;'＝1",
+		"a\t=1": `a\t=1`, "a\r\n=1": `a\r\n=1`,
+	} {
+		var out strings.Builder
+		if err := (&Report{header: []string{cell}}).Print(&out, io.Discard, "csv", false); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := csv.NewReader(strings.NewReader(out.String())).Read(); err != nil || got[0] != want {
+			t.Errorf("%q became %q, want %q: %v", cell, got, want, err)
+		}
 	}
 }

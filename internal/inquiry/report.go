@@ -95,10 +95,9 @@ func (r *Report) writeTable(w io.Writer, wide bool) {
 }
 
 var (
-	formula = regexp.MustCompile(`^[\s\p{Z}\x{FEFF}]*[=+\-@＝＋－＠]`)
+	// A spreadsheet that splits at semicolons starts a new cell after each. Tabs and line breaks are escaped by then.
+	formula = regexp.MustCompile(`(^|;)([\p{Z}\x{FEFF}"]*[=+\-@＝＋－＠])`)
 	numeral = regexp.MustCompile(`^-\d+(\.\d+)?$`)
-	// A spreadsheet that splits at semicolons starts a new cell after each.
-	laterFormula = regexp.MustCompile(`;([\s"]*[=+\-@])`)
 )
 
 func (r *Report) writeCSV(w *strings.Builder) {
@@ -106,8 +105,8 @@ func (r *Report) writeCSV(w *strings.Builder) {
 	for _, row := range append([][]string{r.header}, r.rows...) {
 		var record []string
 		for _, cell := range row {
-			if cell = laterFormula.ReplaceAllString(Plain(cell), ";'$1"); formula.MatchString(cell) && !numeral.MatchString(cell) {
-				cell = "'" + cell
+			if !numeral.MatchString(cell) {
+				cell = formula.ReplaceAllString(Plain(cell), "$1'$2")
 			}
 			record = append(record, cell)
 		}

@@ -3,7 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"html"
+	"os"
 	"os/exec"
 	"runtime"
 
@@ -52,6 +55,8 @@ type dashboard struct {
 	scope string
 	port  int
 	open  bool
+	// redirect is the file that leads a browser to the first link. It is set before anything is served.
+	redirect string
 }
 
 func (d *dashboard) addFlags(flags *pflag.FlagSet, prefix string) {
@@ -60,31 +65,61 @@ func (d *dashboard) addFlags(flags *pflag.FlagSet, prefix string) {
 }
 
 func (d *dashboard) run(ctx context.Context, root *rest.Config) error {
+	defer d.removeRedirect()
 	return ui.Run(ctx, ui.Options{Root: root, Scope: cmp.Or(d.scope, fleetv1alpha1.ScopeAll), Port: d.port, Announce: d.announce})
 }
 
 func (d *dashboard) announce(link string, first bool) {
 	if !first {
+		d.removeRedirect()
 		fmt.Fprintln(d.Out, "A browser has signed in. For another:", link)
 		return
 	}
 	fmt.Fprintln(d.Out, "Dashboard:", link)
-	if d.open {
-		// Some openers last as long as the browser, which is the user's to close.
-		go func() {
-			if err := browser(link).Run(); err != nil {
-				fmt.Fprintf(d.ErrOut, "Open the link yourself, since no browser started: %v\n", err)
-			}
-		}()
+	if !d.open {
+		return
+	}
+	failed := func(err error) {
+		d.removeRedirect()
+		fmt.Fprintf(d.ErrOut, "Open the link yourself, since no browser started: %v\n", err)
+	}
+	if err := d.writeRedirect(link); err != nil {
+		failed(err)
+		return
+	}
+	// Some openers last as long as the browser, which is the user's to close.
+	go func() {
+		if err := browser(d.redirect).Run(); err != nil {
+			failed(err)
+		}
+	}()
+}
+
+// writeRedirect puts the link in a page that only the user can read, since everyone on the machine can read a command
+// line. A navigation from a file carries no same-site cookie, and needs none: the dashboard's page signs in by itself.
+func (d *dashboard) writeRedirect(link string) error {
+	file, err := os.CreateTemp("", "fleetlens-*.html")
+	if err != nil {
+		return err
+	}
+	d.redirect = file.Name()
+	_, err = fmt.Fprintf(file, `<!doctype html><meta charset="utf-8"><title>Fleetlens</title>`+
+		`<meta http-equiv="refresh" content="0;url=%[1]s"><a href="%[1]s">Open the dashboard</a>`, html.EscapeString(link))
+	return errors.Join(err, file.Close())
+}
+
+func (d *dashboard) removeRedirect() {
+	if d.redirect != "" {
+		_ = os.Remove(d.redirect) // it may be gone already
 	}
 }
 
-func browser(link string) *exec.Cmd {
+func browser(file string) *exec.Cmd {
 	switch runtime.GOOS {
 	case "darwin":
-		return exec.Command("open", link)
+		return exec.Command("open", file)
 	case "windows":
-		return exec.Command("rundll32", "url.dll,FileProtocolHandler", link)
+		return exec.Command("rundll32", "url.dll,FileProtocolHandler", file)
 	}
-	return exec.Command("xdg-open", link)
+	return exec.Command("xdg-open", file)
 }

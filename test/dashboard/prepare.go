@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/hack/demo/sample"
@@ -25,10 +28,8 @@ func prepare(ctx context.Context, fleet *harness.Fleet) (map[string]string, erro
 	if _, err := sample.Fill(ctx, fleet); err != nil {
 		return nil, err
 	}
-	if err := addMarkup(ctx, fleet); err != nil {
-		return nil, err
-	}
-	if err := addMany(ctx, fleet.Member("m3")); err != nil {
+	m3 := fleet.Member("m3")
+	if err := errors.Join(addMarkup(ctx, fleet), addSandboxed(ctx, m3), addMany(ctx, m3)); err != nil {
 		return nil, err
 	}
 	admin, err := fleet.Admin(ctx, "admin")
@@ -52,7 +53,7 @@ func prepare(ctx context.Context, fleet *harness.Fleet) (map[string]string, erro
 	return kubeconfigs, nil
 }
 
-// addReader makes someone who may read pods in m1, and Deployments in its default namespace, and nothing else.
+// addReader makes someone who may read pods in m1, Deployments in its default namespace, and DaemonSets in m1 and m2.
 func addReader(ctx context.Context, fleet *harness.Fleet) (*harness.User, error) {
 	reader, m1 := fleet.User("reader"), fleet.Member("m1")
 	if _, err := reader.AllowScopes(ctx, fleetv1alpha1.ScopeAll); err != nil {
@@ -64,6 +65,11 @@ func addReader(ctx context.Context, fleet *harness.Fleet) (*harness.User, error)
 	}
 	if _, err := reader.Allow(ctx, m1, "", harness.Rule("get,list,watch", "", "pods")); err != nil {
 		return nil, err
+	}
+	for _, m := range []*harness.Member{m1, fleet.Member("m2")} {
+		if _, err := reader.Allow(ctx, m, "", harness.Rule("list,watch", "apps", "daemonsets")); err != nil {
+			return nil, err
+		}
 	}
 	_, err := reader.Allow(ctx, m1, "default", harness.Rule("get,list,watch", "apps", "deployments"))
 	return reader, err
@@ -78,6 +84,22 @@ func addMarkup(ctx context.Context, fleet *harness.Fleet) error {
 	_, err := m1.RunPod(ctx, pod, func(status *corev1.PodStatus) {
 		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: "Noted", Status: corev1.ConditionTrue, Message: markup})
 	})
+	return err
+}
+
+// addSandboxed runs a pod that requests nothing but for its init container and its runtime's overhead.
+func addSandboxed(ctx context.Context, m *harness.Member) error {
+	amounts := func(cpu, memory string) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
+	}
+	class := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: "sandbox"}, Handler: "sandbox", Overhead: &nodev1.Overhead{PodFixed: amounts("250m", "512Mi")}}
+	if _, err := m.Client.NodeV1().RuntimeClasses().Create(ctx, class, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	pod := harness.NewPod("default", "migrate", "eu-north-1", nil)
+	pod.Spec.RuntimeClassName = &class.Name
+	pod.Spec.InitContainers = []corev1.Container{{Name: "schema", Image: "registry.example/schema:1", Resources: corev1.ResourceRequirements{Requests: amounts("1", "1Gi")}}}
+	_, err := m.RunPod(ctx, pod)
 	return err
 }
 

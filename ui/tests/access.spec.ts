@@ -1,5 +1,7 @@
 import { spawnSync } from 'node:child_process';
-import { writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { readFile, stat, writeFile } from 'node:fs/promises';
+import { pathToFileURL } from 'node:url';
 import { dashboardOf, expect, fleet, inspect, kubectl, row, startDashboard, tab, test, visit } from './fleet';
 
 test('a restricted user sees only what their members allow, and is offered no more', async ({ page }) => {
@@ -8,7 +10,10 @@ test('a restricted user sees only what their members allow, and is offered no mo
     await visit(page, await dashboard.link(), '/');
     await expect(page.getByRole('region', { name: 'm1' })).toContainText('1 pending');
     await expect(page.getByRole('region', { name: 'm2' })).not.toContainText('running');
-    await expect(page.getByText('No access: m2, m3')).toBeVisible();
+    const gaps = page.getByRole('status').filter({ hasText: 'No access: m2, m3' });
+    await expect(gaps).toContainText('list pods in all namespaces (m2, m3)');
+    await expect(gaps).toContainText('list daemonsets.apps in all namespaces (m3)');
+    await expect(page.getByText('Not checked: Nodes, Deployments, StatefulSets.')).toBeVisible();
     await expect(row(page, 'CrashLoopBackOff')).toHaveCount(0);
     await inspect(page, 'restricted');
 
@@ -51,12 +56,39 @@ test('a link signs in one browser, and a read-only scope offers logs but no chan
   }
 });
 
+test('the browser is opened on a private file, which signs it in and is removed', async ({ page }, info) => {
+  const opened = info.outputPath('opened');
+  for (const opener of ['xdg-open', 'open']) {
+    await writeFile(info.outputPath(opener), '#!/bin/sh\nprintf %s "$*" >"$OPENED"\n', { mode: 0o700 });
+  }
+  for (const signIn of [true, false]) {
+    await writeFile(opened, '');
+    const env = { ...process.env, PATH: info.outputDir, OPENED: opened };
+    const dashboard = startDashboard(['ui', '--kubeconfig', fleet().kubeconfigs.admin!, '--port=0'], env);
+    try {
+      await expect.poll(() => readFile(opened, 'utf8')).not.toBe('');
+      const file = await readFile(opened, 'utf8');
+      expect(file).not.toContain((await dashboard.link()).split('#link=')[1]);
+      expect((await stat(file)).mode & 0o777).toBe(0o600);
+      if (signIn) {
+        await page.goto(pathToFileURL(file).href, { waitUntil: 'commit' });
+        await expect(page.getByRole('region', { name: 'm2' })).toContainText('2 failing');
+      } else {
+        await dashboard.stop();
+      }
+      expect(existsSync(file)).toBe(false);
+    } finally {
+      await dashboard.stop();
+    }
+  }
+});
+
 test('fleetlens local --ui shows the contexts of a kubeconfig', async ({ page }, info) => {
   const config = JSON.parse(await kubectl('m2', 'config', 'view', '--raw', '--minify', '-o', 'json'));
   config['current-context'] = config.contexts[0].name = 'laptop';
   await writeFile(info.outputPath('in'), JSON.stringify(config));
   const files = ['--kubeconfig', info.outputPath('in'), '--write-kubeconfig', info.outputPath('out')];
-  const dashboard = startDashboard('local', ...files, '--ui', '--ui-port=0', '--ui-open=false');
+  const dashboard = startDashboard(['local', ...files, '--ui', '--ui-port=0', '--ui-open=false']);
   try {
     await visit(page, await dashboard.link(), '/');
     await expect(page.getByRole('region', { name: 'laptop' })).toContainText('2 failing');

@@ -1,5 +1,5 @@
-import AxeBuilder from '@axe-core/playwright';
 import { test as base, expect, type Page } from '@playwright/test';
+import axe from 'axe-core';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
@@ -24,8 +24,8 @@ export async function control(action: string) {
 }
 
 /** Runs a command that serves a dashboard. link gives the next link that it prints. */
-export function startDashboard(...args: string[]) {
-  const child = spawn(fleet().fleetlens, args, { stdio: ['ignore', 'pipe', 'inherit'] });
+export function startDashboard(args: string[], env = process.env) {
+  const child = spawn(fleet().fleetlens, args, { env, stdio: ['ignore', 'pipe', 'inherit'] });
   const exited = once(child, 'exit');
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   const link = async (): Promise<string> => {
@@ -37,7 +37,7 @@ export function startDashboard(...args: string[]) {
 }
 
 export const dashboardOf = (user: string, ...flags: string[]) =>
-  startDashboard('ui', '--kubeconfig', fleet().kubeconfigs[user]!, '--port=0', '--open=false', ...flags);
+  startDashboard(['ui', '--kubeconfig', fleet().kubeconfigs[user]!, '--port=0', '--open=false', ...flags]);
 
 /** Signs in by a link, at a view. */
 export const visit = (page: Page, link: string, path: string) => page.goto(link.replace('/#', () => `${path}#`));
@@ -62,7 +62,7 @@ export const test = base.extend<{ open: (path: string) => Promise<unknown> }, { 
     const faults: string[] = [];
     page.on('pageerror', (error) => faults.push(String(error.stack)));
     page.on('console', (message) => /Content.Security.Policy|Trusted/.test(message.text()) && faults.push(message.text()));
-    page.on('request', (request) => /^(blob:)?http:\/\/127\.0\.0\.1:/.test(request.url()) || faults.push(request.url()));
+    page.on('request', (request) => /^(file:|(blob:)?http:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
     await use(page);
     expect(faults).toEqual([]);
   },
@@ -81,10 +81,14 @@ export async function confirm(page: Page, verb: string, cluster: string) {
 /** Checks what is on the page with axe, in both themes. With SCREENSHOTS set to a folder, it saves pictures too. */
 export async function inspect(page: Page, name: string) {
   const laptop = page.viewportSize()!;
+  if (!(await page.evaluate(() => 'axe' in window))) await page.evaluate(`${axe.source};0`);
   for (const colorScheme of ['dark', 'light'] as const) {
     await page.emulateMedia({ colorScheme });
-    const axe = new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ['violations'] });
-    const { violations } = await (colorScheme === 'dark' ? axe.withRules('color-contrast') : axe).analyze();
+    const violations = await page.evaluate(
+      async (runOnly) =>
+        (await (window as unknown as { axe: typeof axe }).axe.run({ runOnly, resultTypes: ['violations'] })).violations,
+      colorScheme === 'dark' ? ['color-contrast'] : undefined,
+    );
     const serious = violations.filter(({ impact }) => impact === 'serious' || impact === 'critical');
     expect
       .soft(

@@ -38,7 +38,52 @@ test('a rebase keeps both sides, matches lists by name, and names the clashes', 
   });
 });
 
-test('a CSV cell is never a formula', () => {
+/** Rebases lists whose items are named by letters. */
+function rebaseOrder(base: string, mine: string, theirs: string) {
+  const list = (names: string) => ({ env: [...names].map((name) => ({ name })) });
+  const { merged, clashes } = rebase(list(base), list(mine), list(theirs));
+  return { order: (merged.env as { name: string }[]).map(({ name }) => name).join(''), clashes };
+}
+
+test("a rebase keeps each side's order of a list, or names the clash", () => {
+  for (const [base, mine, theirs, order] of [
+    ['ab', 'abM', 'ba', 'baM'],
+    ['ab', 'abM', 'Tab', 'TabM'],
+    ['ab', 'aMb', 'abT', 'aMbT'],
+    ['abc', 'bac', 'abTc', 'baTc'],
+    ['abc', 'ab', 'cba', 'ba'],
+  ] as const) {
+    expect(rebaseOrder(base, mine, theirs)).toEqual({ order, clashes: [] });
+  }
+  expect(rebaseOrder('abc', 'bac', 'acb')).toEqual({ order: 'bac', clashes: ['the order of env'] });
+  expect(rebaseOrder('ab', 'aMb', 'ba').clashes).toEqual(['the order of env']);
+  expect(rebaseOrder('a', 'aX', 'Xa').clashes).toEqual(['the order of env']);
+});
+
+test('no rebase undoes an order in silence', () => {
+  const lists = (names: string): string[] => [
+    '',
+    ...[...names].flatMap((name) => lists(names.replace(name, '')).map((rest) => name + rest)),
+  ];
+  const pairs = (order: string) => [...order].flatMap((first, i) => [...order.slice(i + 1)].map((second) => first + second));
+  const wrong = lists('abcM').flatMap((mine) =>
+    lists('abcT').filter((theirs) => {
+      const { order, clashes } = rebaseOrder('abc', mine, theirs);
+      const arranged = [...pairs(mine), ...pairs(theirs)].filter((pair) => !pairs('abc').includes(pair));
+      const wanted = [...'abcMT'].filter((name) =>
+        'abc'.includes(name) ? mine.includes(name) && theirs.includes(name) : (mine + theirs).includes(name),
+      );
+      const undone = arranged.some(([first, second]) => pairs(order).includes(second! + first));
+      return [...order].sort().join() !== wanted.sort().join() || undone !== clashes.length > 0;
+    }),
+  );
+  expect(wrong).toEqual([]);
+});
+
+test('no part of a CSV cell is a formula', () => {
+  expect(csvLine(['a;=1', 'a\t +1', 'a\r\n\n@b', 'a;"-1', ['x;=1'], '＝1', 'a-b=c'])).toBe(
+    `"a;'=1","a\t' +1","a\r\n\n'@b","a;'""-1","[""x;'=1""]",'＝1,a-b=c\r\n`,
+  );
   expect(csvLine(['=1', ' +1', '-1', -1, '@a', 'a,"b"\n', null, ['x']])).toBe(`'=1,' +1,'-1,-1,'@a,"a,""b""\n",,"[""x""]"\r\n`);
 });
 

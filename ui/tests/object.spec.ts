@@ -1,4 +1,4 @@
-import type { Page } from '@playwright/test';
+import type { Page, Route } from '@playwright/test';
 import { confirm, control, expect, inspect, kubectl, row, tab, test } from './fleet';
 
 const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
@@ -25,7 +25,7 @@ test('an object shows its YAML, events, relatives and copies', async ({ page, op
   await expect(row(page, 'ScalingReplicaSet')).toHaveText([/from 0 to 4/]);
   await inspect(page, 'events');
 
-  await tab(page, 'Other clusters').click();
+  await tab(page, 'Clusters').click();
   await expect(page.locator('ins', { hasText: 'web:' })).toHaveText([/2\.4\.1/, /2\.5\.0-rc\.1/]);
   await inspect(page, 'clusters');
 
@@ -73,11 +73,58 @@ test('an edit is shown as a diff, and survives bad YAML and a conflict', async (
   expect((await stored('m2')).data.colour).toBe('red');
 });
 
-test('scale, restart and delete reach the one cluster that was typed', async ({ page, open }) => {
+test('a slow write loses neither its outcome nor newer typing, and an edit outlasts its object', async ({ page, open }) => {
+  const editor = page.getByRole('textbox', { name: 'YAML to edit' });
+  /** Confirms the edit, and returns its write, held up. */
+  const saveSlowly = async () => {
+    const held = new Promise<Route>((resolve) => void page.route(/fieldManager/, resolve, { times: 1 }));
+    await button(page, 'Review changes').click();
+    await confirm(page, 'Save', 'm1');
+    return held;
+  };
+  await kubectl('m1', 'create', 'configmap', 'slow', '--from-literal=step=one');
+  await page.clock.install();
+  await open('/object/m1/configmaps/default/slow');
+  await button(page, 'Edit').click();
+  await replaceLine(page, 'step: one', 'step: two');
+  let write = await saveSlowly();
+  for (const _ of [1, 2, 3]) await page.keyboard.press('Escape');
+  await expect(page.getByRole('dialog')).toContainText('Waiting for m1');
+  for (const name of ['Cancel', 'Close']) await expect(button(page, name)).toBeDisabled();
+
+  await page.goBack();
+  await page.getByRole('link', { name: 'Return to it' }).click();
+  await replaceLine(page, 'step: two', 'step: three');
+  await write.continue();
+  await expect(page.getByText('Save ConfigMap slow in m1: done.')).toBeVisible();
+  expect(await kubectl('m1', 'get', 'configmap', 'slow', '-o', 'jsonpath={.data.step}')).toBe('two');
+  await expect(editor).toContainText('step: three');
+
+  write = await saveSlowly();
+  await page.goBack();
+  await page.getByRole('link', { name: 'Search' }).click();
+  await kubectl('m1', 'delete', 'configmap', 'slow');
+  await write.continue();
+  await expect(page.getByRole('alert')).toContainText(/Save ConfigMap slow in m1: failed.*not found/);
+
+  await page.clock.fastForward('02:00'); // by when the page has forgotten the object
+  await page.getByRole('link', { name: 'slow@m1 unsaved' }).click();
+  await expect(page.getByText('This ConfigMap has been deleted')).toBeVisible();
+  await expect(editor).toContainText('step: three');
+  await expect(button(page, 'Review changes')).toBeDisabled();
+  await inspect(page, 'draft');
+  await button(page, 'Discard').click();
+  await expect(page.getByRole('heading', { name: 'Not found' })).toBeVisible();
+  await expect(page.getByRole('link', { name: 'unsaved' })).toHaveCount(0);
+});
+
+test('scale, restart and delete reach the one cluster that was typed, and show its warnings', async ({ page, open }) => {
   const field = (member: string, path: string) =>
     kubectl(member, 'get', 'deploy', 'batch', '--ignore-not-found', '-o', `jsonpath={${path}}`);
   for (const member of ['m1', 'm3'])
     await kubectl(member, 'create', 'deploy', 'batch', '--image=registry.example/batch:1', '--replicas=0');
+  const deprecated = { spec: { template: { spec: { nodeSelector: { 'beta.kubernetes.io/os': 'linux' } } } } };
+  await kubectl('m3', 'patch', 'deploy', 'batch', '-p', JSON.stringify(deprecated));
   await open('/object/m3/deployments.apps/default/batch');
 
   await button(page, 'Scale').click();
@@ -91,6 +138,10 @@ test('scale, restart and delete reach the one cluster that was typed', async ({ 
   await button(page, 'Restart').click();
   await confirm(page, 'Restart', 'm3');
   await expect.poll(() => field('m3', '.spec.template.metadata.annotations')).toContain('restartedAt');
+  const warning = page.getByRole('status').filter({ hasText: 'Restart Deployment batch in m3: done, with a warning' });
+  await expect(warning).toContainText('deprecated since v1.14');
+  await warning.getByRole('button', { name: 'Dismiss' }).click();
+  await expect(warning).toHaveCount(0);
 
   await button(page, 'Delete').click();
   await confirm(page, 'Delete', 'm3');

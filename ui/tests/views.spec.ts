@@ -1,6 +1,9 @@
-import type { Page } from '@playwright/test';
+import type { Page, Route } from '@playwright/test';
+import { execFileSync } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
-import { expect, inspect, kubectl, row, test } from './fleet';
+import type { QuerySpec } from '../src/api/types';
+import { quantity, rounded } from '../src/lib/format';
+import { expect, fleet, inspect, kubectl, row, test } from './fleet';
 
 async function exported(page: Page): Promise<string[]> {
   const [download] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name: 'Export CSV' }).click()]);
@@ -18,6 +21,72 @@ test("the fleet shows each member's numbers, and what is broken", async ({ page,
   await expect(row(page, '0/1 ready')).toContainText('recommender');
   await expect(page.locator('.notice')).toHaveCount(0);
   await inspect(page, 'fleet');
+
+  // Of m3's 4.25 cores, 1.25 are an init container's and a runtime's overhead.
+  await expect(page.getByRole('region', { name: 'm3' })).toContainText('4.25 / 8 cores');
+  const capacity = execFileSync(fleet().fleetlens, ['capacity', '--kubeconfig', fleet().kubeconfigs.admin!, '-o', 'json']);
+  const usages = JSON.parse(capacity.toString());
+  expect(usages).toHaveLength(3);
+  for (const { cluster, requested, allocatable } of usages) {
+    const share = (name: string, size: number) =>
+      [requested, allocatable].map((all) => rounded(quantity(all[name]) / size)).join(' / ');
+    await expect(page.getByRole('region', { name: cluster })).toContainText(
+      `CPU${share('cpu', 1)} coresMemory${share('memory', 2 ** 30)} GiB`,
+    );
+  }
+});
+
+test('the fleet asks only what a change calls for, one at a time, and says when its numbers are old', async ({ page, open }) => {
+  const asked: QuerySpec[] = [];
+  const times = (test: (spec: QuerySpec) => unknown) => asked.filter(test).length;
+  const isCount = (spec: QuerySpec) => spec.groupBy?.includes('Ready');
+  let answer = (route: Route): unknown => route.continue();
+  await page.route('**/queries', (route) => {
+    const { spec } = route.request().postDataJSON();
+    asked.push(spec);
+    return isCount(spec) ? answer(route) : route.continue();
+  });
+  await page.addInitScript('window.setInterval = () => 0'); // no polling, so that only a watch can refresh the page
+  let step = 0;
+  const changeAPod = () => kubectl('m1', 'annotate', '--overwrite', 'pod', 'notes', `step=${step++}`);
+  await open('/');
+  const m2 = page.getByRole('region', { name: 'm2' });
+  await expect(m2).toContainText('6 / 12 cores');
+  await expect(row(page, 'CrashLoopBackOff')).toHaveCount(2);
+
+  const held: Route[] = [];
+  const before = times(isCount);
+  answer = (route) => held.push(route);
+  await changeAPod();
+  await expect.poll(() => times(isCount)).toBe(before + 1);
+  for (const _ of [1, 2, 3]) await changeAPod();
+  expect(times(isCount)).toBe(before + 1);
+
+  answer = (route) => route.fulfill({ status: 504, json: { message: 'the query took too long' } });
+  await Promise.all(held.map(answer));
+  await expect(page.getByRole('status').filter({ hasText: /Not refreshed since .*Pods/ })).toContainText('took too long');
+  await expect(page.getByRole('heading', { name: 'Broken when last checked' })).toBeVisible();
+  await expect(m2).toHaveAttribute('data-stale', 'true');
+  await expect(m2).toContainText('2 failing');
+  await inspect(page, 'old');
+
+  answer = (route) => route.continue();
+  await changeAPod();
+  await expect(m2).toHaveAttribute('data-stale', 'false');
+  const sums = asked.filter((spec) => spec.fieldSelector).map((spec) => JSON.stringify(spec));
+  expect(sums).toEqual([...new Set(sums)]);
+  expect(times((spec) => spec.kinds?.includes('nodes') && spec.where)).toBe(0); // all nodes are ready
+});
+
+test('an error stays on the page while its question is asked again', async ({ page, open }) => {
+  let asked = 0;
+  await page.route('**/queries', (route) => asked++ === 0 && route.fulfill({ status: 503, json: { message: 'not yet' } }));
+  await page.route('**/queries', (route) =>
+    route.request().postData()!.includes('services') ? route.fallback() : route.continue(),
+  );
+  await open('/browse/services');
+  await expect.poll(() => asked).toBe(2);
+  await expect(page.getByRole('alert')).toContainText('not yet');
 });
 
 test('browsing filters and sorts by the URL, and Back undoes each step', async ({ page, open }) => {

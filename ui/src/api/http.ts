@@ -14,6 +14,7 @@ export class ApiError extends Error {
   constructor(
     readonly code: number,
     readonly status: Status,
+    readonly warnings: string[] = [],
   ) {
     super(status.message || `the server answered ${code}`);
   }
@@ -48,14 +49,16 @@ export async function send(path: string, { method = 'GET', body, accept, signal 
   });
   if (reply.ok) return reply;
   const isStatus = reply.headers.get('Content-Type') === 'application/json';
-  throw new ApiError(reply.status, isStatus ? await reply.json() : { message: (await reply.text()).slice(0, 500) });
+  const status = isStatus ? await reply.json() : { message: (await reply.text()).slice(0, 500) };
+  throw new ApiError(reply.status, status, warningsOf(reply));
 }
 
 export const request = async <T>(path: string, options?: Options): Promise<T> => (await send(path, options)).json();
 
-/** The texts of a reply's Warning headers, which the browser has joined into one. */
+/** The texts of a reply's Warning headers, which the browser has joined into one and read as Latin-1. */
 export function warningsOf(reply: Response): string[] {
-  const quoted = (reply.headers.get('Warning') ?? '').matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g);
+  const bytes = Uint8Array.from(reply.headers.get('Warning') ?? '', (character) => character.charCodeAt(0));
+  const quoted = new TextDecoder().decode(bytes).matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g);
   return Array.from(quoted, (match) => match[1]!.replace(/\\(.)/g, '$1'));
 }
 

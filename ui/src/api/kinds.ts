@@ -1,5 +1,4 @@
-import { useQuery } from '@tanstack/react-query';
-import { every } from './client';
+import { every, useAsk } from './client';
 import { request, scopePath } from './http';
 
 /** A kind that the scope serves, in its preferred version. */
@@ -64,7 +63,7 @@ async function discover(signal: AbortSignal): Promise<Map<string, Kind>> {
 }
 
 export const useKinds = () =>
-  useQuery({ queryKey: ['kinds'], queryFn: ({ signal }) => discover(signal), refetchInterval: every(60_000) });
+  useAsk({ queryKey: ['kinds'], queryFn: ({ signal }) => discover(signal), refetchInterval: every(60_000) });
 
 /** The kind of a row, or of an owner reference. */
 export function kindOf(kinds: Map<string, Kind> | undefined, of: { apiVersion: string; kind: string }): Kind | undefined {

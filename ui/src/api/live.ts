@@ -1,5 +1,6 @@
-import { useEffect } from 'react';
-import { client } from './client';
+import type { Query } from '@tanstack/react-query';
+import { useEffect, useState } from 'react';
+import { askedAt, client } from './client';
 import { openSocket } from './http';
 
 export const pause = (milliseconds: number) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -9,17 +10,31 @@ export const pause = (milliseconds: number) => new Promise((resolve) => setTimeo
  *
  * The watch is only a bell. It is opened before each refresh, so that no change is missed, and closed at its first
  * event, so that a fleet with thousands of changes a second costs the page no more than one with a few.
+ *
+ * It returns whether the watch has begun, or has had a second to. A question that waits for that is asked only once.
  */
-export function useLive(topic: string | undefined, collection: string | undefined, fieldSelector = '') {
+export function useLive(topic: string | undefined, collection: string | undefined, fieldSelector = ''): boolean {
+  const [begun, setBegun] = useState(false);
   useEffect(() => {
     if (!collection) return;
     const stop = new AbortController();
-    void follow(topic, collection, fieldSelector, stop.signal);
-    return () => stop.abort();
+    const patience = setTimeout(() => setBegun(true), 1000);
+    void follow(topic, collection, fieldSelector, stop.signal, () => setBegun(true));
+    return () => {
+      clearTimeout(patience);
+      stop.abort();
+    };
   }, [topic, collection, fieldSelector]);
+  return begun;
 }
 
-async function follow(topic: string | undefined, collection: string, fieldSelector: string, signal: AbortSignal) {
+async function follow(
+  topic: string | undefined,
+  collection: string,
+  fieldSelector: string,
+  signal: AbortSignal,
+  onBegun: () => void,
+) {
   const fromNow = new URLSearchParams({
     watch: 'true',
     sendInitialEvents: 'false',
@@ -34,8 +49,10 @@ async function follow(topic: string | undefined, collection: string, fieldSelect
     const opened = await Promise.race([new Promise((resolve) => (socket.onopen = resolve)), rung]);
 
     const start = performance.now();
+    const begun = Date.now();
+    onBegun();
     // After the first failure too, which is how the page learns that the server has gone.
-    if (!signal.aborted && (opened || failures === 0)) await refresh(topic);
+    if (!signal.aborted && (opened || failures === 0)) await refresh(topic, begun, signal);
     const next = performance.now() + Math.max(500, 3 * (performance.now() - start));
     await rung;
     signal.removeEventListener('abort', close);
@@ -45,9 +62,13 @@ async function follow(topic: string | undefined, collection: string, fieldSelect
   }
 }
 
-async function refresh(topic: string | undefined) {
-  const filter = { queryKey: topic ? [topic] : [], type: 'active' as const };
-  // An answer that is on its way may be from before the watch began.
+/** Asks again what was last asked before a time. It waits for answers that are on their way, so that none pile up. */
+async function refresh(topic: string | undefined, time: number, signal: AbortSignal) {
+  const filter = {
+    queryKey: topic ? [topic] : [],
+    type: 'active' as const,
+    predicate: (query: Query) => askedAt(query) < time && !query.meta?.polledOnly,
+  };
   await client.refetchQueries({ ...filter, fetchStatus: 'fetching' }, { cancelRefetch: false });
-  await client.invalidateQueries(filter, { cancelRefetch: false });
+  if (!signal.aborted) await client.refetchQueries(filter, { cancelRefetch: false });
 }

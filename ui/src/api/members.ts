@@ -1,4 +1,4 @@
-import { useQuery } from '@tanstack/react-query';
+import { useAsk } from './client';
 import { groupPath, request } from './http';
 import { scope } from './session';
 import type { Member } from './types';
@@ -7,7 +7,7 @@ export const membersPath = `${groupPath}/members`;
 
 /** The members that the dashboard's scope reaches. */
 export function useMembers() {
-  return useQuery({
+  return useAsk({
     queryKey: ['members'],
     queryFn: async ({ signal }) => {
       const list = await request<{ items: Member[] | null }>(membersPath, { signal });

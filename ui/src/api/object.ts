@@ -1,5 +1,4 @@
-import { useQuery } from '@tanstack/react-query';
-import { every } from './client';
+import { every, useAsk } from './client';
 import { request, scopePath, send, warningsOf } from './http';
 import { collectionPath, type Kind } from './kinds';
 import type { KubeObject } from './types';
@@ -21,15 +20,19 @@ export async function getObject(ref: Ref, signal?: AbortSignal) {
   return { object: asInMember(await reply.json(), ref.cluster), warnings: warningsOf(reply) };
 }
 
+// A write returns its warnings.
+
 export const patchObject = (ref: Ref, patch: unknown, subresource = '') =>
   send(`${objectPath(ref)}${subresource && '/' + subresource}?fieldManager=fleetlens-dashboard&fieldValidation=Strict`, {
     method: 'PATCH',
     body: patch,
-  });
+  }).then(warningsOf);
 
 /** Deletes the object that the user was looking at, and not another that has taken its name. */
 export const deleteObject = (ref: Ref, uid: string) =>
-  send(objectPath(ref), { method: 'DELETE', body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: { uid } } });
+  send(objectPath(ref), { method: 'DELETE', body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: { uid } } }).then(
+    warningsOf,
+  );
 
 const clusterKey = 'fleetlens.io/cluster';
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -78,7 +81,7 @@ export function useMay(ref: Ref, verb: string, subresource = ''): boolean | unde
   const { group, resource, subresources } = ref.kind;
   const resourceAttributes = { verb, group, resource, subresource, namespace: ref.namespace, name: qualifiedName(ref) };
   const offered = !subresource || subresources.includes(subresource);
-  const { data, isError } = useQuery({
+  const { data, error } = useAsk({
     queryKey: ['may', resourceAttributes],
     enabled: offered,
     staleTime: 30_000,
@@ -89,5 +92,5 @@ export function useMay(ref: Ref, verb: string, subresource = ''): boolean | unde
         body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
       }),
   });
-  return offered && (data?.status.allowed ?? (isError ? false : undefined));
+  return offered && (data?.status.allowed ?? (error ? false : undefined));
 }

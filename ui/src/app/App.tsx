@@ -13,6 +13,7 @@ import { WithKind } from '../parts/WithKind';
 import { SearchView } from '../search/SearchView';
 import { noNamespace } from './address';
 import { Boundary } from './Boundary';
+import { Outcomes } from './Outcomes';
 import { useShortcuts } from './shortcuts';
 import { Sidebar } from './Sidebar';
 
@@ -45,6 +46,7 @@ export function App() {
             What you see may be out of date: {error?.message}
           </Notice>
         )}
+        <Outcomes />
         <Boundary>
           <Views />
         </Boundary>

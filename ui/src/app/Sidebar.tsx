@@ -1,7 +1,9 @@
-import { Contrast, GitCompareArrows, LayoutGrid, Menu, Search } from 'lucide-react';
+import { Contrast, GitCompareArrows, LayoutGrid, Menu, Pencil, Search } from 'lucide-react';
 import { useState } from 'react';
 import { Link, useLocation } from 'wouter';
+import { objectPath, qualifiedName } from '../api/object';
 import { scope } from '../api/session';
+import { editUrl, useDrafted } from '../object/edit/drafts';
 import { Status } from '../parts/Status';
 import { KindList } from './KindList';
 import { toggleTheme } from './theme';
@@ -33,6 +35,7 @@ export function Sidebar({ connected }: { connected: boolean }) {
             <Icon /> {label} <kbd aria-hidden>{keys}</kbd>
           </Link>
         ))}
+        <Drafts />
         <KindList />
       </nav>
       <div className="foot">
@@ -48,4 +51,13 @@ export function Sidebar({ connected }: { connected: boolean }) {
       </div>
     </header>
   );
+}
+
+/** The way back to each unsaved edit, whose object may be in no list any more. */
+function Drafts() {
+  return useDrafted().map((of) => (
+    <Link key={objectPath(of)} href={editUrl(of)} title={`Your unsaved edit of ${of.kind.kind} ${qualifiedName(of)}`}>
+      <Pencil /> <span className="clip">{qualifiedName(of)}</span> <span className="muted">unsaved</span>
+    </Link>
+  ));
 }

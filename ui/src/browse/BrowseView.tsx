@@ -1,6 +1,7 @@
-import { keepPreviousData, useQuery } from '@tanstack/react-query';
+import { keepPreviousData } from '@tanstack/react-query';
 import { Inbox } from 'lucide-react';
 import { Link } from 'wouter';
+import { useAsk } from '../api/client';
 import { collectionPath, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { within } from '../api/query';
@@ -25,7 +26,7 @@ export function BrowseView({ kind }: { kind: Kind }) {
     text: q,
     sort: sort ? [sort] : undefined,
   };
-  const query = useQuery({ ...pageOf('browse', spec, 0), placeholderData: keepPreviousData });
+  const query = useAsk({ ...pageOf('browse', spec, 0), placeholderData: keepPreviousData });
   const first = shown(query);
   useLive('browse', first && collectionPath(kind, namespace));
 

@@ -1,5 +1,5 @@
-import { useQuery } from '@tanstack/react-query';
 import { Link } from 'wouter';
+import { useAsk } from '../api/client';
 import type { Kind } from '../api/kinds';
 import { byName, fleetQuery, within } from '../api/query';
 import type { Drift, Json } from '../api/types';
@@ -27,7 +27,7 @@ export function Copies({ topic, kind, namespace, name, baseline, only = '' }: Pr
     fieldSelector: byName(name),
     drift: { baseline, includeEqual: true },
   };
-  const query = useQuery(fleetQuery(topic, spec));
+  const query = useAsk(fleetQuery(topic, spec));
   const status = shown(query);
   if (!status) return <Pending error={query.error} />;
   const drift = status.drift?.[0];

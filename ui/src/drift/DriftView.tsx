@@ -1,5 +1,6 @@
-import { keepPreviousData, useQuery } from '@tanstack/react-query';
+import { keepPreviousData } from '@tanstack/react-query';
 import { CircleCheck } from 'lucide-react';
+import { useAsk } from '../api/client';
 import { collectionPath, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { fleetQuery, within } from '../api/query';
@@ -38,7 +39,7 @@ function Results({ kind }: { kind: Kind }) {
   const [{ q, namespace, baseline, equal, page, object, member }, change] = useAddress();
   const index = Math.max(0, Number(page) || 0);
   const spec = { kinds: [kind.id], ...within('', namespace), text: q, drift: { baseline, includeEqual: !!equal } };
-  const query = useQuery({
+  const query = useAsk({
     ...fleetQuery('drift', { ...spec, limit: pageSize, offset: index * pageSize }),
     placeholderData: keepPreviousData,
   });

@@ -1,51 +1,48 @@
 import { Boxes } from 'lucide-react';
-import { codeOf, isPassing } from '../api/http';
-import { collectionPath, useKinds } from '../api/kinds';
-import { useLive } from '../api/live';
+import { codeOf } from '../api/http';
 import { healthOf, useMembers } from '../api/members';
-import { plural } from '../lib/format';
+import { distinct, plural } from '../lib/format';
 import { Heading } from '../parts/Heading';
-import { Notice } from '../parts/Notice';
-import { Empty, Pending } from '../parts/States';
+import { Empty, Pending, shown } from '../parts/States';
+import { useAnswers } from './answers';
 import { Problems } from './Problems';
+import { Shortfalls } from './Shortfalls';
 import { Tile } from './Tile';
-import { useTotals } from './totals';
+import { totalsOf } from './totals';
 
 export function FleetView() {
-  const { data: members, error } = useMembers();
-  const { totalsOf, queries, clusters } = useTotals();
-  const kinds = useKinds().data;
-  const [pods, nodes] = [kinds?.get('pods'), kinds?.get('nodes')];
-  useLive('fleet', queries[0]!.data && pods && collectionPath(pods));
-  useLive('fleet', queries[1]!.data && nodes && collectionPath(nodes));
+  const query = useMembers();
+  const members = shown(query);
+  const answers = useAnswers();
+  const all = [answers.nodes, answers.pods, answers.requested, ...Object.values(answers.broken)];
 
   // Someone who may not list the members still learns their names from a query.
-  const names = members?.map(({ metadata }) => metadata.name) ?? (codeOf(error) === 403 ? clusters : undefined);
+  const asked = distinct(all.flatMap(({ status }) => status?.members?.map(({ name }) => name) ?? []));
+  const names = members?.map(({ metadata }) => metadata.name) ?? (codeOf(query.error) === 403 ? asked : undefined);
   const unwell = members?.filter((member) => healthOf(member).tone !== 'good').length;
-  const failure = queries.find(({ error }) => error && !isPassing(error) && codeOf(error) !== 403)?.error;
   return (
     <>
-      <Heading title="Fleet" note={names && plural(names.length, 'cluster') + (unwell ? `, ${unwell} not healthy` : '')} />
-      {failure && (
-        <Notice tone="warn" title="Some numbers are missing.">
-          {failure.message}
-        </Notice>
-      )}
+      <Heading title="Fleet" note={names && plural(names.length, 'cluster') + (unwell ? `, ${unwell} not healthy` : '')}>
+        <span className="muted aside">CPU and memory: requested / allocatable</span>
+      </Heading>
       {!names ? (
-        <Pending error={error} />
+        <Pending error={query.error} />
       ) : members?.length === 0 ? (
         <Empty icon={Boxes} title="This scope has no members">
           A cluster appears here as soon as it joins.
         </Empty>
       ) : (
-        <div className="page">
-          <div className="tiles">
-            {names.map((name, i) => (
-              <Tile key={name} name={name} member={members?.[i]} totals={totalsOf(name)} />
-            ))}
+        <>
+          <Shortfalls of={all} />
+          <div className="page">
+            <div className="tiles">
+              {names.map((name, i) => (
+                <Tile key={name} name={name} member={members?.[i]} totals={totalsOf(answers, name)} />
+              ))}
+            </div>
+            <Problems answers={answers} />
           </div>
-          <Problems />
-        </div>
+        </>
       )}
     </>
   );

@@ -15,7 +15,7 @@ export function Tile({ name, member, totals }: { name: string; member?: Member; 
   const labels = Object.entries(member?.metadata.labels ?? {}).map((label) => label.join('='));
   const facts = [kubernetesVersion, ...labels].filter(Boolean).join(' · ');
   return (
-    <section className="card tile" aria-label={name} data-stale={!!staleSince}>
+    <section className="card tile" aria-label={name} data-stale={!!staleSince || totals.old}>
       <header>
         <h2 className="clip">
           <Link href={browseUrl('pods', { cluster: name })}>{name}</Link>

@@ -4,6 +4,8 @@ export const count = (n: number) => n.toLocaleString('en-US');
 
 export const plural = (n: number, noun: string) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 
+export const distinct = <T>(items: T[]) => [...new Set(items)];
+
 export function text(value: Json | undefined): string {
   if (value === null || value === undefined) return '';
   return typeof value === 'object' ? JSON.stringify(value) : String(value);

@@ -33,6 +33,34 @@ function byName(list: Maybe): Fields | undefined {
   return Object.keys(items).length === list.length ? items : undefined;
 }
 
+/** Whether some pair of names in one order is the other way round in another. */
+function reverses(order: string[], other: string[], counts = (_first: string, _second: string) => true): boolean {
+  const places = placesOf(other);
+  return order.some((first, i) => order.slice(i + 1).some((second) => precedes(places, second, first) && counts(first, second)));
+}
+
+const placesOf = (order: string[]) => new Map(order.map((name, i) => [name, i]));
+
+const precedes = (places: Map<string, number>, first: string, second: string) =>
+  (places.get(first) ?? Infinity) < (places.get(second) ?? -Infinity);
+
+/**
+ * The order of a merged list, which matters for init containers and environment variables. It is theirs, unless I have
+ * moved something, with the other side's additions put in. It is a clash if it undoes what either side has arranged.
+ */
+function mergeOrder(base: string[], mine: string[], theirs: string[]): { order: string[]; clash: boolean } {
+  const [leader, follower] = reverses(mine, base) ? [mine, theirs] : [theirs, mine];
+  const order = [...leader];
+  const followed = placesOf(follower);
+  for (const name of follower.filter((name) => !leader.includes(name))) {
+    const last = order.findLastIndex((other) => precedes(followed, other, name));
+    const next = order.findIndex((other, i) => i > last && followed.has(other));
+    order.splice(next < 0 ? order.length : next, 0, name);
+  }
+  const before = placesOf(base);
+  return { order, clash: reverses(follower, order, (first, second) => !precedes(before, first, second)) };
+}
+
 /** Applies my changes since base to theirs. Where both changed one field, mine stands, and its path is a clash. */
 export function rebase(base: Fields, mine: Fields, theirs: Fields): { merged: Fields; clashes: string[] } {
   const clashes: string[] = [];
@@ -48,7 +76,14 @@ export function rebase(base: Fields, mine: Fields, theirs: Fields): { merged: Fi
     if (same(base, theirs) || same(mine, theirs)) return mine;
     if (isFields(mine) && isFields(theirs)) return mergeFields(isFields(base) ? base : {}, mine, theirs, path);
     const [myItems, theirItems] = [byName(mine), byName(theirs)];
-    if (myItems && theirItems) return Object.values(mergeFields(byName(base) ?? {}, myItems, theirItems, path));
+    if (myItems && theirItems) {
+      const baseItems = byName(base) ?? {};
+      const items = mergeFields(baseItems, myItems, theirItems, path);
+      const kept = (side: Fields) => Object.keys(side).filter((name) => name in items);
+      const { order, clash } = mergeOrder(kept(baseItems), kept(myItems), kept(theirItems));
+      if (clash) clashes.push(`the order of ${path}`);
+      return order.map((name) => items[name]!);
+    }
     clashes.push(path);
     return mine;
   };

@@ -2,8 +2,9 @@ import { Pencil, RotateCw, Scaling, Trash2 } from 'lucide-react';
 import { useState } from 'react';
 import { navigate } from 'wouter/use-browser-location';
 import { deleteObject, patchObject, useMay } from '../api/object';
-import { objectUrl, useAddress } from '../app/address';
+import { useAddress } from '../app/address';
 import { Confirm } from './Confirm';
+import { editUrl } from './edit/drafts';
 import type { TabProps } from './ObjectView';
 
 const restartable = ['deployments.apps', 'statefulsets.apps', 'daemonsets.apps'];
@@ -23,7 +24,7 @@ export function Actions({ of, object }: TabProps) {
     <div className="actions">
       {mayPatch === false && !mayScale && mayDelete === false && <span className="muted">Read-only</span>}
       {mayPatch && (
-        <button disabled={!!edit} onClick={() => navigate(`${objectUrl(of.kind.id, of, 'yaml')}?edit=1`)}>
+        <button disabled={!!edit} onClick={() => navigate(editUrl(of))}>
           <Pencil /> Edit
         </button>
       )}

@@ -1,40 +1,61 @@
 import { useMutation } from '@tanstack/react-query';
-import { useState, type ReactNode } from 'react';
+import { useRef, useState, type ReactNode } from 'react';
 import { client } from '../api/client';
+import { ApiError } from '../api/http';
 import type { Ref } from '../api/object';
+import { report } from '../app/Outcomes';
 import { Dialog } from '../parts/Dialog';
-import { Notice } from '../parts/Notice';
+import { Lines, Notice } from '../parts/Notice';
 
 interface Props {
   of: Ref;
   verb: string;
   danger?: boolean;
   wide?: boolean;
-  run: () => Promise<unknown>;
+  /** Makes the change, and returns its warnings. */
+  run: () => Promise<string[]>;
   onClose: () => void;
+  /** Follows a change that was made, if the dialog is still there. */
+  onDone?: () => void;
   children: ReactNode;
 }
 
+addEventListener('beforeunload', (event) => client.isMutating({ mutationKey: ['write'] }) > 0 && event.preventDefault());
+
+const linesOf = (error: Error) => [error.message, ...(error instanceof ApiError ? error.warnings : [])];
+
 /** Asks before a change. The same name is in many clusters, so the user types which one is meant. */
-export function Confirm({ of: { kind, name, cluster }, verb, danger, wide, run, onClose, children }: Props) {
+export function Confirm({ of: { kind, name, cluster }, verb, danger, wide, run, onClose, onDone = onClose, children }: Props) {
+  const title = `${verb} ${kind.kind} ${name} in ${cluster}`;
   const [typed, setTyped] = useState('');
+  // The dialog cannot be closed during the write, but Back takes it away with its view.
+  const form = useRef<HTMLFormElement>(null);
   const { mutate, isPending, error } = useMutation({
+    mutationKey: ['write'],
     mutationFn: run,
-    onSuccess: () => {
+    onSuccess: (warnings) => {
       void client.invalidateQueries({ queryKey: ['object'] });
-      onClose();
+      if (warnings.length > 0) report(`${title}: done, with a warning.`, 'warn', warnings);
+      else if (!form.current) report(`${title}: done.`, 'idle', []);
+      if (form.current) onDone();
     },
+    onError: (error) => form.current || report(`${title}: failed.`, 'bad', linesOf(error)),
   });
   return (
-    <Dialog title={`${verb} ${kind.kind} ${name} in ${cluster}`} wide={wide} onClose={onClose}>
+    <Dialog title={title} wide={wide} busy={isPending} onClose={onClose}>
       <form
+        ref={form}
         onSubmit={(event) => {
           event.preventDefault();
           mutate();
         }}
       >
         {children}
-        {error && <Notice tone="bad">{error.message}</Notice>}
+        {error && (
+          <Notice tone="bad">
+            <Lines of={linesOf(error)} />
+          </Notice>
+        )}
         <label>
           <span>
             Type <strong>{cluster}</strong> to confirm
@@ -42,7 +63,10 @@ export function Confirm({ of: { kind, name, cluster }, verb, danger, wide, run, 
           <input value={typed} autoComplete="off" spellCheck={false} onChange={({ target }) => setTyped(target.value)} />
         </label>
         <div className="actions">
-          <button type="button" onClick={onClose}>
+          <span className="muted" role="status">
+            {isPending && `Waiting for ${cluster}…`}
+          </span>
+          <button type="button" disabled={isPending} onClick={onClose}>
             Cancel
           </button>
           <button className={danger ? 'danger' : 'primary'} disabled={typed.trim() !== cluster || isPending}>

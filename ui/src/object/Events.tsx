@@ -1,5 +1,5 @@
-import { useQuery } from '@tanstack/react-query';
 import { Inbox } from 'lucide-react';
+import { useAsk } from '../api/client';
 import { collectionPath, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { fleetQuery, within } from '../api/query';
@@ -20,7 +20,7 @@ function EventTable({ of, object, events }: TabProps & { events: Kind }) {
     of.kind.id === 'nodes'
       ? `involvedObject.kind=Node,involvedObject.name=${of.name}`
       : `involvedObject.uid=${object.metadata.uid}`;
-  const query = useQuery(
+  const query = useAsk(
     fleetQuery('events', {
       kinds: ['events'],
       ...within(of.cluster, of.namespace),

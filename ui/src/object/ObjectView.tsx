@@ -1,17 +1,18 @@
-import { useQuery } from '@tanstack/react-query';
 import { lazy, Suspense } from 'react';
 import { Link } from 'wouter';
+import { useAsk } from '../api/client';
 import { codeOf } from '../api/http';
 import { collectionPath } from '../api/kinds';
 import { useLive } from '../api/live';
 import { getObject, qualifiedName, useMay, type Ref } from '../api/object';
 import { byName } from '../api/query';
 import type { KubeObject } from '../api/types';
-import { browseUrl, objectUrl } from '../app/address';
+import { browseUrl, objectUrl, useAddress } from '../app/address';
 import { Copies } from '../drift/Copies';
-import { Notice } from '../parts/Notice';
+import { Notice, NotRefreshed } from '../parts/Notice';
 import { Empty, Loading, Pending, shown } from '../parts/States';
 import { Actions } from './Actions';
+import { editUrl, useHasDraft } from './edit/drafts';
 import { Events } from './Events';
 import { Graph } from './Graph';
 import { Overview } from './Overview';
@@ -27,14 +28,17 @@ export interface TabProps {
 
 export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
   const { cluster, kind, namespace, name } = of;
-  const query = useQuery({
+  const query = useAsk({
     queryKey: ['object', cluster, kind.id, namespace, name],
     queryFn: ({ signal }) => getObject(of, signal),
   });
   useLive('object', query.data && collectionPath(kind, namespace), byName(qualifiedName(of)));
-  // An object that has been deleted stays on the page, and so do its logs and an edit of it.
+  // An object that has been deleted stays on the page, and so do its logs.
   const gone = codeOf(query.error) === 404;
   const { object, warnings = [] } = (gone ? query.data : shown(query)) ?? {};
+  const present = gone ? undefined : object;
+  const hasDraft = useHasDraft(of);
+  const editing = !!useAddress()[0].edit && tab === 'yaml' && (hasDraft || !!present);
 
   const mayReadLogs = useMay(of, 'get', 'log');
   // A WebSocket is a get, and from Kubernetes 1.35 on it needs create as well.
@@ -44,7 +48,7 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
     yaml: 'YAML',
     events: 'Events',
     related: 'Related',
-    clusters: 'Other clusters',
+    clusters: 'Clusters',
     logs: mayReadLogs && 'Logs',
     shell: mayExec && 'Shell',
   };
@@ -61,7 +65,7 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
         <Link className="chip" href={browseUrl(kind.id, { cluster })}>
           {cluster}
         </Link>
-        {object && !gone && <Actions of={of} object={object} />}
+        {present && <Actions of={of} object={present} />}
       </div>
       <nav className="tabs" aria-label="Parts of the object">
         {Object.entries(tabs).map(
@@ -73,19 +77,27 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
             ),
         )}
       </nav>
-      {gone && object && <Notice tone="warn" title={`This ${kind.kind} has been deleted.`} />}
+      {gone && (object || editing) && <Notice tone="warn" title={`This ${kind.kind} has been deleted.`} />}
+      {!gone && (object || editing) && <NotRefreshed error={query.error} />}
+      {hasDraft && !editing && (
+        <Notice tone="idle" title="You have an unsaved edit.">
+          <Link href={editUrl(of)}>Return to it</Link>
+        </Notice>
+      )}
       {warnings.map((warning) => (
         <Notice key={warning} tone="warn">
           {warning}
         </Notice>
       ))}
-      {object ? (
-        <Suspense fallback={<Loading />}>
+      <Suspense fallback={<Loading />}>
+        {editing || (object && tab === 'yaml') ? (
+          <Yaml of={of} object={editing ? present : object} editing={editing} />
+        ) : object ? (
           <Tab tab={tab} of={of} object={object} />
-        </Suspense>
-      ) : (
-        <Pending error={query.error} />
-      )}
+        ) : (
+          <Pending error={query.error} />
+        )}
+      </Suspense>
     </>
   );
 }
@@ -94,7 +106,6 @@ function Tab({ tab, ...props }: TabProps & { tab: string }) {
   const { cluster, ...named } = props.of;
   const isPod = named.kind.id === 'pods';
   if (tab === '') return <Overview {...props} />;
-  if (tab === 'yaml') return <Yaml {...props} />;
   if (tab === 'events') return <Events {...props} />;
   if (tab === 'related') return <Graph {...props} />;
   if (tab === 'logs' && isPod) return <Logs {...props} />;

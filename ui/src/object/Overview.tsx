@@ -4,6 +4,7 @@ import type { Condition } from '../api/types';
 import { browseUrl } from '../app/address';
 import { age, text, type Tone } from '../lib/format';
 import * as columns from '../parts/columns';
+import { NotRefreshed } from '../parts/Notice';
 import { ObjectLink } from '../parts/ObjectLink';
 import { RowTable } from '../parts/RowTable';
 import { shown } from '../parts/States';
@@ -14,7 +15,8 @@ import { useRelated } from './related';
 
 export function Overview({ of, object }: TabProps) {
   const { metadata } = object;
-  const related = shown(useRelated(of));
+  const query = useRelated(of);
+  const related = shown(query);
   const [own, ...others] = related?.rows ?? [];
   const pods = of.kind.id === 'pods' ? [] : others.filter(({ kind }) => kind === 'Pod');
   const cells = related?.kinds?.find(({ kind }) => kind === of.kind.kind)?.cells ?? [];
@@ -39,6 +41,7 @@ export function Overview({ of, object }: TabProps) {
 
   return (
     <div className="page" tabIndex={0} role="region" aria-label="Overview">
+      {related && <NotRefreshed error={query.error} />}
       <dl className="facts">
         {facts.map(
           ([name, value]) =>

@@ -1,4 +1,4 @@
-import { useQuery } from '@tanstack/react-query';
+import { useAsk } from '../api/client';
 import { collectionPath, useKinds } from '../api/kinds';
 import { useLive } from '../api/live';
 import { qualifiedName, type Ref } from '../api/object';
@@ -8,7 +8,7 @@ import type { Edge, Row } from '../api/types';
 /** What belongs with an object. It is watched, and so are pods, which change most. */
 export function useRelated(of: Ref) {
   const { cluster, kind, namespace, name } = of;
-  const query = useQuery(fleetQuery('related', { related: { cluster, kind: kind.id, namespace, name }, limit: 500 }));
+  const query = useAsk(fleetQuery('related', { related: { cluster, kind: kind.id, namespace, name }, limit: 500 }));
   const pods = useKinds().data?.get('pods');
   useLive('related', query.data && pods && collectionPath(pods, namespace));
   useLive('related', query.data && collectionPath(kind, namespace), byName(qualifiedName(of)));

@@ -1,6 +1,5 @@
-import { useQuery } from '@tanstack/react-query';
 import { useEffect, useId, useState } from 'react';
-import { every } from '../api/client';
+import { every, useAsk } from '../api/client';
 import { useKinds } from '../api/kinds';
 import { useMembers } from '../api/members';
 import { fleetQuery } from '../api/query';
@@ -119,7 +118,7 @@ export function KindFilter({ first }: { first: [id: string, label: string] }) {
 
 /** A text box and not a list, for those who may use a namespace but not list them. */
 export function NamespaceFilter() {
-  const { data } = useQuery({
+  const { data } = useAsk({
     ...fleetQuery('namespaces', { kinds: ['namespaces'], groupBy: ['name'], sort: ['name'], limit: 2000 }),
     enabled: !!useKinds().data?.has('namespaces'),
     refetchInterval: every(60_000),

@@ -1,16 +1,56 @@
 import { Info, TriangleAlert } from 'lucide-react';
 import type { ReactNode } from 'react';
+import { isPassing } from '../api/http';
+import { useMembers } from '../api/members';
 import type { QueryStatus } from '../api/types';
-import { plural, sentence, type Tone } from '../lib/format';
+import { distinct, plural, sentence, type Tone } from '../lib/format';
 
-export function Notice({ tone, title, children }: { tone: Tone; title?: string; children?: ReactNode }) {
+interface Props {
+  tone: Tone;
+  title?: string;
+  action?: ReactNode;
+  children?: ReactNode;
+}
+
+export function Notice({ tone, title, action, children }: Props) {
   return (
     <div className={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
       {tone === 'idle' ? <Info /> : <TriangleAlert />}
       <div>
         {title && <strong>{title}</strong>} {typeof children === 'string' ? sentence(children) : children}
       </div>
+      {action}
     </div>
+  );
+}
+
+/** Messages within a notice. Those after the first two unfold. */
+export function Lines({ of }: { of: (string | undefined)[] }) {
+  const [first, ...others] = distinct(of.filter(Boolean)).map(sentence);
+  const lines = others.map((line) => <p key={line}>{line}</p>);
+  return (
+    <>
+      {first}
+      {lines.length > 1 ? (
+        <details>
+          <summary>{lines.length} more</summary>
+          {lines}
+        </details>
+      ) : (
+        lines
+      )}
+    </>
+  );
+}
+
+/** Says that what is shown is from before a failure, unless the page says so already. */
+export function NotRefreshed({ error }: { error?: Error | null }) {
+  const disconnected = isPassing(useMembers().error);
+  if (!error || disconnected) return null;
+  return (
+    <Notice tone="warn" title="Not refreshed.">
+      {error.message}
+    </Notice>
   );
 }
 
@@ -20,35 +60,48 @@ const gaps = [
   { state: 'Forbidden', tone: 'idle', title: 'No access' },
 ] as const;
 
+type Members = NonNullable<QueryStatus['members']>;
+
+const namesOf = (members: Members) =>
+  distinct(members.map(({ name }) => name))
+    .sort()
+    .join(', ');
+
+/** Why some members are in one state. If the reasons differ, each says whom it is about. */
+function reasonsOf(members: Members) {
+  // Staleness names its member, and has another age in each answer.
+  if (members[0]?.state === 'Stale') return [...new Map(members.map(({ name, message }) => [name, message])).values()];
+  const reasons = distinct(members.map(({ message }) => message));
+  return reasons.length === 1
+    ? reasons
+    : reasons.map((reason) => `${reason} (${namesOf(members.filter(({ message }) => message === reason))})`);
+}
+
 /** Says in what ways an answer is not the whole truth. */
-export function Gaps({ of, error }: { of?: QueryStatus; error?: Error | null }) {
+export function Gaps({ of, error }: { of?: Pick<QueryStatus, 'members' | 'warnings' | 'unevaluated'>; error?: Error | null }) {
   if (!of) return null;
   const unexplained = of.members?.every(({ state }) => state === 'Current') ?? true;
   return (
     <>
-      {error && (
-        <Notice tone="warn" title="Not refreshed.">
-          {error.message}
-        </Notice>
-      )}
+      <NotRefreshed error={error} />
       {gaps.map(({ state, tone, title }) => {
         const members = of.members?.filter((member) => member.state === state) ?? [];
         return (
           members.length > 0 && (
-            <Notice key={state} tone={tone} title={`${title}: ${members.map(({ name }) => name).join(', ')}.`}>
-              {members[0]!.message}
+            <Notice key={state} tone={tone} title={`${title}: ${namesOf(members)}.`}>
+              <Lines of={reasonsOf(members)} />
             </Notice>
           )
         );
       })}
       {unexplained &&
-        of.warnings?.map((warning) => (
+        distinct(of.warnings ?? []).map((warning) => (
           <Notice key={warning} tone="idle">
             {warning}
           </Notice>
         ))}
-      {of.unevaluated?.map(({ field, objects, message }) => (
-        <Notice key={field} tone="idle" title={`The expression failed on ${plural(objects, 'object')}.`}>
+      {of.unevaluated?.map(({ objects, message }, i) => (
+        <Notice key={i} tone="idle" title={`The expression failed on ${plural(objects, 'object')}.`}>
           {message}
         </Notice>
       ))}

@@ -1,4 +1,5 @@
-import { keepPreviousData, useQuery } from '@tanstack/react-query';
+import { keepPreviousData } from '@tanstack/react-query';
+import { useAsk } from '../api/client';
 import { collectionPath, useKinds } from '../api/kinds';
 import { useLive } from '../api/live';
 import { within } from '../api/query';
@@ -34,7 +35,7 @@ export function SearchView() {
     ...(group ? grouping(group) : { sort: sort ? [sort] : undefined }),
   };
   const asked = !!(q || kind || cluster || namespace || group);
-  const query = useQuery({ ...pageOf('search', spec, 0), enabled: asked, placeholderData: keepPreviousData });
+  const query = useAsk({ ...pageOf('search', spec, 0), enabled: asked, placeholderData: keepPreviousData });
   const first = asked ? shown(query) : undefined;
   const watched = useKinds().data?.get(kind ?? '');
   useLive('search', first && watched && collectionPath(watched, namespace));

@@ -1,27 +1,36 @@
+import { Download } from 'lucide-react';
 import { useState } from 'react';
 import { codeOf } from '../../api/http';
-import { getObject, objectPath, patchObject } from '../../api/object';
+import { getObject, patchObject, type Ref } from '../../api/object';
+import type { KubeObject } from '../../api/types';
+import { download } from '../../lib/download';
 import { toYaml } from '../../lib/yaml';
 import { Notice } from '../../parts/Notice';
 import { Confirm } from '../Confirm';
-import type { TabProps } from '../ObjectView';
-import { draftOf, drafts, patchOf, rebased, type Draft } from './draft';
+import { draftOf, patchOf, rebased, type Draft } from './draft';
+import { keepDraft, keptDraft } from './drafts';
 import { Editor } from './Editor';
 
-export function Edit({ of, object, onDone }: TabProps & { onDone: () => void }) {
-  const key = objectPath(of);
-  const [draft, setDraft] = useState(() => drafts.get(key) ?? draftOf(object));
+interface Props {
+  of: Ref;
+  /** Undefined if it is gone or cannot be read, in which case there is a draft. */
+  object?: KubeObject;
+  onDone: () => void;
+}
+
+export function Edit({ of, object, onDone }: Props) {
+  const [draft, setDraft] = useState(() => keptDraft(of) ?? draftOf(object!));
   const [reviewing, setReviewing] = useState(false);
   const [problem, setProblem] = useState('');
 
   const keep = (next: Draft) => {
-    drafts.set(key, next);
+    keepDraft(of, next);
     setDraft(next);
     setProblem('');
   };
-  const finish = () => {
-    drafts.delete(key);
+  const discard = () => {
     onDone();
+    keepDraft(of, undefined);
   };
   const review = () => {
     try {
@@ -31,32 +40,44 @@ export function Edit({ of, object, onDone }: TabProps & { onDone: () => void }) 
       setProblem((error as Error).message);
     }
   };
-  const save = async (draft: Draft): Promise<void> => {
+  // Back and Forward lead past the dialog, to where the user can type on while a write waits.
+  const isLatest = () => keptDraft(of) === draft;
+  const save = async (sent: Draft): Promise<string[]> => {
     try {
-      const patch = patchOf(draft);
-      if (patch) await patchObject(of, patch);
-      finish();
+      const patch = patchOf(sent);
+      const warnings = patch ? await patchObject(of, patch) : [];
+      if (isLatest()) keepDraft(of, undefined);
+      return warnings;
     } catch (error) {
       if (codeOf(error) !== 409) throw error;
-      const next = rebased(draft, (await getObject(of)).object);
-      if (next.draft.resourceVersion === draft.resourceVersion) throw error;
+      const next = rebased(sent, (await getObject(of)).object);
+      if (next.draft.resourceVersion === sent.resourceVersion) throw error;
       // If only the status has moved on, the diff that the user confirmed still holds.
-      if (toYaml(next.draft.base) === toYaml(draft.base)) return save({ ...draft, resourceVersion: next.draft.resourceVersion });
-      keep(next.draft);
+      if (toYaml(next.draft.base) === toYaml(sent.base)) return save({ ...sent, resourceVersion: next.draft.resourceVersion });
+      if (isLatest()) keep(next.draft);
       const clashes = next.clashes.length > 0 ? ` You both changed ${next.clashes.join(', ')}.` : '';
       throw new Error(
         `Not saved: someone else has changed this object.${clashes} Your edit is kept, and the diff now shows it against theirs.`,
       );
     }
   };
+  const submit = () => {
+    keep(draft);
+    return save(draft);
+  };
 
   return (
     <>
       <div className="toolbar">
-        <span className="muted">Editing. Nothing is saved before you have seen the diff.</span>
+        <span className="muted">
+          {object ? 'Editing. Nothing is saved before you have seen the diff.' : 'Your edit, which cannot be saved now.'}
+        </span>
         <div className="actions">
-          <button onClick={finish}>Discard</button>
-          <button className="primary" onClick={review}>
+          <button onClick={() => download(`${of.name}.yaml`, 'application/yaml', [draft.text])}>
+            <Download /> Download
+          </button>
+          <button onClick={discard}>Discard</button>
+          <button className="primary" disabled={!object} onClick={review}>
             Review changes
           </button>
         </div>
@@ -68,7 +89,7 @@ export function Edit({ of, object, onDone }: TabProps & { onDone: () => void }) 
       )}
       <Editor label="YAML to edit" text={draft.text} onChange={(text) => text !== draft.text && keep({ ...draft, text })} />
       {reviewing && (
-        <Confirm wide of={of} verb="Save" run={() => save(draft)} onClose={() => setReviewing(false)}>
+        <Confirm wide of={of} verb="Save" run={submit} onClose={() => setReviewing(false)} onDone={onDone}>
           <Editor label="Changes" text={draft.text} original={toYaml(draft.base)} />
         </Confirm>
       )}

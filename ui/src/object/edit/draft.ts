@@ -9,11 +9,6 @@ export interface Draft {
   text: string;
 }
 
-/** Unsaved edits by object, so that they outlast a look at another view. In memory only: one may be a Secret's. */
-export const drafts = new Map<string, Draft>();
-
-addEventListener('beforeunload', (event) => drafts.size > 0 && event.preventDefault());
-
 /** Starts an edit of what a user can change. */
 export function draftOf({ status: _, ...object }: KubeObject): Draft {
   const { resourceVersion, generation: __, ...metadata } = object.metadata;

@@ -42,7 +42,7 @@ export function Logs({ of, object }: TabProps) {
             disabled={found.length === 0}
             onClick={() => download(`${of.name}.log`, 'text/plain', [found.join('\n'), '\n'])}
           >
-            <Download /> Save
+            <Download /> Download
           </button>
         </div>
       </div>

@@ -1,0 +1,41 @@
+import { codeOf } from '../api/http';
+import { distinct } from '../lib/format';
+import { Gaps, Lines, Notice } from '../parts/Notice';
+import type { Answer } from './answers';
+
+const titles = (answers: Answer[]) => distinct(answers.map(({ title }) => title)).join(', ');
+const messages = (answers: Answer[]) => answers.map(({ error }) => error?.message);
+
+/** Says which of some answers are old, missing or partial. */
+export function Shortfalls({ of }: { of: Answer[] }) {
+  const old = of.filter(({ error, status }) => error && status);
+  const refused = of.filter(({ error }) => codeOf(error) === 403);
+  const missing = of.filter(({ error, status }) => error && !status && codeOf(error) !== 403);
+  const statuses = of.flatMap(({ status }) => status ?? []);
+  const since = new Date(Math.min(...old.map(({ at }) => at)));
+  return (
+    <>
+      {old.length > 0 && (
+        <Notice tone="warn" title={`Not refreshed since ${since.toLocaleTimeString()}: ${titles(old)}.`}>
+          <Lines of={messages(old)} />
+        </Notice>
+      )}
+      {missing.length > 0 && (
+        <Notice tone="warn" title={`Missing: ${titles(missing)}.`}>
+          <Lines of={messages(missing)} />
+        </Notice>
+      )}
+      <Gaps
+        of={{
+          members: statuses.flatMap(({ members = [] }) => members),
+          unevaluated: statuses.flatMap(({ unevaluated = [] }) => unevaluated),
+        }}
+      />
+      {refused.length > 0 && (
+        <Notice tone="idle" title={`Not checked: ${titles(refused)}.`}>
+          You may not list them in all namespaces.
+        </Notice>
+      )}
+    </>
+  );
+}

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/klauspost/compress/s2"
+
+	"fleetlens.io/fleetlens/internal/rawjson"
 )
 
 const (
@@ -29,17 +31,33 @@ type compressor struct {
 	builtBytes int
 }
 
-func (c *compressor) compress(dst, object []byte) ([]byte, *s2.Dict) {
-	dict := c.dict.Load()
-	if dict == nil {
-		dst = s2.Encode(dst[:cap(dst)], object)
-	} else {
-		dst = dict.Encode(dst[:cap(dst)], object)
+// compress returns an object as two blocks, cut at a given place, and the length of the first.
+func (c *compressor) compress(room, object []byte, cut int) (blocks []byte, first int, dict *s2.Dict) {
+	encode := s2.Encode
+	if dict = c.dict.Load(); dict != nil {
+		encode = dict.Encode
 	}
-	if !c.private && len(dst) > len(object)/6 {
+	room = slices.Grow(room[:0], s2.MaxEncodedLen(cut)+s2.MaxEncodedLen(len(object)-cut))
+	room = room[:cap(room)]
+	first = len(encode(room, object[:cut]))
+	blocks = room[:first+len(encode(room[first:], object[cut:]))]
+	if !c.private && len(blocks) > len(object)/6 {
 		c.learn(object)
 	}
-	return dst, dict
+	return blocks, first, dict
+}
+
+func appendDecompressed(dst []byte, block string, dict *s2.Dict) []byte {
+	decode := s2.Decode
+	if dict != nil {
+		decode = dict.Decode
+	}
+	size, _ := s2.DecodedLen(rawjson.Bytes(block))
+	dst = slices.Grow(dst, size)
+	if _, err := decode(dst[len(dst):len(dst)+size], rawjson.Bytes(block)); err != nil {
+		panic("cache: cannot decompress what this process compressed: " + err.Error())
+	}
+	return dst[:len(dst)+size]
 }
 
 func (c *compressor) learn(object []byte) {

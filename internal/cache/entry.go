@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"iter"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,7 +40,9 @@ type Entry struct {
 	ends    [parts]uint32
 	// Offsets in the object's JSON. versionAt is 0 if the object has no resourceVersion.
 	metadataAt, metadataEnd, versionAt uint32
-	compressed, deleting               bool
+	// head is how many of the stored bytes hold the JSON up to metadataEnd. A Table's rows open no more than those.
+	head                 uint32
+	compressed, deleting bool
 }
 
 // Key names an entry within a collection. Collections are ordered by it.
@@ -131,39 +132,29 @@ func (e *Entry) Size() int64 {
 
 // AppendJSON appends the object with its cluster annotation, and with version as its resourceVersion.
 func (e *Entry) AppendJSON(dst []byte, version int64) []byte {
-	start := len(dst)
-	dst = e.appendStored(dst)
-	if e.versionAt > 0 {
-		at := start + int(e.versionAt)
-		strconv.AppendInt(dst[at:at:at+len(versionPlace)], version, 10)
-	}
-	return dst
+	return e.appendStored(e.appendHead(dst, version), e.blob[e.ends[parts-1]+e.head:])
 }
 
 // AppendMetadata is AppendJSON for the object's metadata alone.
 func (e *Entry) AppendMetadata(dst []byte, version int64) []byte {
 	start := len(dst)
-	dst = e.AppendJSON(dst, version)
-	return append(dst[:start], dst[start+int(e.metadataAt):start+int(e.metadataEnd)]...)
+	dst = e.appendHead(dst, version)
+	return append(dst[:start], dst[start+int(e.metadataAt):]...)
 }
 
-func (e *Entry) appendStored(dst []byte) []byte {
-	stored := rawjson.Bytes(e.blob[e.ends[parts-1]:])
-	if !e.compressed {
-		return append(dst, stored...)
+func (e *Entry) appendHead(dst []byte, version int64) []byte {
+	at := len(dst) + int(e.versionAt)
+	if dst = e.appendStored(dst, e.blob[e.ends[parts-1]:][:e.head]); e.versionAt > 0 {
+		strconv.AppendInt(dst[at:at:at+len(versionPlace)], version, 10)
 	}
-	size, _ := s2.DecodedLen(stored)
-	dst = slices.Grow(dst, size)
-	var err error
-	if room := dst[len(dst) : len(dst)+size]; e.dict == nil {
-		_, err = s2.Decode(room, stored)
-	} else {
-		_, err = e.dict.Decode(room, stored)
+	return dst
+}
+
+func (e *Entry) appendStored(dst []byte, stored string) []byte {
+	if e.compressed {
+		return appendDecompressed(dst, stored, e.dict)
 	}
-	if err != nil {
-		panic("cache: cannot decompress what this process compressed: " + err.Error())
-	}
-	return dst[:len(dst)+size]
+	return append(dst, stored...)
 }
 
 // list is strings in a row, each after its length.

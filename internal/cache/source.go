@@ -76,8 +76,9 @@ func (c *Collection) NewEntry(s *Source, object, cells []byte) (*Entry, error) {
 		return held, nil
 	}
 	d.fill(cells)
-	d.s2, d.entry.dict = c.compressor.compress(d.s2, d.json)
-	d.entry.compressed = true
+	var head int
+	d.s2, head, d.entry.dict = c.compressor.compress(d.s2, d.json, int(d.entry.metadataEnd))
+	d.entry.head, d.entry.compressed = uint32(head), true
 	return d.finish(d.s2), nil
 }
 
@@ -157,6 +158,7 @@ func (d *draft) writeObject() {
 			d.entry.metadataAt = uint32(len(out))
 			out = d.appendMetadata(out)
 			d.entry.metadataEnd = uint32(len(out))
+			d.entry.head = d.entry.metadataEnd
 		}
 	}
 	d.json = append(out, '}')

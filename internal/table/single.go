@@ -30,8 +30,8 @@ func ReadSingle(text string) (Single, error) {
 			return Single{}, err
 		}
 	}
-	row := fields.Get("rows.0").Raw
-	fields = rawjson.Split(room[:0], row)
+	// Split stops at the end of the first row.
+	fields = rawjson.Split(room[:0], strings.TrimPrefix(fields.Get("rows").Raw, "["))
 	single.Object, single.Cells = fields.Get("object").Raw, fields.Get("cells").Raw
 	return single, nil
 }

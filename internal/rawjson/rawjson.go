@@ -64,6 +64,14 @@ func Quote(text string) string {
 	return string(AppendString(nil, text))
 }
 
+// Unquote returns the text of a JSON string.
+func Unquote(quoted string) string {
+	if len(quoted) < 2 || strings.IndexByte(quoted, '\\') >= 0 {
+		return gjson.Parse(quoted).Str
+	}
+	return quoted[1 : len(quoted)-1]
+}
+
 // AppendComma appends a comma, unless dst ends with the start of an object or array.
 func AppendComma(dst []byte) []byte {
 	if last := dst[len(dst)-1]; last == '{' || last == '[' {

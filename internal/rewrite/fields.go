@@ -105,6 +105,8 @@ type Shape struct {
 	role role
 	// added is set for a key that reading adds. If undoing leaves such a map empty, it goes too.
 	added bool
+	// adds is the key that qualifying adds here if it is missing. No object has more than one.
+	adds string
 	// qualified is set if qualifying changes this field or one below it.
 	qualified bool
 	// freeNames is set at the root for kinds whose names may contain "@".
@@ -150,6 +152,9 @@ func (s *Shape) insert(f field) {
 				s.keys = map[string]*Shape{}
 			}
 			s.keys[key] = &Shape{}
+		}
+		if added && f.qualified {
+			s.adds = key
 		}
 		s = s.child(key)
 		s.added = s.added || added

@@ -49,28 +49,17 @@ func (s *Shape) qualify(dst []byte, text, cluster string) ([]byte, string) {
 
 // qualifyObject is qualify for text that starts after an object's opening brace.
 func (s *Shape) qualifyObject(dst []byte, text, cluster string) ([]byte, string) {
-	present := false // no object has more than one key that qualifying adds
+	present := false
 	for dst, text = append(dst, '{'), rawjson.Next(text); rawjson.More(text); text = rawjson.Next(text) {
 		key, rest := rawjson.Cut(text)
-		child := s.child(gjson.Parse(key).Str)
-		present = present || child.addedByQualifying()
-		dst, text = child.qualify(rawjson.AppendKey(dst, key), rawjson.Next(rest), cluster)
+		name := rawjson.Unquote(key)
+		present = present || name == s.adds
+		dst, text = s.child(name).qualify(rawjson.AppendKey(dst, key), rawjson.Next(rest), cluster)
 	}
-	if !present {
-		for key, child := range s.keys {
-			if child.addedByQualifying() {
-				dst, _ = child.qualify(append(rawjson.AppendString(rawjson.AppendComma(dst), key), ':'), "{}", cluster)
-			}
-		}
+	if !present && s.adds != "" {
+		dst, _ = s.keys[s.adds].qualify(append(rawjson.AppendString(rawjson.AppendComma(dst), s.adds), ':'), "{}", cluster)
 	}
 	return append(dst, '}'), strings.TrimPrefix(text, "}")
-}
-
-func (s *Shape) addedByQualifying() bool {
-	if s == nil || !s.added || !s.qualified {
-		return false
-	}
-	return s.role != container || s.keys[clusterKey].addedByQualifying()
 }
 
 // appendLastApplied qualifies the name in a last-applied-configuration, so that kubectl apply finds nothing to

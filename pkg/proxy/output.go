@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// chunkBytes is how much of a reply is held at once. As in kube-apiserver, only a longer one is compressed.
+	// chunkBytes is how much of a reply is sent at once. As in kube-apiserver, only a longer one is compressed.
 	chunkBytes = 128 << 10
 	// stallTimeout is how long a client may leave one chunk unread before it is cut off.
 	stallTimeout = 30 * time.Second
@@ -42,7 +42,10 @@ type output struct {
 	to    io.Writer
 	gzip  *gzip.Writer
 	guard stallGuard
-	err   error
+	// sending is the chunk on its way, which has err to itself. gone is what was last known of err.
+	sending sync.WaitGroup
+	err     error
+	gone    bool
 }
 
 func (r *request) newOutput(w http.ResponseWriter, code int, contentType string) *output {
@@ -88,44 +91,60 @@ func (o *output) giveBack() {
 
 // spill sends the buffer if it is full. It reports whether the client is still there.
 func (o *output) spill() bool {
-	if len(o.buffer) >= chunkBytes {
-		o.send(false)
+	if len(o.buffer) < chunkBytes {
+		return !o.gone
 	}
-	return o.err == nil
+	// The next chunk is made while this one is compressed, encrypted and sent.
+	o.prepare()
+	chunk, pooled, lender := o.buffer, o.pooled, o.lender
+	o.sending.Go(func() {
+		o.write(chunk, false)
+		lender.Put(pooled)
+	})
+	o.lender, o.pooled, o.buffer = nil, nil, nil
+	o.borrow(&chunkBuffers)
+	return !o.gone
 }
 
 // flush sends all there is, and gives up the buffer until the next borrow: most watches are idle most of the time.
 func (o *output) flush() bool {
-	o.send(true)
+	o.prepare()
+	o.write(o.buffer, true)
 	o.giveBack()
 	return o.err == nil
 }
 
-func (o *output) send(flush bool) {
-	if o.to == nil {
-		if o.to = o.w; o.mayGzip && len(o.buffer) >= chunkBytes {
-			o.w.Header().Set("Content-Encoding", "gzip")
-			o.w.Header().Add("Vary", "Accept-Encoding")
-			o.gzip = compressors.Get().(*gzip.Writer)
-			o.gzip.Reset(o.w)
-			o.to = o.gzip
-		}
-		o.w.WriteHeader(o.code)
+// prepare sends the header, or waits for the chunk before.
+func (o *output) prepare() {
+	o.sending.Wait()
+	if o.gone = o.err != nil; o.to != nil {
+		return
 	}
+	if o.to = o.w; o.mayGzip && len(o.buffer) >= chunkBytes {
+		o.w.Header().Set("Content-Encoding", "gzip")
+		o.w.Header().Add("Vary", "Accept-Encoding")
+		o.gzip = compressors.Get().(*gzip.Writer)
+		o.gzip.Reset(o.w)
+		o.to = o.gzip
+	}
+	o.w.WriteHeader(o.code)
+}
+
+func (o *output) write(chunk []byte, flush bool) {
 	o.guard.arm()
-	if o.err == nil && len(o.buffer) > 0 {
-		_, o.err = o.to.Write(o.buffer)
+	defer o.guard.disarm()
+	if o.err == nil && len(chunk) > 0 {
+		_, o.err = o.to.Write(chunk)
 	}
 	if o.err == nil && flush {
 		o.err = http.NewResponseController(o.w).Flush()
 	}
-	o.guard.disarm()
-	o.buffer = o.buffer[:0]
 }
 
 // finish ends the reply.
 func (o *output) finish() {
-	o.send(false)
+	o.prepare()
+	o.write(o.buffer, false)
 	if o.gzip != nil {
 		o.guard.arm()
 		_ = o.gzip.Close()

@@ -1,7 +1,6 @@
 package roster
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
-	apistorage "k8s.io/apiserver/pkg/storage"
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
@@ -96,14 +94,11 @@ func (s *storage) List(ctx context.Context, options *internalversion.ListOptions
 
 // checkVersion refuses a version that the present is not at least as new as.
 func (s *storage) checkVersion(text string) error {
-	version, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 63)
+	version, err := fleet.ParseVersion(text)
 	if err != nil {
-		return fleet.Errorf(http.StatusBadRequest, "invalid resource version %.64q", text)
+		return err
 	}
-	if current := uint64(s.fleet.Cache.Version()); version > current {
-		return apistorage.NewTooLargeResourceVersionError(version, current, 0)
-	}
-	return nil
+	return s.fleet.RefuseFuture(version)
 }
 
 func (s *storage) list(ctx context.Context, options *internalversion.ListOptions) (*searchv1alpha1.MemberList, error) {

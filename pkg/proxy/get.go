@@ -20,11 +20,11 @@ func (p *proxy) get(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	version, err := parseVersion(r.query.Get("resourceVersion"))
+	version, err := fleet.ParseVersion(r.query.Get("resourceVersion"))
 	if err != nil {
 		return err
 	}
-	if err := r.refuseFuture(version); err != nil {
+	if err := p.fleet.RefuseFuture(version); err != nil {
 		return err
 	}
 	object, err := r.locate(r.info.Name)

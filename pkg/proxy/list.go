@@ -21,7 +21,7 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 	if !r.resource.Can("watch") {
 		return p.listLive(w, r, o)
 	}
-	at, err := r.startOfPage(o)
+	at, err := p.startOfPage(r, o)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 }
 
 // startOfPage returns where a list starts. Its version is 0 for the present.
-func (r *request) startOfPage(o *listOptions) (cursor, error) {
+func (p *proxy) startOfPage(r *request, o *listOptions) (cursor, error) {
 	resource := r.resource.String()
 	switch {
 	case o.Continue != "" && o.version != 0:
@@ -54,9 +54,9 @@ func (r *request) startOfPage(o *listOptions) (cursor, error) {
 	case o.Continue != "":
 		return parseCursor(o.Continue, resource)
 	case o.ResourceVersionMatch == metav1.ResourceVersionMatchExact:
-		return cursor{Version: o.version, Resource: resource}, r.refuseFuture(o.version)
+		return cursor{Version: o.version, Resource: resource}, p.fleet.RefuseFuture(o.version)
 	}
-	return cursor{Resource: resource}, r.refuseFuture(o.version)
+	return cursor{Resource: resource}, p.fleet.RefuseFuture(o.version)
 }
 
 func firstOf(items iter.Seq[*cache.Entry], limit int64) (page []*cache.Entry, more bool) {

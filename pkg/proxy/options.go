@@ -2,8 +2,6 @@ package proxy
 
 import (
 	"maps"
-	"net/http"
-	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/storage"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -49,7 +46,7 @@ func (r *request) listOptions() (*listOptions, error) {
 	if o.format, err = r.format(); err != nil {
 		return nil, err
 	}
-	if o.version, err = parseVersion(o.ResourceVersion); err != nil {
+	if o.version, err = fleet.ParseVersion(o.ResourceVersion); err != nil {
 		return nil, err
 	}
 	labelSelector, fieldSelector := r.query.Get("labelSelector"), r.query.Get("fieldSelector")
@@ -65,26 +62,6 @@ func (r *request) listOptions() (*listOptions, error) {
 
 func and(selector, requirement string) string {
 	return strings.TrimPrefix(selector+","+requirement, ",")
-}
-
-func parseVersion(text string) (int64, error) {
-	if text == "" {
-		return 0, nil
-	}
-	version, err := strconv.ParseUint(text, 10, 63)
-	if err != nil {
-		return 0, fleet.Errorf(http.StatusBadRequest, "invalid resource version %.64q: it must be a number from an earlier reply", text)
-	}
-	return int64(version), nil
-}
-
-// refuseFuture answers as kube-apiserver does for a version that it has not reached. Waiting, as that does
-// first, could not help: every version comes from this server.
-func (r *request) refuseFuture(version int64) error {
-	if current := r.caller.Version(); version > current {
-		return storage.NewTooLargeResourceVersionError(uint64(version), uint64(current), 0)
-	}
-	return nil
 }
 
 // qualifiesList reports whether a list or a watch uses qualified names. A Namespace has one only if it was asked

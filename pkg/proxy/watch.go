@@ -34,7 +34,7 @@ func (p *proxy) watch(w http.ResponseWriter, r *request) error {
 		initial = *o.SendInitialEvents
 	}
 	if initial { // the version only says "not older than"
-		if after, err = 0, r.refuseFuture(o.version); err != nil {
+		if after, err = 0, p.fleet.RefuseFuture(o.version); err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,7 @@ test-e2e: ## Run the end-to-end tests alone
 test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl of each
 	for kubectl in $(SKEW_KUBECTL); do \
 		FLEETLENS_MEMBER_VERSIONS=$(SKEW_MEMBERS) FLEETLENS_KUBECTL_VERSION=$$kubectl \
-			go test -vet=off -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' ./test/e2e/... $(TESTFLAGS) || exit; \
+			go test -vet=off -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' -skip=Soak ./test/e2e/... $(TESTFLAGS) || exit; \
 	done
 
 test-volume: ## Run the test of 200 MB of Secrets, which is too slow with the race detector

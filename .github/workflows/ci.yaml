@@ -22,6 +22,10 @@ jobs:
         with:
           go-version-file: go.mod
           cache-dependency-path: "**/go.sum"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   # Each platform compiles every dependency again, which is why .ci/run leaves this out.

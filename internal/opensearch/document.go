@@ -120,15 +120,15 @@ func (g *Generation) Delete(e *cache.Entry, now time.Time) (Operation, error) {
 }
 
 // begin appends an operation's first line. Some servers report a deletion with the version of the last state, so
-// each of the member's versions has two of the index's.
+// a tombstone gets one more. Its removal takes another, and both must stay below the member's next version.
 func (g *Generation) begin(dst []byte, e *cache.Entry, deleted uint64) ([]byte, error) {
-	version, err := strconv.ParseUint(e.MemberVersion(), 10, 62)
+	version, err := strconv.ParseUint(e.MemberVersion(), 10, 61)
 	if err != nil {
-		return nil, fmt.Errorf("its resourceVersion %.40q is not a number below 2^62, so its changes cannot be ordered", e.MemberVersion())
+		return nil, fmt.Errorf("its resourceVersion %.40q is not a number below 2^61, so its changes cannot be ordered", e.MemberVersion())
 	}
 	key := sha256.Sum256([]byte(e.Namespace() + "/" + e.Name()))
 	dst = base64.RawURLEncoding.AppendEncode(append(append(dst, `{"index":{"_id":"`...), g.ID...), key[:18])
-	dst = strconv.AppendUint(append(dst, `","version_type":"external","version":`...), 2*version+deleted, 10)
+	dst = strconv.AppendUint(append(dst, `","version_type":"external","version":`...), 4*version+deleted, 10)
 	return append(dst, "}}\n"...), nil
 }
 

@@ -114,7 +114,7 @@ func (r *Record) Synced() bool { return r.Generation != "" }
 // Stale returns why the stream is not current and when it last was, or "" if it is current.
 func (r *Record) Stale(now time.Time) (since time.Time, why string) {
 	if now.After(r.Expires) {
-		return cmp.Or(r.StaleSince, r.Heartbeat), "no index worker is following it"
+		return cmp.Or(r.StaleSince, r.Heartbeat), "its index worker is gone, or cannot write"
 	}
 	return r.StaleSince, r.Problem
 }

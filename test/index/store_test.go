@@ -121,7 +121,7 @@ func TestStoreTakesAnyObjectWithoutGrowingItsMapping(t *testing.T) {
 		return fmt.Sprint(reply)
 	}
 	before, long := mapping(), strings.Repeat("é", 40_000)
-	object := `{"metadata":{"name":"a/\"b\n","resourceVersion":"4611686018427387903","labels":{"a.b":"1","a":"x","":""},` +
+	object := `{"metadata":{"name":"a/\"b\n","resourceVersion":"2305843009213693951","labels":{"a.b":"1","a":"x","":""},` +
 		`"annotations":{"big":"` + long + `","bad":"\ud800\u0000` + "\xff" + `"},"ownerReferences":[{"uid":"` + long + `"}]},` +
 		`"spec":{"nodeName":"` + long + `","twice":1e999,"twice":` + strings.Repeat("[", 2000) + strings.Repeat("]", 2000) + `}}`
 	harness.Must(t, s.write(s.put(object)))

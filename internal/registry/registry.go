@@ -34,21 +34,32 @@ type Registry struct {
 
 	mu    sync.RWMutex
 	feeds map[*member.Member]*feed
+
+	rulesMu sync.Mutex
+	// rulesBy has the parts of rules: the configuration's under "", and each feature's under its name.
+	rulesBy map[string][]Rule
 }
 
 // New returns a registry without rules.
 func New(c *cache.Cache, directory *discovery.Directory, options Options) *Registry {
 	r := &Registry{
 		options: options, cache: c, directory: directory,
-		pages: make(slots, options.ConcurrentLists), feeds: map[*member.Member]*feed{},
+		pages: make(slots, options.ConcurrentLists), feeds: map[*member.Member]*feed{}, rulesBy: map[string][]Rule{},
 	}
 	r.rules.Store(new([]Rule))
 	return r
 }
 
-// SetRules replaces the rules.
-func (r *Registry) SetRules(rules []Rule) {
-	r.rules.Store(&rules)
+// SetRules replaces the rules of the fleet's configuration.
+func (r *Registry) SetRules(rules []Rule) { r.Require("", rules) }
+
+// Require replaces the rules that a feature of the server needs, whatever the configuration says. They add up with
+// the others, so what they select is served too.
+func (r *Registry) Require(feature string, rules []Rule) {
+	r.rulesMu.Lock()
+	r.rulesBy[feature] = rules
+	r.rules.Store(new(slices.Concat(slices.Collect(maps.Values(r.rulesBy))...)))
+	r.rulesMu.Unlock()
 	for _, f := range r.allFeeds() {
 		f.member.Notify()
 	}

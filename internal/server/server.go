@@ -40,6 +40,8 @@ type Config struct {
 	Fleet   *fleet.Fleet
 	// Storage is the resources of the aggregated group, by name.
 	Storage map[string]rest.Storage
+	// Handlers are further paths of the secure port, behind the standard filters.
+	Handlers map[string]http.Handler
 	// Tasks run for as long as the server has requests to finish. One of them must configure the fleet.
 	Tasks []func(context.Context)
 	// LeaderTasks write to the host or the members of their own accord, so only one process may run them at a time.
@@ -53,7 +55,7 @@ type Config struct {
 
 func newConfig(limits Limits, options fleet.Options) *Config {
 	options.Registry, limits.Proxy.Send = limits.registry(), nodes.Send
-	c := &Config{Fleet: fleet.New(options), limits: limits, scheme: newScheme()}
+	c := &Config{Fleet: fleet.New(options), Handlers: map[string]http.Handler{}, limits: limits, scheme: newScheme()}
 	c.Tasks = append(c.Tasks, fitMemory, c.Fleet.Run)
 	c.Storage = map[string]rest.Storage{"members": roster.New(c.Fleet)}
 	c.codecs = serializer.NewCodecFactory(c.scheme)
@@ -140,6 +142,9 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 	server, err := c.Generic.Complete(nil).New("fleetlens", genericserver.NewEmptyDelegate())
 	if err != nil {
 		return nil, err
+	}
+	for path, handler := range c.Handlers {
+		server.Handler.NonGoRestfulMux.UnlistedHandle(path, handler)
 	}
 	c.Storage["nodepatches"] = nodes.NewStorage(c.Fleet, c.Generic.Authorization.Authorizer)
 	c.Storage["queries"] = search.New(c.Fleet, c.Generic.Authorization.Authorizer)

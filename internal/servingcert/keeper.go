@@ -5,6 +5,7 @@ package servingcert
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,6 +33,9 @@ const (
 
 // Keeper provides a server with its certificate.
 type Keeper struct {
+	// AlsoPublish, if set before Run, is given the bundle at each check, for whatever else must trust the server.
+	AlsoPublish func(ctx context.Context, bundle []byte) error
+
 	secrets            coreclient.SecretInterface
 	apiServices        dynamic.ResourceInterface
 	secret, serverName string
@@ -83,7 +87,11 @@ func (k *Keeper) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return k.publish(ctx, bundle)
+	err = k.publish(ctx, bundle)
+	if k.AlsoPublish != nil {
+		err = errors.Join(err, k.AlsoPublish(ctx, bundle))
+	}
+	return err
 }
 
 // renew brings the Secret and what is served up to date, and returns what the aggregator must trust.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Provides the programs that development needs, in the ignored folder .tools. What is current is left alone.
 #
-#   hack/tools.sh codegen | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch ...
+#   hack/tools.sh codegen | controllers | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch ...
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd -P)
@@ -58,6 +58,31 @@ kubernetes() {
 	done
 }
 
+# controllers provides kube-scheduler and kube-controller-manager, which setup-envtest lacks.
+controllers() {
+	local from=$tools/conda/kubernetes-$default_minor/bin
+	if [[ -x $tools/bin/kube-scheduler && -x $tools/bin/kube-controller-manager ]]; then
+		return
+	fi
+	rm -f "$tools/bin/kube-scheduler" "$tools/bin/kube-controller-manager"
+	if [[ ! -x $from/kube-scheduler ]] && have micromamba && conda controllers "kubernetes-server=$default_minor"; then
+		from=$tools/conda/controllers/bin
+	fi
+	if [[ -x $from/kube-scheduler ]]; then
+		ln -s "$from/kube-scheduler" "$from/kube-controller-manager" "$tools/bin"
+		return
+	fi
+	say "building kube-scheduler and kube-controller-manager from source, which takes minutes; micromamba would spare that"
+	local module=$tools/controllers-source version=${default_minor#1.}.1 pins
+	rm -rf "$module" && mkdir -p "$module"
+	go -C "$module" mod init controllers 2>/dev/null
+	pins=$(go -C "$module" list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v1.$version")
+	# Its go.mod points at folders that a module's archive leaves out. Each is published as a module of its own.
+	awk -v v="$version" '/=> \.\/staging/ { print "replace " $1 " => " $1 " v0." v }' "$pins" >>"$module/go.mod"
+	echo "require k8s.io/kubernetes v1.$version" >>"$module/go.mod"
+	go -C "$module" build -mod=mod -ldflags='-s -w' -o "$tools/bin/" k8s.io/kubernetes/cmd/kube-{scheduler,controller-manager}
+}
+
 etcd() {
 	if [[ -n ${KUBEBUILDER_ASSETS:-} && -x $KUBEBUILDER_ASSETS/etcd ]]; then
 		ln -sf "$(cd "$KUBEBUILDER_ASSETS" && pwd -P)/etcd" "$tools/bin/etcd"
@@ -101,13 +126,14 @@ for tool in "$@"; do
 	case $tool in
 	codegen) build codegen "$tools/codegen/" ;;
 	golangci-lint) build golangci-lint "$tools/bin/golangci-lint" ;;
+	controllers) controllers ;;
 	etcd) etcd ;;
 	helm) helm ;;
 	opensearch) opensearch ;;
 	kubernetes) kubernetes "$default_minor" ;;
 	kubernetes-1.*) kubernetes "${tool#kubernetes-}" ;;
 	*)
-		say "unknown tool $tool: name codegen, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR or opensearch"
+		say "unknown tool $tool: name codegen, controllers, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR or opensearch"
 		exit 2
 		;;
 	esac

@@ -62,6 +62,8 @@ type Join struct {
 	Resources, Users, Groups []string
 	// Role, if set, is bound to the caller's identity in the member.
 	Role string
+	// VirtualNodeNamespaces are those in which the host's service accounts may run pods.
+	VirtualNodeNamespaces []string
 	// Timeout bounds each wait: for a token, and for the member to be ready.
 	Timeout time.Duration
 }

@@ -109,3 +109,28 @@ func (in SecretReference) OpenAPIModelName() string {
 func (in SelectorStatus) OpenAPIModelName() string {
 	return "io.fleetlens.v1alpha1.SelectorStatus"
 }
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VirtualNode) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.VirtualNode"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VirtualNodeList) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.VirtualNodeList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VirtualNodeSpec) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.VirtualNodeSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VirtualNodeStatus) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.VirtualNodeStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VirtualNodeTemplate) OpenAPIModelName() string {
+	return "io.fleetlens.v1alpha1.VirtualNodeTemplate"
+}

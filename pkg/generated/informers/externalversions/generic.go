@@ -44,6 +44,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Fleet().V1alpha1().ResourceRegistries().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("scopes"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Fleet().V1alpha1().Scopes().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("virtualnodes"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Fleet().V1alpha1().VirtualNodes().Informer()}, nil
 
 		// Group=search.fleetlens.io, Version=v1alpha1
 	case searchv1alpha1.SchemeGroupVersion.WithResource("members"):

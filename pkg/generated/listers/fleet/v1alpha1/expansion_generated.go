@@ -13,3 +13,7 @@ type ResourceRegistryListerExpansion interface{}
 // ScopeListerExpansion allows custom methods to be added to
 // ScopeLister.
 type ScopeListerExpansion interface{}
+
+// VirtualNodeListerExpansion allows custom methods to be added to
+// VirtualNodeLister.
+type VirtualNodeListerExpansion interface{}

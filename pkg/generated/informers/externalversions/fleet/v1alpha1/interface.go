@@ -14,6 +14,8 @@ type Interface interface {
 	ResourceRegistries() TypedResourceRegistryInformer
 	// Scopes returns a ScopeInformer.
 	Scopes() TypedScopeInformer
+	// VirtualNodes returns a VirtualNodeInformer.
+	VirtualNodes() TypedVirtualNodeInformer
 }
 
 type version struct {
@@ -40,4 +42,9 @@ func (v *version) ResourceRegistries() TypedResourceRegistryInformer {
 // Scopes returns a TypedScopeInformer.
 func (v *version) Scopes() TypedScopeInformer {
 	return &scopeInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// VirtualNodes returns a TypedVirtualNodeInformer.
+func (v *version) VirtualNodes() TypedVirtualNodeInformer {
+	return &virtualNodeInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }

@@ -15,6 +15,7 @@ type FleetV1alpha1Interface interface {
 	ClustersGetter
 	ResourceRegistriesGetter
 	ScopesGetter
+	VirtualNodesGetter
 }
 
 // FleetV1alpha1Client is used to interact with features provided by the fleetlens.io group.
@@ -32,6 +33,10 @@ func (c *FleetV1alpha1Client) ResourceRegistries() ResourceRegistryInterface {
 
 func (c *FleetV1alpha1Client) Scopes() ScopeInterface {
 	return newScopes(c)
+}
+
+func (c *FleetV1alpha1Client) VirtualNodes() VirtualNodeInterface {
+	return newVirtualNodes(c)
 }
 
 // NewForConfig creates a new FleetV1alpha1Client for the given config.

@@ -7,3 +7,5 @@ type ClusterExpansion interface{}
 type ResourceRegistryExpansion interface{}
 
 type ScopeExpansion interface{}
+
+type VirtualNodeExpansion interface{}

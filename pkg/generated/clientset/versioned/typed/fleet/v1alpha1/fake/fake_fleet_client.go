@@ -24,6 +24,10 @@ func (c *FakeFleetV1alpha1) Scopes() v1alpha1.ScopeInterface {
 	return newFakeScopes(c)
 }
 
+func (c *FakeFleetV1alpha1) VirtualNodes() v1alpha1.VirtualNodeInterface {
+	return newFakeVirtualNodes(c)
+}
+
 // RESTClient returns a RESTClient that is used to communicate
 // with API server by this client implementation.
 func (c *FakeFleetV1alpha1) RESTClient() rest.Interface {

@@ -26,6 +26,7 @@ type ServeOptions struct {
 	Namespace     string
 	ShutdownDelay time.Duration
 	Limits        Limits
+	VirtualNodes  VirtualNodeOptions
 
 	// CertificateSecret, if set, is where the server keeps a certificate for Service that it issues itself.
 	CertificateSecret string
@@ -42,6 +43,7 @@ type ServeOptions struct {
 func NewServeOptions() *ServeOptions {
 	o := &ServeOptions{
 		Namespace: apiservice.DefaultNamespace, Service: "fleetlens", Limits: NewLimits(), Profiling: true,
+		VirtualNodes:   NewVirtualNodeOptions(),
 		SecureServing:  genericoptions.NewSecureServingOptions().WithLoopback(),
 		Authentication: genericoptions.NewDelegatingAuthenticationOptions(),
 		Authorization:  genericoptions.NewDelegatingAuthorizationOptions(),
@@ -65,6 +67,7 @@ func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
 		"How long to go on serving after a signal to stop, while /readyz fails.")
 	fs.BoolVar(&o.Profiling, "profiling", o.Profiling, "Serve /debug/pprof to those whom the host allows.")
 	o.Limits.AddFlags(sets.FlagSet("limits"))
+	o.VirtualNodes.AddFlags(sets.FlagSet("virtual nodes"))
 	fs = sets.FlagSet("secure serving")
 	fs.StringVar(&o.CertificateSecret, "certificate-secret", o.CertificateSecret,
 		"Issue and renew the serving certificate, keep it in this Secret of --namespace, and publish it in the APIService. "+
@@ -82,7 +85,7 @@ func (o *ServeOptions) Validate() error {
 	if files := o.SecureServing.ServerCert; o.CertificateSecret != "" && files.CertKey.CertFile+files.CertKey.KeyFile+files.CertDirectory != "" {
 		return errors.New("--certificate-secret cannot be used with --tls-cert-file, --tls-private-key-file or --cert-dir")
 	}
-	return errors.Join(slices.Concat(o.Limits.Validate(), o.SecureServing.Validate(),
+	return errors.Join(slices.Concat(o.Limits.Validate(), o.VirtualNodes.Validate(), o.SecureServing.Validate(),
 		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate())...)
 }
 
@@ -104,6 +107,10 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	c.Tasks = append(c.Tasks, func(ctx context.Context) { h.Configure(ctx, c.Fleet) })
 	c.LeaderTasks = append(c.LeaderTasks, func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
 	if err := o.provideCertificate(ctx, c, hostConfig); err != nil {
+		return nil, err
+	}
+	keeper, _ := o.SecureServing.ServerCert.GeneratedCert.(*servingcert.Keeper)
+	if err := o.VirtualNodes.applyTo(c, hostConfig, keeper, o.Authorization); err != nil {
 		return nil, err
 	}
 	return c, o.applyTo(c)

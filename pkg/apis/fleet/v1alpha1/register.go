@@ -27,6 +27,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Cluster{}, &ClusterList{},
 		&ResourceRegistry{}, &ResourceRegistryList{},
 		&Scope{}, &ScopeList{},
+		&VirtualNode{}, &VirtualNodeList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

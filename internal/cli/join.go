@@ -67,6 +67,8 @@ It can be run again. Each run states the whole configuration, so repeat the flag
 	flags.StringSliceVar(&join.Resources, "resources", nil, "The only resources that may be cached. They get a registry of their own.")
 	flags.StringSliceVar(&join.Users, "impersonate-users", nil, "The only users of the host that the fleet may act as.")
 	flags.StringSliceVar(&join.Groups, "impersonate-groups", nil, "The only groups of the host that the fleet may act as.")
+	flags.StringSliceVar(&join.VirtualNodeNamespaces, "virtual-node-namespaces", nil,
+		"Namespaces of the member in which the host's service accounts of that namespace may run pods, through a VirtualNode.")
 	flags.StringToStringVar(&join.Labels, "labels", nil, "The Cluster's labels.")
 	flags.StringVar((*string)(&join.Spec.Identity), "identity", string(fleetv1alpha1.IdentityPrefixed),
 		"What callers are called in the member: Prefixed, or Shared if it has the host's identity provider.")

@@ -86,6 +86,11 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 		return nil, err
 	}
 	plan := slices.Concat(j.account(reader, readerRules(resources)), j.account(impersonator, j.impersonatorRules()))
+	grants, err := j.virtualNodeGrants(ctx, resources)
+	if err != nil {
+		return nil, err
+	}
+	plan = append(plan, grants...)
 	if j.Role != "" {
 		grant, err := j.grantCaller(ctx)
 		if err != nil {
@@ -229,6 +234,9 @@ func (j *Join) Run(ctx context.Context, plan Plan, done func(Step)) error {
 		if err := (Plan{j.registry(nil)}).Delete(ctx, false, func(Step) {}); err != nil {
 			return err
 		}
+	}
+	if err := j.pruneVirtualNodeGrants(ctx); err != nil {
+		return err
 	}
 	return j.awaitReady(ctx)
 }

@@ -119,7 +119,7 @@ func (p Plan) Check(ctx context.Context) error {
 		}
 		err := s.apply(ctx, metav1.DryRunAll)
 		// A cluster looks up the role of a binding, and the plan may have yet to make it.
-		if apierrors.IsNotFound(err) && s.Object.GetKind() == "ClusterRoleBinding" {
+		if apierrors.IsNotFound(err) && (s.Object.GetKind() == "ClusterRoleBinding" || s.Object.GetKind() == "RoleBinding" && s.Object.GetLabels()[joinedLabel] != "") {
 			continue
 		}
 		if err != nil {

@@ -41,6 +41,10 @@ defaultRegistry:
     - {apiVersion: batch/v1, kind: CronJob}
     - {apiVersion: "*", kind: "*", onDemand: true} # never Secrets
 
+# Lets the host schedule Jobs onto members. The server gets rights to the host's nodes and pods.
+virtualNodes:
+  enabled: false
+
 # Without cert-manager, the server issues and renews its own certificate.
 certManager:
   enabled: false

@@ -81,7 +81,7 @@ rules:
     resources: [queries, nodepatches]
     verbs: [create]
   - apiGroups: [fleetlens.io]
-    resources: [clusters, resourceregistries, scopes]
+    resources: [clusters, resourceregistries, scopes, virtualnodes]
     verbs: [get, list, watch]
 
 ---

@@ -44,6 +44,9 @@ spec:
             {{- else }}
             - --certificate-secret={{ include "fleetlens.certificateSecret" . }}
             {{- end }}
+            {{- if (.Values.virtualNodes).enabled }}
+            - --virtual-nodes
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

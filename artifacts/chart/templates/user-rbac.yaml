@@ -35,6 +35,6 @@ rules:
     resources: [queries, nodepatches]
     verbs: [create]
   - apiGroups: [fleetlens.io]
-    resources: [clusters, resourceregistries, scopes]
+    resources: [clusters, resourceregistries, scopes, virtualnodes]
     verbs: [get, list, watch]
 {{- include "fleetlens.binding" (dict "name" "fleetlens-operator" "subjects" .Values.operators) }}

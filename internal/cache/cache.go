@@ -49,6 +49,25 @@ func (c *Cache) Mark() int64 {
 	return c.base.Load() + c.seq.Add(1)
 }
 
+// Base returns the number that all of the cache's versions count from.
+func (c *Cache) Base() int64 { return c.base.Load() }
+
+// Rebase gives every entry a new version, above base, which must be above all that have been served. Watches end,
+// and no version from before is accepted again. A reader that is under way may mix the old numbers with the new,
+// so its answer must reach nobody.
+func (c *Cache) Rebase(base int64) {
+	c.base.Store(base)
+	for _, collection := range c.all() {
+		collection.forgetVersions()
+	}
+}
+
+func (c *Cache) all() []*Collection {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.collections))
+}
+
 // Collection returns a resource's collection, which may be empty.
 func (c *Cache) Collection(resource schema.GroupVersionResource) *Collection {
 	c.mu.RLock()
@@ -68,10 +87,7 @@ func (c *Cache) Collection(resource schema.GroupVersionResource) *Collection {
 // Run lets go of old history and idle snapshots until ctx ends.
 func (c *Cache) Run(ctx context.Context) {
 	wait.Until(func() {
-		c.mu.RLock()
-		collections := slices.Collect(maps.Values(c.collections))
-		c.mu.RUnlock()
-		for _, collection := range collections {
+		for _, collection := range c.all() {
 			collection.expire(time.Now())
 		}
 	}, 10*time.Second, ctx.Done())

@@ -101,6 +101,18 @@ func (c *Collection) breakHistory(covers func(namespace string) bool) {
 	}
 }
 
+// forgetVersions drops all that gives a meaning to a version, other than the entries themselves.
+func (c *Collection) forgetVersions() {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.history, c.pinned, c.live = history{floor: c.cache.seq.Add(1)}, nil, liveNumbers{}
+	for namespace := range c.watchers {
+		c.wake(namespace, c.history.floor)
+	}
+}
+
 func (c *Collection) expire(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

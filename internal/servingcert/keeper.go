@@ -10,11 +10,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/dynamic"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -39,6 +41,10 @@ type Keeper struct {
 	secrets            coreclient.SecretInterface
 	apiServices        dynamic.ResourceInterface
 	secret, serverName string
+
+	// reading is held from reading the Secret to serving what it had, so that an older reading never wins.
+	reading sync.Mutex
+	running atomic.Bool
 
 	mu        sync.Mutex
 	serving   pair
@@ -65,8 +71,12 @@ func New(ctx context.Context, host *rest.Config, namespace, secret, service stri
 	return k, err
 }
 
-// Run keeps the certificate and the APIService current until ctx ends. The APIService may come later.
+// Run keeps the certificate and the APIService current until ctx ends. The APIService may come later. Of the
+// processes that share the Secret, only the one that answers the aggregator should run it: another could publish a
+// replacement before that one serves it.
 func (k *Keeper) Run(ctx context.Context) {
+	k.running.Store(true)
+	defer k.running.Store(false)
 	for ctx.Err() == nil {
 		delay := checkInterval
 		if err := k.check(ctx); err != nil && ctx.Err() == nil {
@@ -78,6 +88,25 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// Follow serves what the Secret holds until ctx ends, and writes nothing. It stands back while Run runs.
+func (k *Keeper) Follow(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if k.running.Load() {
+			return
+		}
+		reading, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		k.reading.Lock()
+		defer k.reading.Unlock()
+		secret, err := k.secrets.Get(reading, k.secret, metav1.GetOptions{})
+		if err != nil {
+			klog.FromContext(ctx).V(1).Info("Cannot read the serving certificate", "cause", err)
+		} else if p := readSeries(secret.Data, k.serverName).serving(time.Now()); p.leaf != nil {
+			k.serve(p)
+		}
+	}, checkInterval)
 }
 
 func (k *Keeper) check(ctx context.Context) error {
@@ -96,6 +125,8 @@ func (k *Keeper) check(ctx context.Context) error {
 
 // renew brings the Secret and what is served up to date, and returns what the aggregator must trust.
 func (k *Keeper) renew(ctx context.Context) (bundle []byte, err error) {
+	k.reading.Lock()
+	defer k.reading.Unlock()
 	var s series
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		secret, err := k.secrets.Get(ctx, k.secret, metav1.GetOptions{})

@@ -56,6 +56,8 @@ type Fleet struct {
 	Inventory *member.Inventory
 	Directory *discovery.Directory
 	Registry  *registry.Registry
+	// Store has the objects of the registries with a backendStore.
+	Store opensearch.Store
 
 	options  Options
 	reviewer *access.Reviewer
@@ -99,6 +101,7 @@ func (f *Fleet) Configure(ctx context.Context, config Config) {
 	for _, spec := range config.Members {
 		delete(scopes, spec.Name)
 	}
+	f.Store.Configure(config.Store)
 	f.Registry.SetRules(config.Rules)
 	f.Inventory.Apply(ctx, config.Members)
 	f.scopes.Store(&scopes)

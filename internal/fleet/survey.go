@@ -33,7 +33,7 @@ type Standing struct {
 }
 
 // Serves reports whether the member has a part in the read, whatever the caller's rights.
-func (s *Standing) Serves() bool { return s.Mode == registry.Live || s.Mode == registry.Cached }
+func (s *Standing) Serves() bool { return s.Mode != registry.Unselected && s.Mode != registry.Absent }
 
 // Answers reports whether the member's objects are known, and the caller may see them.
 func (s *Standing) Answers() bool { return s.Answer == access.Allowed && s.Synced }
@@ -156,7 +156,7 @@ func (c *Caller) awaitSync(ctx context.Context, s survey, standing *Standing) {
 	done := func() bool {
 		c.fleet.Registry.Demand(m, s.Resource, s.Namespace)
 		standing.State = c.fleet.Registry.State(m, s.Resource, s.Namespace)
-		return standing.Synced || standing.Problem != nil || !standing.Serves()
+		return standing.Synced || standing.Problem != nil || !standing.Serves() || standing.Mode == registry.Indexed
 	}
 	if done() || s.hurried || c.CatalogOf(m) == nil {
 		return

@@ -101,6 +101,9 @@ func (g *Generation) Put(e *cache.Entry, object, cells []byte) (Operation, error
 		op = rawjson.AppendString(rawjson.AppendKey(op, field[0]), field[1])
 	}
 	op = strconv.AppendInt(rawjson.AppendKey(op, `"created"`), e.Created().Unix(), 10)
+	if status := StatusOf(e); status != "" {
+		op = rawjson.AppendString(rawjson.AppendKey(op, `"status"`), status)
+	}
 	op = appendList(op, `"labels"`, labels)
 	op = appendList(op, `"labelKeys"`, keys)
 	op = appendList(op, `"fields"`, fields)

@@ -19,6 +19,7 @@ const mapping = `{"dynamic": "strict", "properties": {
 	"namespace":  {"type": "keyword"},
 	"name":       {"type": "keyword"},
 	"created":    {"type": "long"},
+	"status":     {"type": "keyword", "index": false},
 	"labels":     {"type": "keyword", "doc_values": false},
 	"labelKeys":  {"type": "keyword", "doc_values": false},
 	"fields":     {"type": "keyword", "doc_values": false},

@@ -68,7 +68,7 @@ func (r *Registry) Require(feature string, rules []Rule) {
 // Selected reports whether a rule selects any of a member's resource.
 func (r *Registry) Selected(spec *member.Spec, resource *discovery.Resource) bool {
 	c := cover(*r.rules.Load(), spec, resource)
-	return len(c.always)+len(c.onDemand) > 0
+	return len(c.always)+len(c.onDemand)+len(c.indexed) > 0
 }
 
 // Mentions reports whether a rule selects a resource, whichever members it is for.

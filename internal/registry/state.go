@@ -22,6 +22,8 @@ const (
 	Live
 	// Cached means that it is, or will be, in the cache.
 	Cached
+	// Indexed means that it is in OpenSearch. How far that can be trusted is for the index to say.
+	Indexed
 )
 
 // State is how far the cache can be trusted for one member, resource and namespace.
@@ -48,7 +50,7 @@ func (r *Registry) State(m *member.Member, resource *discovery.Resource, namespa
 	catalog, err := r.directory.Catalog(m)
 	own := catalog.Lookup(resource.GVR)
 	c := cover(*r.rules.Load(), m.Spec(), cmp.Or(own, resource))
-	namespaces := c.answering(namespace)
+	namespaces, indexed := c.serving(namespace)
 	if catalog != nil && own == nil {
 		err = catalog.Failure(resource.GVR.GroupVersion())
 	}
@@ -61,6 +63,10 @@ func (r *Registry) State(m *member.Member, resource *discovery.Resource, namespa
 	state := State{Mode: Cached, Synced: true, Problem: err}
 	if namespaces[0] != namespace {
 		state.Only = namespaces
+	}
+	if indexed {
+		state.Mode, state.Synced = Indexed, false
+		return state
 	}
 	if !cmp.Or(own, resource).Can("watch") {
 		state.Mode = Live

@@ -1,13 +1,13 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/drift"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -23,13 +23,19 @@ func (r *run) compare(ctx context.Context, kinds []kind) error {
 			r.status.Warnings = append(r.status.Warnings, "Secrets are compared without their values")
 		}
 		comparer := drift.NewComparer(k.GVK(), r.driftFields, r.driftIgnore)
-		for rest := k.entries(); len(rest) > 0 && r.err == nil; {
-			copies := 1
-			for copies < len(rest) && rest[copies].Name() == rest[0].Name() && rest[copies].Namespace() == rest[0].Namespace() {
-				copies++
+		var copies []item
+		for object, err := range k.objects(ctx, r.narrowing()) {
+			if err := cmp.Or(err, r.err); err != nil {
+				return err
 			}
-			r.compareCopies(ctx, k, comparer, rest[:copies])
-			rest = rest[copies:]
+			if len(copies) > 0 && (object.Name() != copies[0].Name() || object.Namespace() != copies[0].Namespace()) {
+				r.compareCopies(ctx, k, comparer, copies)
+				copies = copies[:0]
+			}
+			copies = append(copies, object)
+		}
+		if len(copies) > 0 {
+			r.compareCopies(ctx, k, comparer, copies)
 		}
 		for i := range found {
 			found[i] = found[i] || comparer.Found[i]
@@ -55,17 +61,17 @@ func (r *run) checkSelectable(k kind) error {
 	return nil
 }
 
-func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Comparer, entries []*cache.Entry) {
+func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Comparer, entries []item) {
 	out := searchv1alpha1.Drift{APIVersion: k.GVR.GroupVersion().String(), Kind: k.Kind, Namespace: entries[0].Namespace(), Name: entries[0].Name()}
 	from := k.reads[slices.IndexFunc(k.reads, func(r *read) bool { return r.namespace == "" || r.namespace == out.Namespace })]
 	var known []item
 	for _, p := range from.parts {
-		at, holds := slices.BinarySearchFunc(entries, p.Name, func(e *cache.Entry, name string) int { return strings.Compare(e.Cluster(), name) })
+		at, holds := slices.BinarySearchFunc(entries, p.Name, func(e item, name string) int { return strings.Compare(e.Cluster(), name) })
 		switch {
 		case !p.knows(out.Namespace):
 			out.Unknown = append(out.Unknown, p.Name)
 		case holds:
-			known = append(known, item{entries[at], from.listing.Collection})
+			known = append(known, entries[at])
 		default:
 			out.Missing = append(out.Missing, p.Name)
 		}

@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -41,6 +42,10 @@ func inContainers(paths ...string) (all []string) {
 // graph is the objects that a walk has reached, the nearest first.
 type graph struct {
 	*neighbourhood
+	// scan and get are the neighbourhood's, within the walk's context.
+	scan func(*read, cache.Range) iter.Seq[item]
+	get  func(r *read, name string) (item, bool)
+
 	nodes    []item
 	edges    []searchv1alpha1.Edge
 	cutShort bool
@@ -57,6 +62,8 @@ type graph struct {
 func walk(ctx context.Context, n *neighbourhood, root item, limit int) *graph {
 	g := &graph{
 		neighbourhood: n, limit: limit, nodes: []item{root},
+		scan:   func(r *read, within cache.Range) iter.Seq[item] { return n.scan(ctx, r, within) },
+		get:    func(r *read, name string) (item, bool) { return n.get(ctx, r, name) },
 		places: map[string]int{root.UID(): 0}, selectors: map[string]labels.Selector{}, linked: map[searchv1alpha1.Edge]bool{},
 	}
 	each := func(visit func(item)) {
@@ -111,7 +118,7 @@ func (g *graph) addOwned(owner item) {
 }
 
 func (g *graph) addOwnedIn(r *read, owner item) {
-	for owned := range r.scan(cache.Range{Owner: owner.UID()}) {
+	for owned := range g.scan(r, cache.Range{Owner: owner.UID()}) {
 		g.link(owner, owned, searchv1alpha1.EdgeOwns)
 	}
 }
@@ -119,7 +126,7 @@ func (g *graph) addOwnedIn(r *read, owner item) {
 func (g *graph) addOwners(owned item) {
 	for _, reference := range fieldOf(owned, "metadata.ownerReferences").Array() {
 		kind := schema.FromAPIVersionAndKind(reference.Get("apiVersion").Str, reference.Get("kind").Str).GroupKind()
-		if owner, found := g.read(kind, owned.Namespace()).get(reference.Get("name").Str); found && owner.UID() == reference.Get("uid").Str {
+		if owner, found := g.get(g.read(kind, owned.Namespace()), reference.Get("name").Str); found && owner.UID() == reference.Get("uid").Str {
 			g.link(owner, owned, searchv1alpha1.EdgeOwns)
 		}
 	}
@@ -138,7 +145,11 @@ func selectorOf(service item) labels.Selector {
 
 func (g *graph) addSelected(service item) {
 	selector := selectorOf(service)
-	for pod := range g.kind("Pod", service.Namespace()).scan(cache.Range{}) {
+	wanted, selects := selector.Requirements()
+	if !selects {
+		return
+	}
+	for pod := range g.scan(g.kind("Pod", service.Namespace()), cache.Range{Filter: cache.Filter{Labels: wanted}}) {
 		if selector.Matches(pod.Labels()) {
 			g.link(service, pod, searchv1alpha1.EdgeSelects)
 		}
@@ -151,11 +162,11 @@ func (g *graph) addNeeds(pod item) {
 		return
 	}
 	if name, _ := pod.Field(cache.FieldNode); name != "" {
-		if node, found := g.kind("Node", "").get(name); found {
+		if node, found := g.get(g.kind("Node", ""), name); found {
 			g.link(pod, node, searchv1alpha1.EdgeRunsOn)
 		}
 	}
-	for service := range g.kind("Service", pod.Namespace()).scan(cache.Range{}) {
+	for service := range g.scan(g.kind("Service", pod.Namespace()), cache.Range{}) {
 		if g.selectors[service.UID()] == nil {
 			g.selectors[service.UID()] = selectorOf(service)
 		}
@@ -166,7 +177,7 @@ func (g *graph) addNeeds(pod item) {
 	spec := fieldOf(pod, "spec")
 	for _, kind := range []string{"ConfigMap", "Secret", "PersistentVolumeClaim"} {
 		for _, name := range namesIn(spec, uses[kind]) {
-			if used, found := g.kind(kind, pod.Namespace()).get(name); found {
+			if used, found := g.get(g.kind(kind, pod.Namespace()), name); found {
 				g.link(pod, used, searchv1alpha1.EdgeUses)
 			}
 		}
@@ -186,13 +197,13 @@ func namesIn(spec gjson.Result, paths []string) (names []string) {
 func (g *graph) addUsers(root item) {
 	switch kind := kindOf(root); {
 	case kind == "Node":
-		for pod := range g.kind("Pod", "").scan(cache.Range{}) {
+		for pod := range g.scan(g.kind("Pod", ""), cache.Range{Filter: fieldIs(cache.FieldNode, root.Name())}) {
 			if node, _ := pod.Field(cache.FieldNode); node == root.Name() {
 				g.link(pod, root, searchv1alpha1.EdgeRunsOn)
 			}
 		}
 	case uses[kind] != nil:
-		for pod := range g.kind("Pod", root.Namespace()).scan(cache.Range{}) {
+		for pod := range g.scan(g.kind("Pod", root.Namespace()), cache.Range{}) {
 			if slices.Contains(namesIn(fieldOf(pod, "spec"), uses[kind]), root.Name()) {
 				g.link(pod, root, searchv1alpha1.EdgeUses)
 			}
@@ -200,7 +211,7 @@ func (g *graph) addUsers(root item) {
 	case kind == "Event":
 		about := fieldOf(root, "involvedObject")
 		kind := schema.FromAPIVersionAndKind(about.Get("apiVersion").Str, about.Get("kind").Str).GroupKind()
-		if object, found := g.read(kind, root.Namespace()).get(about.Get("name").Str); found {
+		if object, found := g.get(g.read(kind, root.Namespace()), about.Get("name").Str); found {
 			g.link(object, root, searchv1alpha1.EdgeReports)
 		}
 	}
@@ -208,7 +219,7 @@ func (g *graph) addUsers(root item) {
 
 // addEvents adds the events in the root's namespace. Those of an object without one are in default.
 func (g *graph) addEvents() {
-	for event := range g.kind("Event", cmp.Or(g.nodes[0].Namespace(), metav1.NamespaceDefault)).scan(cache.Range{}) {
+	for event := range g.scan(g.kind("Event", cmp.Or(g.nodes[0].Namespace(), metav1.NamespaceDefault)), cache.Range{}) {
 		uid, _ := event.Field("involvedObject.uid")
 		// A kubelet gives its node's name as the UID.
 		if kind, _ := event.Field("involvedObject.kind"); kind == "Node" && kindOf(g.nodes[0]) == kind && uid == g.nodes[0].Name() {

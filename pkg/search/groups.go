@@ -31,8 +31,8 @@ type group struct {
 	sums  []sum // by column
 }
 
-// group answers with counts and sums.
-func (r *run) group(ctx context.Context, matches iter.Seq[item]) error {
+// group answers with the counts and sums that gather finds.
+func (r *run) group(ctx context.Context, gather func([]key) ([]*group, error)) error {
 	var keys []key
 	for i, name := range r.GroupBy {
 		k, err := r.key(ctx, specPath("groupBy").Index(i), name)
@@ -50,7 +50,7 @@ func (r *run) group(ctx context.Context, matches iter.Seq[item]) error {
 	if err != nil {
 		return err
 	}
-	groups, err := r.gather(ctx, matches, keys)
+	groups, err := gather(keys)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (r *run) gather(ctx context.Context, matches iter.Seq[item], keys []key) ([
 			g := byKey[id]
 			if g == nil {
 				if len(groups) == maxGroups {
-					return nil, invalid(specPath("groupBy"), "there are more than %d groups: narrow the query", maxGroups)
+					return nil, tooManyGroups()
 				}
 				g = newGroup(values, keys, len(own))
 				groups, byKey[id] = append(groups, g), g
@@ -119,6 +119,10 @@ func (r *run) gather(ctx context.Context, matches iter.Seq[item], keys []key) ([
 		}
 	}
 	return groups, r.err
+}
+
+func tooManyGroups() error {
+	return invalid(specPath("groupBy"), "there are more than %d groups: narrow the query", maxGroups)
 }
 
 func newGroup(values []string, keys []key, columns int) *group {

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"fleetlens.io/fleetlens/internal/opensearch"
 	"fleetlens.io/fleetlens/internal/quantity"
 	"fleetlens.io/fleetlens/internal/rawjson"
 )
@@ -19,6 +20,9 @@ import (
 type key struct {
 	json func() string
 	rank func() rank
+	// field is set for a standard key, which the index has under the same name, and cell for a cell.
+	field opensearch.Field
+	cell  string
 }
 
 // key finds what a name stands for: a column, else a standard key, else a cell, in any letter case if need be.
@@ -26,7 +30,7 @@ func (r *run) key(ctx context.Context, path *field.Path, name string) (key, erro
 	s := &r.subject
 	if column := r.column(name); column >= 0 {
 		json := func() string { return r.value(ctx, column) }
-		return key{json, func() rank { return rankOf(gjson.Parse(json()), false) }}, nil
+		return key{json: json, rank: func() rank { return rankOf(gjson.Parse(json()), false) }}, nil
 	}
 	text := map[string]func() string{
 		"cluster": func() string { return s.Cluster() }, "kind": func() string { return s.Source().Kind.Kind },
@@ -34,11 +38,14 @@ func (r *run) key(ctx context.Context, path *field.Path, name string) (key, erro
 	}[name]
 	if name == "created" {
 		return key{
-			func() string { return rawjson.Quote(s.Created().UTC().Format(time.RFC3339)) },
-			func() rank { return rank{class: number, number: float64(s.Created().Unix())} },
+			json: func() string { return timeJSON(s.Created()) }, field: opensearch.Created,
+			rank: func() rank { return rank{class: number, number: float64(s.Created().Unix())} },
 		}, nil
 	} else if text != nil {
-		return key{func() string { return rawjson.Quote(text()) }, func() rank { return rank{class: word, text: text()} }}, nil
+		return key{
+			json: func() string { return rawjson.Quote(text()) }, field: opensearch.Field(name),
+			rank: func() rank { return rank{class: word, text: text()} },
+		}, nil
 	}
 	var cells []string
 	for _, k := range r.status.Kinds {
@@ -56,8 +63,11 @@ func (r *run) key(ctx context.Context, path *field.Path, name string) (key, erro
 	return s.cellKey(name), nil
 }
 
+func timeJSON(t time.Time) string { return rawjson.Quote(t.UTC().Format(time.RFC3339)) }
+
 func (s *subject) cellKey(name string) key {
 	return key{
+		cell: name,
 		json: func() string { return cmp.Or(s.Row().Cell(name).JSON(s.now), "null") },
 		rank: func() rank {
 			cell := s.Row().Cell(name)

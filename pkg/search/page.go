@@ -15,13 +15,23 @@ import (
 )
 
 // token is where a page starts. Each page works the whole answer out again, from the same snapshot and the same
-// now, and with the caller's rights checked again. So nothing is kept between pages, and a forged token gains nothing.
+// now, and with the caller's rights checked again. So a forged token gains nothing.
 type token struct {
 	Version int64
 	Now     time.Time
 	Offset  int
 	// Spec and View are hashes of the question, and of which members answered it.
 	Spec, View uint64
+
+	// Point is the handle of the index's snapshot. Last and Total spare the index going through earlier pages again.
+	Point string   `json:",omitempty"`
+	Last  *lastRow `json:",omitempty"`
+	Total int64    `json:",omitempty"`
+}
+
+type lastRow struct {
+	Cluster, Kind, Namespace, Name string
+	Created                        int64
 }
 
 type page struct {
@@ -72,7 +82,14 @@ func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
 	if next.Offset += len(status.Rows) + len(status.Groups) + len(status.Drift); int64(next.Offset) >= status.Total {
 		return ""
 	}
-	next.Version, next.View = v.version, v.hash()
+	next.Version, next.View = cmp.Or(v.version, v.caller.Version()), v.hash()
+	if v.index.held != nil {
+		next.Point, next.Total = v.index.held.handle, status.Total
+		if len(status.Rows) > 0 {
+			row := status.Rows[len(status.Rows)-1]
+			next.Last = &lastRow{row.Cluster, row.Kind, row.Namespace, row.Name, row.Created.Unix()}
+		}
+	}
 	for _, r := range v.reads {
 		// A table that jumps does not come back for its snapshots, and must not push out those of others.
 		if r.listing != nil && (p.Version != 0 || p.Offset == 0) {
@@ -86,8 +103,8 @@ func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
 func (v *view) hash() uint64 {
 	hash := fnv.New64a()
 	for _, r := range v.reads {
-		if r.listing != nil {
-			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.listing.Clusters())
+		if r.sight != nil {
+			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.sight.Clusters(), r.extract != nil)
 		}
 		if v.comparing {
 			for _, part := range r.parts {

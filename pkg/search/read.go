@@ -29,10 +29,17 @@ type read struct {
 	// onDemand is set for an unnamed read that every member has only because someone asked.
 	onDemand bool
 
-	// Once it is open, it has a listing or an error, and a part for each member that was asked.
+	asked fleet.Read
+	homes fleet.Homes
+	store store
+
+	// Once it is open, it has a sight or an error, and a part for each member that was asked.
+	sight *fleet.Sight
+	err   error
+	parts []part
+	// One of these goes with the sight, as the store has it.
 	listing *fleet.Listing
-	err     error
-	parts   []part
+	extract *fleet.Extract
 }
 
 type readKey struct {
@@ -52,7 +59,8 @@ func (p part) knows(namespace string) bool {
 	return p.State == searchv1alpha1.MemberCurrent || slices.Contains(p.only, namespace)
 }
 
-func (r *read) open(ctx context.Context, caller *fleet.Caller, labelSelector, fieldSelector string, version int64) {
+// locate works out what the read asks, and where that is.
+func (r *read) locate(caller *fleet.Caller, labelSelector, fieldSelector string) {
 	if len(r.members) < len(caller.Members) {
 		var names []string
 		for _, m := range r.members {
@@ -63,16 +71,22 @@ func (r *read) open(ctx context.Context, caller *fleet.Caller, labelSelector, fi
 		}
 		labelSelector += fmt.Sprintf("%s in (%s)", fleetv1alpha1.ClusterKey, strings.Join(names, ","))
 	}
-	var selection *rewrite.Selection
-	if selection, r.err = rewrite.ParseSelection(labelSelector, fieldSelector, caller.Names()); r.err == nil {
-		r.listing, r.err = caller.List(ctx, fleet.Read{Resource: r.resource, Namespace: r.namespace, Selection: selection}, version)
+	r.asked = fleet.Read{Resource: r.resource, Namespace: r.namespace}
+	if r.asked.Selection, r.err = rewrite.ParseSelection(labelSelector, fieldSelector, caller.Names()); r.err == nil {
+		r.homes = caller.Homes(r.asked)
+	}
+}
+
+func (r *read) open(ctx context.Context, caller *fleet.Caller) {
+	if r.err == nil {
+		r.err = r.store.open(ctx, r, r.asked)
 	}
 	if r.err != nil {
 		r.fail(r.err)
 		return
 	}
-	for i := range r.listing.Standings {
-		r.parts = append(r.parts, r.partOf(caller, &r.listing.Standings[i]))
+	for i := range r.sight.Standings {
+		r.parts = append(r.parts, r.partOf(caller, &r.sight.Standings[i]))
 	}
 }
 
@@ -120,7 +134,7 @@ func (r *read) partOf(caller *fleet.Caller, s *fleet.Standing) part {
 	case s.Doubt() != "":
 		return is(searchv1alpha1.MemberLeftOut, "%s", s.Doubt())
 	}
-	for _, want := range r.listing.Selection.In(s.Member.Name).Fields {
+	for _, want := range r.sight.Selection.In(s.Member.Name).Fields {
 		if s.Source != nil && !s.Source.Selects(want.Field) {
 			return is(searchv1alpha1.MemberLeftOut, "it cannot select %s by %s", r.resource, want.Field)
 		}
@@ -129,7 +143,8 @@ func (r *read) partOf(caller *fleet.Caller, s *fleet.Standing) part {
 	case s.Staleness() != "":
 		return is(searchv1alpha1.MemberStale, "%s", s.Staleness())
 	case len(s.Only) > 0:
-		p := is(searchv1alpha1.MemberLeftOut, "its %s are cached only in some namespaces: %s", r.resource, strings.Join(s.Only, ", "))
+		kept := map[bool]string{false: "cached", true: "indexed"}[s.Mode == registry.Indexed]
+		p := is(searchv1alpha1.MemberLeftOut, "its %s are %s only in some namespaces: %s", r.resource, kept, strings.Join(s.Only, ", "))
 		p.only = s.Only
 		return p
 	}

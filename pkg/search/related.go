@@ -1,11 +1,14 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"fleetlens.io/fleetlens/internal/cache"
@@ -17,12 +20,13 @@ import (
 
 // related answers with an object and what belongs with it. Which kinds it needs shows only on the way, so it walks
 // again, over one newer snapshot, whenever a walk has asked for kinds that were not open.
-func related(ctx context.Context, caller *fleet.Caller, p *plan) (*searchv1alpha1.QueryStatus, error) {
+func related(ctx context.Context, caller *fleet.Caller, x *index, p *plan) (*searchv1alpha1.QueryStatus, error) {
 	name := *p.Related
 	n, start, err := openNeighbourhood(ctx, caller, name)
 	if err != nil {
 		return nil, err
 	}
+	n.index = x
 	var g *graph
 	for g == nil || len(n.wanted) > 0 {
 		if err := n.open(ctx); err != nil {
@@ -31,14 +35,16 @@ func related(ctx context.Context, caller *fleet.Caller, p *plan) (*searchv1alpha
 		if start.err != nil {
 			return nil, start.err
 		}
-		root, found := start.get(name.Name)
-		if !found {
+		root, found := n.get(ctx, start, name.Name)
+		if n.err != nil {
+			return nil, n.err
+		} else if !found {
 			return nil, apierrors.NewNotFound(start.resource.GVR.GroupResource(), name.Name+"@"+name.Cluster)
 		}
 		g = walk(ctx, n, root, p.page.limit)
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
+	if err := cmp.Or(ctx.Err(), n.err); err != nil {
+		return nil, err
 	}
 	status := n.describe()
 	r := newRun(p, status)
@@ -64,7 +70,10 @@ type neighbourhood struct {
 	known  map[readKey]*read
 	wanted []*read
 	// cached holds, by namespace, the reads of what is cached there.
-	cached map[string][]*read
+	cached  map[string][]*read
+	scanned map[scanKey][]item
+	// err is the first failure of a scan.
+	err error
 }
 
 func openNeighbourhood(ctx context.Context, caller *fleet.Caller, name searchv1alpha1.ObjectName) (*neighbourhood, *read, error) {
@@ -85,7 +94,7 @@ func openNeighbourhood(ctx context.Context, caller *fleet.Caller, name searchv1a
 	case resources[0].Namespaced && name.Namespace == "":
 		return nil, nil, invalid(specPath("related", "namespace"), "%s are in namespaces: name one", resources[0])
 	}
-	n := &neighbourhood{member: m, known: map[readKey]*read{}, cached: map[string][]*read{}}
+	n := &neighbourhood{member: m, known: map[readKey]*read{}, cached: map[string][]*read{}, scanned: map[scanKey][]item{}}
 	n.caller, n.members = caller, []searchv1alpha1.QueryMember{{Name: m.Name, State: searchv1alpha1.MemberCurrent}}
 	if own := n.resource(resources[0].GVK().GroupKind()); own != nil {
 		resources[0] = own
@@ -96,7 +105,12 @@ func openNeighbourhood(ctx context.Context, caller *fleet.Caller, name searchv1a
 func (n *neighbourhood) open(ctx context.Context) error {
 	wanted := n.wanted
 	n.wanted, n.version = nil, 0
-	if err := n.add(ctx, wanted, "", ""); err != nil {
+	if err := n.add(wanted, "", ""); err != nil {
+		return err
+	}
+	// A walk has no pages to keep in step, and no way to be split, so it may read both stores.
+	indexed := slices.DeleteFunc(slices.Clone(wanted), func(r *read) bool { return !isIndexed(r) })
+	if err := cmp.Or(n.view.open(ctx, slices.DeleteFunc(wanted, isIndexed)), n.view.open(ctx, indexed)); err != nil {
 		return err
 	}
 	return n.align()
@@ -161,24 +175,42 @@ func (n *neighbourhood) describe() *searchv1alpha1.QueryStatus {
 	return n.view.describe()
 }
 
-// scan yields a read's objects within a range.
-func (r *read) scan(within cache.Range) func(func(item) bool) {
-	return func(yield func(item) bool) {
-		if r.listing == nil {
-			return
-		}
-		for e := range r.listing.Copies(within) {
-			if !yield(item{e, r.listing.Collection}) {
+// scan yields a read's objects within a range. Whoever gives a filter must check it too. A walk asks the same many
+// times, so what the index has answered is remembered.
+func (n *neighbourhood) scan(ctx context.Context, r *read, within cache.Range) iter.Seq[item] {
+	if r.sight == nil || n.err != nil {
+		return slices.Values([]item{})
+	}
+	objects := func(yield func(item) bool) {
+		for object, err := range r.store.objects(ctx, []*read{r}, narrowing{Range: within}) {
+			if n.err = cmp.Or(n.err, err); err != nil || !yield(object) {
 				return
 			}
 		}
 	}
+	if r.extract == nil {
+		return objects
+	}
+	key := scanKey{r, within.Owner, within.Filter.LabelSelector(), within.Filter.FieldSelector()}
+	if _, known := n.scanned[key]; !known {
+		n.scanned[key] = slices.Collect(objects)
+	}
+	return slices.Values(n.scanned[key])
+}
+
+type scanKey struct {
+	*read
+	owner, labels, fields string
 }
 
 // get finds an object in a read of one member and namespace.
-func (r *read) get(name string) (item, bool) {
-	for next := range r.scan(cache.Range{After: cache.Key{Namespace: r.namespace, Name: name}}) {
+func (n *neighbourhood) get(ctx context.Context, r *read, name string) (item, bool) {
+	for next := range n.scan(ctx, r, cache.Range{After: cache.Key{Namespace: r.namespace, Name: name}, Filter: fieldIs(cache.FieldName, name)}) {
 		return next, next.Name() == name
 	}
 	return item{}, false
+}
+
+func fieldIs(field, value string) cache.Filter {
+	return cache.Filter{Fields: fields.OneTermEqualSelector(field, value).Requirements()}
 }

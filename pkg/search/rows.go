@@ -12,13 +12,9 @@ import (
 
 // list answers with rows. Of the objects that are not on the page it works out only what they are sorted by.
 func (r *run) list(ctx context.Context, matches iter.Seq[item]) error {
-	var keys []key
-	for i, name := range r.Sort {
-		k, err := r.key(ctx, specPath("sort").Index(i), strings.TrimPrefix(name, "-"))
-		if err != nil {
-			return err
-		}
-		keys = append(keys, k)
+	keys, err := r.sortKeys(ctx)
+	if err != nil {
+		return err
 	}
 	var items []item
 	var ranks []rank
@@ -43,6 +39,17 @@ func (r *run) list(ctx context.Context, matches iter.Seq[item]) error {
 		}
 	}
 	return r.err
+}
+
+func (r *run) sortKeys(ctx context.Context) (keys []key, _ error) {
+	for i, name := range r.Sort {
+		k, err := r.key(ctx, specPath("sort").Index(i), strings.TrimPrefix(name, "-"))
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, k)
+	}
+	return keys, nil
 }
 
 // addRow adds an object to the reply, unless that is full or the run has ended.

@@ -1,13 +1,16 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/expr"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -25,7 +28,7 @@ type run struct {
 	values []string
 	// counted marks the columns whose failures have been counted over all objects already.
 	counted []bool
-	// err ends the run: the budget is spent, or the client has left.
+	// err ends the run: the budget is spent, the store has failed, or the client has left.
 	err        error
 	replyBytes int
 }
@@ -38,13 +41,37 @@ func newRun(p *plan, status *searchv1alpha1.QueryStatus) *run {
 }
 
 func (r *run) answer(ctx context.Context, kinds []kind) error {
-	switch {
-	case r.Drift != nil:
-		return r.compare(ctx, kinds)
-	case len(r.GroupBy) > 0:
-		return r.group(ctx, r.matches(ctx, kinds))
+	if len(kinds) > 0 {
+		if done, err := kinds[0].reads[0].store.shortcut(ctx, r, kinds); done || err != nil {
+			return err
+		}
 	}
-	return r.list(ctx, r.matches(ctx, kinds))
+	if r.Drift != nil {
+		return r.compare(ctx, kinds)
+	}
+	return r.evaluate(ctx, r.matches(ctx, kinds))
+}
+
+func (r *run) evaluate(ctx context.Context, matches iter.Seq[item]) error {
+	if len(r.GroupBy) == 0 {
+		return r.list(ctx, matches)
+	}
+	return r.group(ctx, func(keys []key) ([]*group, error) { return r.gather(ctx, matches, keys) })
+}
+
+// narrowing returns what a store may leave out objects by, besides the selectors of its reads.
+func (r *run) narrowing() narrowing {
+	if r.Drift == nil {
+		return narrowing{words: r.words}
+	}
+	// Drift needs every copy if one meets the filters, and copies are sure to share only these.
+	var n narrowing
+	for _, want := range r.selection.Common.Fields {
+		if want.Field == cache.FieldName || want.Field == cache.FieldNamespace {
+			n.Filter.Fields = append(n.Filter.Fields, want)
+		}
+	}
+	return n
 }
 
 // turn makes an object the subject, and reports whether the run may go on.
@@ -59,11 +86,11 @@ func (r *run) turn(ctx context.Context, to item) bool {
 }
 
 // matches yields the objects that meet the filters, each while it is the subject.
-func (r *run) matches(ctx context.Context, kinds []kind) func(func(item) bool) {
+func (r *run) matches(ctx context.Context, kinds []kind) iter.Seq[item] {
 	return func(yield func(item) bool) {
 		for _, k := range kinds {
-			for _, e := range k.entries() {
-				if !r.turn(ctx, item{e, k.reads[0].listing.Collection}) {
+			for object, err := range k.objects(ctx, r.narrowing()) {
+				if r.err = cmp.Or(r.err, err); !r.turn(ctx, object) {
 					return
 				}
 				if r.meets(ctx) {

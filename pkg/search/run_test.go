@@ -38,11 +38,7 @@ func listOf(ctx context.Context, spec searchv1alpha1.QuerySpec, pods []item, eac
 		return err
 	}
 	r := newRun(p, &searchv1alpha1.QueryStatus{})
-	answer := r.list
-	if len(spec.GroupBy) > 0 {
-		answer = r.group
-	}
-	return answer(ctx, func(yield func(item) bool) {
+	return r.evaluate(ctx, func(yield func(item) bool) {
 		for _, pod := range pods {
 			if !r.turn(ctx, pod) {
 				return

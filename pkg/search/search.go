@@ -1,5 +1,5 @@
 // Package search answers queries. It settles access first, through internal/fleet, and then reads one snapshot of
-// what the caller may list.
+// what the caller may list, in the cache or in OpenSearch.
 package search
 
 import (
@@ -25,9 +25,10 @@ import (
 const timeout = 30 * time.Second
 
 type storage struct {
-	fleet *fleet.Fleet
-	host  authorizer.Authorizer
-	turns turns
+	fleet  *fleet.Fleet
+	host   authorizer.Authorizer
+	turns  turns
+	points points
 }
 
 var _ interface {
@@ -90,10 +91,18 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	if err != nil {
 		return nil, err
 	}
-	if spec.Related != nil {
-		return related(ctx, caller, p)
+	x := newIndex(caller, &s.points, &p.page)
+	status, err := answerPlan(ctx, caller, x, p)
+	// A later page that has failed may be asked for again.
+	x.finish(ctx, u.GetName(), err == nil && status.Continue != "" || err != nil && spec.Continue != "" && !apierrors.IsResourceExpired(err))
+	return status, err
+}
+
+func answerPlan(ctx context.Context, caller *fleet.Caller, x *index, p *plan) (*searchv1alpha1.QueryStatus, error) {
+	if p.Related != nil {
+		return related(ctx, caller, x, p)
 	}
-	v, err := openView(ctx, caller, p)
+	v, err := openView(ctx, caller, x, p)
 	if err != nil {
 		return nil, err
 	}

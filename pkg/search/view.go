@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -26,26 +27,27 @@ import (
 // that a query names, and apart from them for those that it reads because they are cached.
 const maxReads = 500
 
-// view is all that one query may see, at one version of the cache.
+// view is all that one query may see, at one version of the cache or one point in the index's time.
 type view struct {
 	caller  *fleet.Caller
+	index   *index
 	reads   []*read
 	version int64
 	// members are those that the query picks, as they stand before any read.
 	members   []searchv1alpha1.QueryMember
 	comparing bool
-	// kindless is set for a query that names no kinds.
-	kindless bool
+	// kindless is set for a query that names no kinds, and indexes if any are in OpenSearch.
+	kindless, indexes bool
 	// unnamed counts the reads that were proposed because they are cached, including those past maxReads.
 	unnamed int
 }
 
-func openView(ctx context.Context, caller *fleet.Caller, p *plan) (*view, error) {
+func openView(ctx context.Context, caller *fleet.Caller, x *index, p *plan) (*view, error) {
 	members, err := p.pick(caller)
 	if err != nil {
 		return nil, err
 	}
-	v := &view{caller: caller, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0}
+	v := &view{caller: caller, index: x, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0, indexes: caller.Indexes()}
 	for _, m := range members {
 		own := searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberCurrent}
 		if len(p.Kinds) == 0 && !caller.Cached(m).Planned {
@@ -66,7 +68,13 @@ func openView(ctx context.Context, caller *fleet.Caller, p *plan) (*view, error)
 	if v.comparing { // a copy whose labels differ has drifted, and is not missing
 		labelSelector, fieldSelector = "", ""
 	}
-	if err := v.add(ctx, reads, labelSelector, fieldSelector); err != nil {
+	if err := v.add(reads, labelSelector, fieldSelector); err != nil {
+		return nil, err
+	}
+	if err := refuseBothStores(reads); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(v.open(ctx, reads), x.err); err != nil {
 		return nil, err
 	}
 	if err := v.unanswerable(); err != nil || v.version != 0 {
@@ -114,19 +122,33 @@ func (v *view) fit(reads []*read) []*read {
 	return reads[:room]
 }
 
-// add opens reads, all at once, so that a slow member is waited for only once.
-func (v *view) add(ctx context.Context, reads []*read, labelSelector, fieldSelector string) error {
+func (v *view) add(reads []*read, labelSelector, fieldSelector string) error {
 	v.reads = append(v.reads, reads...)
 	if named := slices.DeleteFunc(slices.Clone(v.reads), func(r *read) bool { return r.unnamed }); len(named) > maxReads {
 		return invalid(specPath("kinds"), "kinds times namespaces come to more than %d: name fewer", maxReads)
 	}
+	for _, r := range reads {
+		r.locate(v.caller, labelSelector, fieldSelector)
+	}
+	return nil
+}
+
+// open opens reads in one store, all at once, so that a slow member is waited for only once.
+func (v *view) open(ctx context.Context, reads []*read) error {
+	var from store = memory{v.caller, v.version}
+	if slices.ContainsFunc(reads, isIndexed) {
+		from = v.index
+	}
 	var opening sync.WaitGroup
 	for _, r := range reads {
-		opening.Go(func() { r.open(ctx, v.caller, labelSelector, fieldSelector, v.version) })
+		r.store = from
+		opening.Go(func() { r.open(ctx, v.caller) })
 	}
 	opening.Wait()
 	return ctx.Err()
 }
+
+func isIndexed(r *read) bool { return len(r.homes.Indexed) > 0 }
 
 // unanswerable returns the error of a view in which no read, or a bad one, was asked for.
 func (v *view) unanswerable() error {
@@ -200,6 +222,9 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 	} else if v.kindless {
 		status.Warnings = append(status.Warnings, "only what is cached already was searched: name the kinds to include those that are cached on demand")
 	}
+	if v.kindless && v.indexes {
+		status.Warnings = append(status.Warnings, "what is kept in OpenSearch was not searched: name its kinds")
+	}
 	for _, k := range v.kinds() {
 		status.Kinds = append(status.Kinds, k.describe())
 	}
@@ -212,7 +237,7 @@ type kind struct {
 	reads []*read
 }
 
-// kinds returns the kinds that have a listing, by name.
+// kinds returns the kinds that have a sight, by name.
 func (v *view) kinds() []kind {
 	slices.SortStableFunc(v.reads, func(a, b *read) int {
 		return cmp.Or(strings.Compare(a.resource.Kind, b.resource.Kind), strings.Compare(a.resource.GVR.String(), b.resource.GVR.String()),
@@ -220,7 +245,7 @@ func (v *view) kinds() []kind {
 	})
 	var kinds []kind
 	for _, r := range v.reads {
-		if r.listing == nil {
+		if r.sight == nil {
 			continue
 		}
 		if len(kinds) == 0 || kinds[len(kinds)-1].GVR != r.resource.GVR {
@@ -232,23 +257,15 @@ func (v *view) kinds() []kind {
 	return kinds
 }
 
-// entries returns the kind's objects, by namespace, name and cluster.
-func (k kind) entries() []*cache.Entry {
-	var entries []*cache.Entry
-	for _, r := range k.reads {
-		entries = slices.AppendSeq(entries, r.listing.Copies(cache.Range{}))
-	}
-	if len(k.reads) > 1 {
-		slices.SortFunc(entries, func(a, b *cache.Entry) int { return a.Key().Compare(b.Key()) })
-	}
-	return entries
+func (k kind) objects(ctx context.Context, n narrowing) iter.Seq2[item, error] {
+	return k.reads[0].store.objects(ctx, k.reads, n)
 }
 
 func (k kind) sources() []*cache.Source {
 	var sources []*cache.Source
 	for _, r := range k.reads {
-		for i := range r.listing.Standings {
-			if s := &r.listing.Standings[i]; s.Answers() && s.Source != nil {
+		for i := range r.sight.Standings {
+			if s := &r.sight.Standings[i]; s.Answers() && s.Source != nil {
 				sources = append(sources, s.Source)
 			}
 		}

@@ -23,6 +23,9 @@ func (c *Caller) Version() int64 { return c.fleet.Cache.Version() }
 
 // List returns what the caller may list: as it is now or, if version is not 0, as it was then.
 func (c *Caller) List(ctx context.Context, read Read, version int64) (*Listing, error) {
+	if err := c.refuseIndexedList(read); err != nil {
+		return nil, err
+	}
 	s := survey{Read: read, verb: "list"}
 	standings := c.survey(ctx, s)
 	if ctx.Err() != nil { // the verdicts are unknown for no fault of the members, and must not be recorded

@@ -67,6 +67,9 @@ func (c *Caller) Object(m *member.Member, resource *discovery.Resource, namespac
 
 func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {
 	s := survey{Read: Read{resource, namespace, &rewrite.Selection{}}, verb: "get", name: name, orList: true}
+	if err := c.refuseIndexedName(s); err != nil {
+		return nil, err
+	}
 	holders, standings := c.holders(ctx, s)
 	if intent == ToChange && len(holders) == 1 {
 		others, otherStandings := c.holdersInOtherVersions(ctx, s, standings)
@@ -109,7 +112,7 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 func (c *Caller) holders(ctx context.Context, s survey) ([]*member.Member, []Standing) {
 	// kubectl gets the Namespace after any 404, and would report that as missing if it were not served.
 	uncachedNamespace := IsNamespaces(s.Resource) && !slices.ContainsFunc(c.Members, func(m *member.Member) bool { return c.serves(m, s.Resource) })
-	if uncachedNamespace || !s.Resource.Can("watch") {
+	if uncachedNamespace || len(c.Homes(s.Read).Indexed) > 0 || !s.Resource.Can("watch") {
 		var standings []Standing
 		for _, m := range c.Members {
 			standing := Standing{Member: m, State: registry.State{Mode: registry.Live}}

@@ -74,6 +74,9 @@ func (c *Caller) Watch(ctx context.Context, read Read, after int64) (*Stream, er
 // what the caller holds from their last list is wrong too.
 func (s *Stream) review(ctx context.Context, watching survey) ([]Standing, map[uint64]bool, error) {
 	c, listing := s.caller, watching
+	if err := c.refuseIndexedList(watching.Read); err != nil {
+		return nil, nil, err
+	}
 	listing.verb, listing.hurried = "list", true
 	standings := c.survey(ctx, watching)
 	listStandings := c.survey(ctx, listing)

@@ -35,6 +35,7 @@ type Host struct {
 	discovery *clientdiscovery.DiscoveryClient
 	informers []toolscache.SharedIndexInformer
 	changed   notify.Signal
+	index     indexReading
 
 	clusters   fleetlisters.ClusterLister
 	registries fleetlisters.ResourceRegistryLister

@@ -66,7 +66,7 @@ func (h *Host) writeStatus(ctx context.Context, f *fleet.Fleet) error {
 		}
 	}
 	for _, r := range all(h.registries.List) {
-		if status := registryStatus(f, r); isApplied(r) && !equality.Semantic.DeepEqual(status, r.Status) {
+		if status := h.registryStatus(ctx, f, r); isApplied(r) && !equality.Semantic.DeepEqual(status, r.Status) {
 			r = r.DeepCopy()
 			r.Status = status
 			check(api.ResourceRegistries().UpdateStatus(ctx, r, metav1.UpdateOptions{}))

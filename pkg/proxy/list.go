@@ -21,6 +21,9 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 	if !r.resource.Can("watch") {
 		return p.listLive(w, r, o)
 	}
+	if r.indexedObject(o) != nil {
+		return p.listIndexed(w, r, o)
+	}
 	at, err := p.startOfPage(r, o)
 	if err != nil {
 		return err

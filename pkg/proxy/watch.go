@@ -38,6 +38,9 @@ func (p *proxy) watch(w http.ResponseWriter, r *request) error {
 			return err
 		}
 	}
+	if object := r.indexedObject(o); object != nil {
+		return p.watchIndexed(w, r, o, object, initial)
+	}
 	stream, err := r.caller.Watch(r.Context(), o.Read, after)
 	if apierrors.IsResourceExpired(err) {
 		r.serveEvents(w, func(_ context.Context, out eventSink) { sendError(out, err) })

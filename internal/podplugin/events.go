@@ -1,0 +1,69 @@
+package podplugin
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	failedReason = "PluginFailed"
+
+	// A failed admission is remembered until the watch shows its pod, within these limits.
+	maxFailures = 4096
+	failureLife = 2 * time.Minute
+)
+
+// attempt is what a pod under review has in common with the pod that it becomes.
+type attempt struct {
+	namespace, name, generateName, plugin string
+}
+
+func attemptOf(pod *corev1.Pod) attempt {
+	a := attempt{namespace: pod.Namespace, generateName: pod.GenerateName, plugin: pod.Labels[pluginLabel]}
+	if a.generateName == "" {
+		a.name = pod.Name
+	}
+	return a
+}
+
+// describe is the text of a warning and of an Event. A member drops a warning that has a line break.
+func describe(plugin string, err error) string {
+	return fmt.Sprintf("fleetlens plugin %.63q failed: %.900s", plugin, strings.Join(strings.Fields(err.Error()), " "))
+}
+
+// report writes a Warning Event about a pod. Its name comes from the failure, so that no restart repeats it.
+func (c *cluster) report(ctx context.Context, plugin string, pod *corev1.Pod, failure error) error {
+	name := derivedName(pod.Name, string(pod.UID), failure.Error())
+	if cause, ok := c.failures.Get(attemptOf(pod)); ok && errors.Is(failure, errNotAdmitted) {
+		failure = cause.(error)
+	}
+	ctx, cancel := context.WithTimeout(ctx, hookLimit)
+	defer cancel()
+	now := metav1.Now()
+	_, err := c.writer.Events(pod.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: name},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeWarning, Reason: failedReason, Message: describe(plugin, failure),
+		Source: corev1.EventSource{Component: "fleetlens"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// derivedName returns as much of a name as fits in 63 characters beside a digest of the rest.
+func derivedName(name string, rest ...string) string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", rest))
+	suffix := fmt.Sprintf("-%x", digest[:4])
+	return strings.TrimRight(name[:min(len(name), validation.DNS1035LabelMaxLength-len(suffix))], ".-") + suffix
+}

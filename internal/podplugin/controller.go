@@ -203,7 +203,7 @@ func (k *controller) failed(ctx context.Context, u use, r *record, pod *corev1.P
 	}
 	reportErr := k.cluster.report(ctx, u.plugin, pod, err)
 	if !logged {
-		klog.FromContext(ctx).Error(err, "A pod plugin failed", "plugin", u.plugin, "pod", klog.KObj(pod), "eventError", reportErr)
+		klog.FromContext(ctx).Error(k.cluster.explain(pod, err), "A pod plugin failed", "plugin", u.plugin, "pod", klog.KObj(pod), "eventError", reportErr)
 	}
 	if r.reported == nil {
 		r.reported = map[string]bool{}

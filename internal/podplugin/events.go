@@ -40,19 +40,24 @@ func describe(plugin string, err error) string {
 	return fmt.Sprintf("fleetlens plugin %.63q failed: %.900s", plugin, strings.Join(strings.Fields(err.Error()), " "))
 }
 
+// explain replaces errNotAdmitted with its cause, if this process met it.
+func (c *cluster) explain(pod *corev1.Pod, failure error) error {
+	if cause, ok := c.failures.Get(attemptOf(pod)); ok && errors.Is(failure, errNotAdmitted) {
+		return cause.(error)
+	}
+	return failure
+}
+
 // report writes a Warning Event about a pod. Its name comes from the failure, so that no restart repeats it.
 func (c *cluster) report(ctx context.Context, plugin string, pod *corev1.Pod, failure error) error {
 	name := derivedName(pod.Name, string(pod.UID), failure.Error())
-	if cause, ok := c.failures.Get(attemptOf(pod)); ok && errors.Is(failure, errNotAdmitted) {
-		failure = cause.(error)
-	}
 	ctx, cancel := context.WithTimeout(ctx, hookLimit)
 	defer cancel()
 	now := metav1.Now()
 	_, err := c.writer.Events(pod.Namespace).Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: name},
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-		Type:           corev1.EventTypeWarning, Reason: failedReason, Message: describe(plugin, failure),
+		Type:           corev1.EventTypeWarning, Reason: failedReason, Message: describe(plugin, c.explain(pod, failure)),
 		Source: corev1.EventSource{Component: "fleetlens"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

@@ -18,6 +18,7 @@ func adminCommands(streams genericiooptions.IOStreams) []*cobra.Command {
 	return []*cobra.Command{
 		newJoinCommand(streams), newUnjoinCommand(streams), newGrantCommand(streams), newRevokeCommand(streams),
 		newKubeconfigCommand(streams), newStatusCommand(streams), newDoctorCommand(streams), newCanICommand(streams),
+		newWebhookConfigCommand(streams),
 	}
 }
 

@@ -69,6 +69,7 @@ It can be run again. Each run states the whole configuration, so repeat the flag
 	flags.StringSliceVar(&join.Groups, "impersonate-groups", nil, "The only groups of the host that the fleet may act as.")
 	flags.StringSliceVar(&join.VirtualNodeNamespaces, "virtual-node-namespaces", nil,
 		"Namespaces of the member in which the host's service accounts of that namespace may run pods, through a VirtualNode.")
+	flags.BoolVar(&join.PodPlugins, "pod-plugins", false, "Register the pod plugins' webhook in the member, and give them their rights.")
 	flags.StringToStringVar(&join.Labels, "labels", nil, "The Cluster's labels.")
 	flags.StringVar((*string)(&join.Spec.Identity), "identity", string(fleetv1alpha1.IdentityPrefixed),
 		"What callers are called in the member: Prefixed, or Shared if it has the host's identity provider.")
@@ -97,6 +98,8 @@ func checkJoinFlags(cmd *cobra.Command, p *planner, join *onboard.Join) error {
 		return fmt.Errorf("--identity is %q, and must be Prefixed or Shared", identity)
 	case writes != fleetv1alpha1.WritesAny && writes != fleetv1alpha1.WritesNamed && writes != fleetv1alpha1.WritesNone:
 		return fmt.Errorf("--writes is %q, and must be Any, Named or None", writes)
+	case join.PodPlugins && writes == fleetv1alpha1.WritesNone:
+		return errors.New("--pod-plugins writes to the member, and cannot be used with --writes None")
 	case join.Timeout <= 0:
 		return errors.New("--timeout must be more than 0")
 	}

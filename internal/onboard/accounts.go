@@ -16,6 +16,7 @@ import (
 	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/doctor"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/podplugin"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -75,7 +76,11 @@ func (j *Join) impersonatorRules() []rbacv1.PolicyRule {
 		}
 		return rule
 	}
-	return []rbacv1.PolicyRule{rule("users", j.Users, member.ProbeUser), rule("groups", j.Groups)}
+	own := []string{member.ProbeUser}
+	if j.PodPlugins {
+		own = append(own, podplugin.User)
+	}
+	return []rbacv1.PolicyRule{rule("users", j.Users, own...), rule("groups", j.Groups)}
 }
 
 func (t *Target) findResources(names []string) ([]*meta.RESTMapping, error) {
@@ -91,7 +96,7 @@ func (t *Target) findResources(names []string) ([]*meta.RESTMapping, error) {
 	return mappings, nil
 }
 
-func readerRules(resources []*meta.RESTMapping) []rbacv1.PolicyRule {
+func (j *Join) readerRules(resources []*meta.RESTMapping) []rbacv1.PolicyRule {
 	verbs := []string{"list", "watch"}
 	if len(resources) == 0 {
 		return []rbacv1.PolicyRule{{Verbs: verbs, APIGroups: []string{rbacv1.APIGroupAll}, Resources: []string{rbacv1.ResourceAll}}}
@@ -103,6 +108,9 @@ func readerRules(resources []*meta.RESTMapping) []rbacv1.PolicyRule {
 	var rules []rbacv1.PolicyRule
 	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
 		rules = append(rules, rbacv1.PolicyRule{Verbs: verbs, APIGroups: []string{group}, Resources: byGroup[group]})
+	}
+	if j.PodPlugins {
+		rules = append(rules, podplugin.ReaderRule())
 	}
 	// Only its CRD tells a custom resource's date columns and selectable fields.
 	return append(rules, rbacv1.PolicyRule{Verbs: []string{"list"}, APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"}})

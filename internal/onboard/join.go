@@ -64,6 +64,8 @@ type Join struct {
 	Role string
 	// VirtualNodeNamespaces are those in which the host's service accounts may run pods.
 	VirtualNodeNamespaces []string
+	// PodPlugins registers the plugins' webhook in the member, and gives them their rights.
+	PodPlugins bool
 	// Timeout bounds each wait: for a token, and for the member to be ready.
 	Timeout time.Duration
 }
@@ -85,12 +87,15 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := slices.Concat(j.account(reader, readerRules(resources)), j.account(impersonator, j.impersonatorRules()))
+	plan := slices.Concat(j.account(reader, j.readerRules(resources)), j.account(impersonator, j.impersonatorRules()))
 	grants, err := j.virtualNodeGrants(ctx, resources)
 	if err != nil {
 		return nil, err
 	}
 	plan = append(plan, grants...)
+	if j.PodPlugins {
+		plan = append(plan, j.plugins().rights()...)
+	}
 	if j.Role != "" {
 		grant, err := j.grantCaller(ctx)
 		if err != nil {
@@ -191,6 +196,11 @@ func (j *Join) Check(ctx context.Context, plan Plan) error {
 	if err := checkSameMember(ctx, j.Name, j.Host, j.Member); err != nil {
 		return err
 	}
+	if j.PodPlugins {
+		if err := j.plugins().check(ctx); err != nil {
+			return err
+		}
+	}
 	return plan.Check(ctx)
 }
 
@@ -236,6 +246,9 @@ func (j *Join) Run(ctx context.Context, plan Plan, done func(Step)) error {
 		}
 	}
 	if err := j.pruneVirtualNodeGrants(ctx); err != nil {
+		return err
+	}
+	if err := j.plugins().settle(ctx, j.PodPlugins, done); err != nil {
 		return err
 	}
 	return j.awaitReady(ctx)

@@ -33,7 +33,7 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 		if err := checkSameMember(ctx, name, host, member); err != nil {
 			return nil, err
 		}
-		for _, kind := range []schema.GroupVersionKind{roleBindingKind, clusterRoleBindingKind, clusterRoleKind, secretKind, serviceAccountKind} {
+		for _, kind := range []schema.GroupVersionKind{registrationKind, roleBindingKind, clusterRoleBindingKind, clusterRoleKind, secretKind, serviceAccountKind} {
 			searches = append(searches, search{member, kind, ""})
 		}
 	}

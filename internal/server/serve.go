@@ -17,6 +17,7 @@ import (
 	"fleetlens.io/fleetlens/internal/apiservice"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/host"
+	"fleetlens.io/fleetlens/internal/podplugin"
 	"fleetlens.io/fleetlens/internal/servingcert"
 )
 
@@ -27,6 +28,7 @@ type ServeOptions struct {
 	ShutdownDelay time.Duration
 	Limits        Limits
 	VirtualNodes  VirtualNodeOptions
+	PodPlugins    podplugin.Options
 
 	// CertificateSecret, if set, is where the server keeps a certificate for Service that it issues itself.
 	CertificateSecret string
@@ -49,6 +51,7 @@ func NewServeOptions() *ServeOptions {
 		Authorization:  genericoptions.NewDelegatingAuthorizationOptions(),
 		Audit:          genericoptions.NewAuditOptions(),
 	}
+	o.PodPlugins = podplugin.NewOptions()
 	o.SecureServing.BindPort = 8443
 	o.SecureServing.ServerCert.CertDirectory = "" // a generated certificate stays in memory
 	// The aggregator sends every caller's watches over few connections.
@@ -77,6 +80,7 @@ func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
 	o.Authentication.AddFlags(sets.FlagSet("authentication"))
 	o.Authorization.AddFlags(sets.FlagSet("authorization"))
 	o.Audit.AddFlags(sets.FlagSet("audit"))
+	o.PodPlugins.AddFlags(sets.FlagSet("pod plugins"))
 	return sets
 }
 
@@ -86,7 +90,7 @@ func (o *ServeOptions) Validate() error {
 		return errors.New("--certificate-secret cannot be used with --tls-cert-file, --tls-private-key-file or --cert-dir")
 	}
 	return errors.Join(slices.Concat(o.Limits.Validate(), o.VirtualNodes.Validate(), o.SecureServing.Validate(),
-		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate())...)
+		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate(), o.PodPlugins.Validate())...)
 }
 
 // Complete returns the server's configuration. It opens the port, and reads the host's authentication settings.
@@ -106,6 +110,9 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	c.Generic.ShutdownDelayDuration, c.Generic.EnableProfiling = o.ShutdownDelay, o.Profiling
 	c.Tasks = append(c.Tasks, func(ctx context.Context) { h.Configure(ctx, c.Fleet) })
 	c.LeaderTasks = append(c.LeaderTasks, func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
+	if err := o.addPodPlugins(ctx, c, hostConfig, o.PodPlugins); err != nil {
+		return nil, err
+	}
 	if err := o.provideCertificate(ctx, c, hostConfig); err != nil {
 		return nil, err
 	}

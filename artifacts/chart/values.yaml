@@ -45,6 +45,15 @@ defaultRegistry:
 virtualNodes:
   enabled: false
 
+# An admission webhook for the members' pods. See docs/pod-plugins.md.
+podPlugins:
+  enabled: false
+  # Where the members' API servers reach the Service fleetlens-webhook, such as https://fleet-webhook.example.
+  url: ""
+  port: 9443
+  hostPortRange: 20000-29999
+  service: {type: LoadBalancer, port: 443, annotations: {}, loadBalancerSourceRanges: []}
+
 # Without cert-manager, the server issues and renews its own certificate.
 certManager:
   enabled: false

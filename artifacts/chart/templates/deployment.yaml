@@ -47,11 +47,19 @@ spec:
             {{- if (.Values.virtualNodes).enabled }}
             - --virtual-nodes
             {{- end }}
+            {{- if (.Values.podPlugins).enabled }}
+            - --webhook-port={{ .Values.podPlugins.port }}
+            - {{ print "--webhook-url=" (required "podPlugins.url must say where members reach the Service fleetlens-webhook" .Values.podPlugins.url) | quote }}
+            - --host-port-range={{ .Values.podPlugins.hostPortRange }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
             - {name: https, containerPort: {{ .Values.port }}}
+            {{- if (.Values.podPlugins).enabled }}
+            - {name: webhook, containerPort: {{ .Values.podPlugins.port }}}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 2

@@ -5,6 +5,7 @@ package host
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +38,8 @@ type Host struct {
 	changed   notify.Signal
 	index     indexReading
 
+	scopeInformer toolscache.SharedIndexInformer
+
 	clusters   fleetlisters.ClusterLister
 	registries fleetlisters.ResourceRegistryLister
 	scopes     fleetlisters.ScopeLister
@@ -63,12 +66,13 @@ func New(config *rest.Config, namespace string) (*Host, error) {
 	}
 	custom := externalversions.NewSharedInformerFactory(client, 0).Fleet().V1alpha1()
 	secrets := coreinformers.NewSecretInformer(kube, namespace, 0, toolscache.Indexers{})
+	scopes := custom.Scopes().Informer()
 	h := &Host{
-		namespace: namespace, client: client, discovery: kube.DiscoveryClient,
+		namespace: namespace, client: client, discovery: kube.DiscoveryClient, scopeInformer: scopes,
 		clusters: custom.Clusters().Lister(), registries: custom.ResourceRegistries().Lister(), scopes: custom.Scopes().Lister(),
 		secrets: corelisters.NewSecretLister(secrets.GetIndexer()).Secrets(namespace),
 		informers: []toolscache.SharedIndexInformer{
-			custom.Clusters().Informer(), custom.ResourceRegistries().Informer(), custom.Scopes().Informer(), secrets,
+			custom.Clusters().Informer(), custom.ResourceRegistries().Informer(), scopes, secrets,
 		},
 	}
 	for _, informer := range h.informers {
@@ -89,8 +93,18 @@ func (h *Host) updated(before, after any) {
 	}
 }
 
+// Configurable is a fleet, or a worker that indexes one.
+type Configurable interface {
+	Configure(context.Context, fleet.Config)
+}
+
+// IgnoreScopes, before Configure, spares the right to read Scopes.
+func (h *Host) IgnoreScopes() {
+	h.informers = slices.DeleteFunc(h.informers, func(i toolscache.SharedIndexInformer) bool { return i == h.scopeInformer })
+}
+
 // Configure keeps a fleet configured until ctx ends. While the host is away, the fleet stays as it was.
-func (h *Host) Configure(ctx context.Context, f *fleet.Fleet) {
+func (h *Host) Configure(ctx context.Context, f Configurable) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, informer := range h.informers {

@@ -18,51 +18,51 @@ import (
 	"fleetlens.io/fleetlens/internal/table"
 )
 
-// definition is what only a resource's CRD can tell.
-type definition struct {
-	datePaths        map[string]string
-	selectableFields []string
+// Definition is what only a resource's CRD can tell.
+type Definition struct {
+	DatePaths        map[string]string
+	SelectableFields []string
 }
 
-// definition reads the resource's CRD. It lists by name, since the reader has no right to get. Without a right
+// Definition reads the resource's CRD. It lists by name, since the reader has no right to get. Without a right
 // to list CRDs, date columns other than Age stand still, and selectable fields are refused.
-func (s *stream) definition() (definition, error) {
-	gvr := s.resource.GVR
-	if !strings.Contains(gvr.Group, ".") || scheme.Scheme.Recognizes(s.resource.GVK()) {
-		return definition{}, nil
+func (r Remote) Definition(ctx context.Context) (Definition, error) {
+	gvr := r.Resource.GVR
+	if !strings.Contains(gvr.Group, ".") || scheme.Scheme.Recognizes(r.Resource.GVK()) {
+		return Definition{}, nil
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, pageTimeout)
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	//nolint:bodyclose // ReadAll closes it
-	resp, err := s.feed.member.Read(member.NewRequest(ctx, http.MethodGet, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+	resp, err := r.Member.Read(member.NewRequest(ctx, http.MethodGet, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
 		url.Values{"fieldSelector": {"metadata.name=" + gvr.GroupResource().String()}}, nil))
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		return definition{}, nil
+		return Definition{}, nil
 	}
 	if err != nil {
-		return definition{}, err
+		return Definition{}, err
 	}
 	body, err := member.ReadAll(resp)
 	if err != nil {
-		return definition{}, err
+		return Definition{}, err
 	}
-	d := definition{datePaths: map[string]string{}}
+	d := Definition{DatePaths: map[string]string{}}
 	version := gjson.GetBytes(body, "items.0.spec.versions.#(name=="+rawjson.Quote(gvr.Version)+")")
 	for _, column := range version.Get(`additionalPrinterColumns.#(type=="date")#`).Array() {
-		d.datePaths[strings.Clone(column.Get("name").Str)] = strings.Clone(column.Get("jsonPath").Str)
+		d.DatePaths[strings.Clone(column.Get("name").Str)] = strings.Clone(column.Get("jsonPath").Str)
 	}
 	for _, path := range version.Get("selectableFields.#.jsonPath").Array() {
-		d.selectableFields = append(d.selectableFields, strings.Clone(path.Str))
+		d.SelectableFields = append(d.SelectableFields, strings.Clone(path.Str))
 	}
 	return d, nil
 }
 
 // describe returns the source for the stream's entries: the present one, if nothing has changed.
-func (s *stream) describe(d definition, columns []metav1.TableColumnDefinition) *cache.Source {
+func (s *stream) describe(d Definition, columns []metav1.TableColumnDefinition) *cache.Source {
 	source := LiveSource(s.feed.member, s.resource, nil)
 	gr := s.resource.GVR.GroupResource()
-	source.Layout = table.NewLayout(gr, columns, d.datePaths)
-	source.Fields = cache.SelectableFields(gr, d.selectableFields)
+	source.Layout = table.NewLayout(gr, columns, d.DatePaths)
+	source.Fields = cache.SelectableFields(gr, d.SelectableFields)
 	if present := s.status.Load().source; present != nil && present.Equal(source) {
 		return present
 	}

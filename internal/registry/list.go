@@ -20,6 +20,9 @@ const (
 	pageTimeout = 2 * time.Minute
 )
 
+// PageLimit returns how many objects to ask for in a page, given the number and the bytes of those read so far.
+func PageLimit(objects, bytes int) int { return min(max(pageBytes/(bytes/objects), 1), maxPage) }
+
 // list reads all of the member's objects aside, and then hands them to the cache at once.
 func (s *stream) list() error {
 	m := s.feed.member
@@ -29,7 +32,7 @@ func (s *stream) list() error {
 	defer s.feed.lists.release()
 	defer s.staged.Store(0)
 	outages := m.Health().Outages
-	definition, err := s.definition()
+	definition, err := s.remote().Definition(s.ctx)
 	if err != nil {
 		return err
 	}
@@ -47,7 +50,7 @@ func (s *stream) list() error {
 			entries = append(entries, e)
 			s.staged.Add(e.Size())
 			read += len(object)
-			s.pageLimit = min(max(pageBytes/(read/len(entries)), 1), maxPage)
+			s.pageLimit = PageLimit(len(entries), read)
 		}
 		return err
 	}
@@ -74,7 +77,7 @@ func (s *stream) list() error {
 func (s *stream) page(query url.Values, each EachObject) (Page, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, pageTimeout)
 	defer cancel()
-	resp, err := s.request(ctx, query)
+	resp, err := s.remote().Request(ctx, query)
 	if err != nil {
 		return Page{}, err
 	}
@@ -116,7 +119,7 @@ func (s *stream) commit(source *cache.Source, entries []*cache.Entry) {
 // checkContinuity makes the stream list again if the member's versions have gone back, or the resource has been
 // redefined. Both show only as a watch that ends early.
 func (s *stream) checkContinuity() error {
-	definition, err := s.definition()
+	definition, err := s.remote().Definition(s.ctx)
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,6 @@ package registry
 import (
 	"context"
 	"errors"
-	"net/http"
-	"net/url"
 	"sync/atomic"
 	"time"
 
@@ -25,10 +23,7 @@ const (
 	maxFruitless = 4
 )
 
-var (
-	errCut       = errors.New("its watch was cut")
-	errRelisting = errors.New("it is being listed again")
-)
+var errRelisting = errors.New("it is being listed again")
 
 // stream follows one resource of one member, in one namespace or in all: a list, then a watch.
 type stream struct {
@@ -168,9 +163,9 @@ func (s *stream) follow() error {
 func (s *stream) noteFailure(err error) {
 	s.interrupted = true
 	switch {
-	case errors.Is(err, errCut) && s.feed.member.Health().Ready() && s.fruitless < maxFruitless:
+	case errors.Is(err, ErrCut) && s.feed.member.Health().Ready() && s.fruitless < maxFruitless:
 		return // gateways cut watches all the time, and it is stale only if the next attempt fails
-	case errors.Is(err, errCut) && s.fruitless < maxFruitless, apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
+	case errors.Is(err, ErrCut) && s.fruitless < maxFruitless, apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
 	default:
 		s.position = ""
 	}
@@ -200,9 +195,4 @@ func (s *stream) setCurrent(source *cache.Source) {
 	}
 }
 
-func (s *stream) request(ctx context.Context, query url.Values) (*http.Response, error) {
-	query.Set("includeObject", "Object")
-	req := member.NewRequest(ctx, http.MethodGet, s.resource.Path(s.namespace), query, nil)
-	req.Header.Set("Accept", AcceptTable)
-	return s.feed.member.Read(req)
-}
+func (s *stream) remote() Remote { return Remote{s.feed.member, s.resource, s.namespace} }

@@ -21,6 +21,10 @@ func fitMemory(ctx context.Context) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	followMemoryLimit(ctx)
+}
+
+func followMemoryLimit(ctx context.Context) {
 	logger := klog.FromContext(ctx)
 	if limit, err := memlimit.Set(memlimit.WithRefreshInterval(ctx, time.Minute)); err != nil {
 		logger.V(1).Info("No memory limit is known", "cause", err)

@@ -15,6 +15,10 @@ func (s *Server) Metric(ctx context.Context, name string, labels ...string) (flo
 	if err != nil {
 		return 0, err
 	}
+	return sumSamples(text, name, labels)
+}
+
+func sumSamples(text, name string, labels []string) (float64, error) {
 	sum, found := 0.0, false
 	for line := range strings.Lines(text) {
 		if !strings.HasPrefix(line, name+" ") && !strings.HasPrefix(line, name+"{") {
@@ -32,7 +36,7 @@ func (s *Server) Metric(ctx context.Context, name string, labels ...string) (flo
 		sum, found = sum+value, true
 	}
 	if !found {
-		return 0, fmt.Errorf("the server has no metric %s with labels %v", name, labels)
+		return 0, fmt.Errorf("there is no metric %s with labels %v", name, labels)
 	}
 	return sum, nil
 }

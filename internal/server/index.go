@@ -1,0 +1,133 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/server/healthz"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"fleetlens.io/fleetlens/internal/apiservice"
+	"fleetlens.io/fleetlens/internal/host"
+	"fleetlens.io/fleetlens/internal/indexer"
+)
+
+// IndexOptions are the flags of an index worker.
+type IndexOptions struct {
+	Kubeconfig  string
+	Namespace   string
+	BindAddress net.IP
+	HealthPort  int
+	Worker      indexer.Options
+}
+
+// NewIndexOptions returns the defaults.
+func NewIndexOptions() *IndexOptions {
+	return &IndexOptions{
+		Namespace: apiservice.DefaultNamespace, BindAddress: net.IPv4(127, 0, 0, 1),
+		Worker: indexer.Options{LeaseDuration: 15 * time.Second, AuditInterval: 10 * time.Minute, Shards: 1, ConcurrentLists: 8},
+	}
+}
+
+// AddFlags adds the flags.
+func (o *IndexOptions) AddFlags(fs *pflag.FlagSet) {
+	fs.StringVar(&o.Kubeconfig, "kubeconfig", o.Kubeconfig, "The host's kubeconfig. Without it, the pod's service account is used.")
+	fs.StringVar(&o.Namespace, "namespace", o.Namespace, "The server's namespace on the host, which holds the Secrets and the workers' Leases.")
+	fs.IntVar(&o.HealthPort, "health-port", o.HealthPort, "Serve /livez, /readyz and /metrics on this port, over plain HTTP and to anyone.")
+	fs.IPVar(&o.BindAddress, "bind-address", o.BindAddress, "The address of --health-port.")
+	fs.DurationVar(&o.Worker.LeaseDuration, "lease-duration", o.Worker.LeaseDuration,
+		"How long a worker may be silent before the others take its members. After twice this, what it indexed counts as stale.")
+	fs.DurationVar(&o.Worker.AuditInterval, "audit-interval", o.Worker.AuditInterval,
+		"How often to count the objects in the index, and list again those of a member that do not add up.")
+	fs.IntVar(&o.Worker.Shards, "shards", o.Worker.Shards, "The number of primary shards, if the worker has to create the index.")
+	fs.IntVar(&o.Worker.ConcurrentLists, "max-concurrent-lists", o.Worker.ConcurrentLists, "How many lists are read from members at once.")
+}
+
+// Validate returns what is wrong with the options.
+func (o *IndexOptions) Validate() error {
+	var errs []error
+	for _, rule := range []struct {
+		holds   bool
+		message string
+	}{
+		{o.HealthPort >= 0 && o.HealthPort <= 65535, "--health-port must be between 1 and 65535"},
+		{o.Worker.LeaseDuration >= time.Second && o.Worker.LeaseDuration <= 10*time.Minute, "--lease-duration must be between 1s and 10m"},
+		{o.Worker.AuditInterval >= time.Second, "--audit-interval must be at least 1s"},
+		{o.Worker.Shards >= 1 && o.Worker.Shards <= 1024, "--shards must be between 1 and 1024"},
+		{o.Worker.ConcurrentLists >= 1, "--max-concurrent-lists must be more than 0"},
+	} {
+		if !rule.holds {
+			errs = append(errs, errors.New(rule.message))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Run runs a worker until ctx ends.
+func (o *IndexOptions) Run(ctx context.Context) error {
+	config, err := loadHostConfig(o.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	h, err := host.New(config, o.Namespace)
+	if err != nil {
+		return err
+	}
+	h.IgnoreScopes()
+	config.QPS = -1 // a renewal must not wait behind the evictions of many workers
+	client, err := coordinationv1.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	worker := indexer.New(o.Worker, client.Leases(o.Namespace))
+	legacyregistry.MustRegister(worker.Metrics()...)
+	if o.HealthPort != 0 {
+		listener, err := net.Listen("tcp", net.JoinHostPort(o.BindAddress.String(), strconv.Itoa(o.HealthPort)))
+		if err != nil {
+			return fmt.Errorf("--health-port: %w", err)
+		}
+		server := &http.Server{Handler: workerHealth(worker), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+		defer server.Close()
+		go func() { _ = server.Serve(listener) }() // ends with Close
+	}
+	followMemoryLimit(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { h.Configure(ctx, worker) })
+	worker.Run(ctx)
+	running.Wait()
+	return nil
+}
+
+func workerHealth(worker *indexer.Worker) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", legacyregistry.Handler())
+	healthz.InstallLivezHandler(mux)
+	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("lease", func(*http.Request) error {
+		if !worker.Ready() {
+			return errors.New("the worker has not read the fleet's configuration, or cannot renew its Lease")
+		}
+		return nil
+	}))
+	return mux
+}
+
+func loadHostConfig(kubeconfig string) (*rest.Config, error) {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("there is no host to serve: run in one of its pods, or pass --kubeconfig")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the host's kubeconfig: %w", err)
+	}
+	return config, nil
+}

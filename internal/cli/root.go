@@ -29,7 +29,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
 	})
-	root.AddCommand(newLocalCommand(streams), newServeCommand(), newVersionCommand())
+	root.AddCommand(newLocalCommand(streams), newServeCommand(), newIndexCommand(), newVersionCommand())
 	root.AddCommand(adminCommands(streams)...)
 	root.AddCommand(searchCommands(streams)...)
 	root.AddCommand(newNodesCommand(streams))

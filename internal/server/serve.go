@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"time"
 
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"fleetlens.io/fleetlens/internal/apiservice"
@@ -95,12 +93,9 @@ func (o *ServeOptions) Validate() error {
 
 // Complete returns the server's configuration. It opens the port, and reads the host's authentication settings.
 func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
-	hostConfig, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
-		&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig}, &clientcmd.ConfigOverrides{}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("there is no host to serve: run in one of its pods, or pass --kubeconfig")
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the host's kubeconfig: %w", err)
+	hostConfig, err := loadHostConfig(o.Kubeconfig)
+	if err != nil {
+		return nil, err
 	}
 	h, err := host.New(hostConfig, o.Namespace)
 	if err != nil {

@@ -18,6 +18,8 @@ var (
 	// admin may do anything, on the host and in every member.
 	admin *harness.User
 	store *harness.OpenSearch
+	// worker indexes what the registry "indexed" selects, which is ConfigMaps, and what tests add.
+	worker *harness.Worker
 )
 
 func TestMain(m *testing.M) {
@@ -36,6 +38,9 @@ func runSuite(m *testing.M) error {
 	if err = configureFleet(ctx); err == nil && m.Run() != 0 {
 		err = errors.New("tests failed")
 	}
+	if worker != nil {
+		err = errors.Join(err, worker.Stop())
+	}
 	if err != nil {
 		fleet.KeepLogs()
 		err = fmt.Errorf("%w\nlogs are in %s", err, fleet.Dir)
@@ -51,5 +56,13 @@ func configureFleet(ctx context.Context) error {
 	if store, err = fleet.StartOpenSearch(ctx, harness.OpenSearchOptions{}); err != nil {
 		return err
 	}
-	return nil
+	if err := store.CreateRegistry(ctx, "indexed", harness.Kinds("v1", "ConfigMap")...); err != nil {
+		return err
+	}
+	return startSharedWorker(ctx)
+}
+
+func startSharedWorker(ctx context.Context) (err error) {
+	worker, err = fleet.StartWorker(ctx, "--shards=2")
+	return err
 }

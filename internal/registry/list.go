@@ -37,6 +37,7 @@ func (s *stream) list() error {
 		return err
 	}
 	s.collection.BeginList(m.ID)
+	s.headway.beginList()
 
 	var source *cache.Source
 	var entries []*cache.Entry

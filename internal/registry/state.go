@@ -110,6 +110,9 @@ func (state *State) add(s *stream) {
 		state.Problem = status.err
 	}
 	state.StaleSince = earliest(state.StaleSince, status.staleSince)
+	if since := s.headway.behindSince(); status.source != nil && status.err == nil && !since.IsZero() {
+		state.StaleSince, state.Problem = earliest(state.StaleSince, since), cmp.Or(state.Problem, errBehind)
+	}
 	if status.source == nil && s.began.After(state.Began) {
 		state.Began = s.began
 	}

@@ -43,6 +43,7 @@ type stream struct {
 	staged atomic.Int64
 	// retired is set when a cluster-wide stream has taken over.
 	retired atomic.Bool
+	headway headway
 
 	// The rest belongs to run, and may be read once it has ended.
 	progress

@@ -13,9 +13,10 @@ import (
 
 func (s *stream) watch() error {
 	source := s.status.Load().source
+	s.headway.reach(s.position)
 	return s.remote().Watch(s.ctx, s.position, Watcher{
 		Opened:   func() { s.setCurrent(source) },
-		Bookmark: func(version string) { s.position = version },
+		Bookmark: func(version string) { s.position = version; s.headway.reach(version) },
 		Change:   func(kind watch.EventType, reply table.Single) error { return s.apply(source, kind, reply) },
 	})
 }
@@ -36,5 +37,6 @@ func (s *stream) apply(source *cache.Source, kind watch.EventType, reply table.S
 		s.collection.Put(e)
 	}
 	s.position = strings.Clone(e.MemberVersion())
+	s.headway.change(s.position)
 	return nil
 }

@@ -28,8 +28,11 @@ func (l Listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{Conn: accepted}, nil
+	return Wrap(accepted), nil
 }
+
+// Wrap is for a connection that a TLS server gets by other means.
+func Wrap(c net.Conn) net.Conn { return &conn{Conn: c} }
 
 type conn struct {
 	net.Conn

@@ -40,6 +40,10 @@ type change struct {
 func (r *roster) look() ([]*searchv1alpha1.Member, int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.version < r.fleet.Cache.Base() { // this replica has taken over, and its versions so far are void
+		r.version = r.fleet.Cache.Mark()
+		r.floor, r.history, r.members = r.version, nil, map[string]*searchv1alpha1.Member{}
+	}
 	present := r.fleet.Inventory.Members()
 	for _, name := range slices.Sorted(maps.Keys(r.members)) {
 		if m := member.Find(present, name); m == nil || uidOf(m) != r.members[name].UID {

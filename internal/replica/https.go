@@ -1,0 +1,67 @@
+package replica
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/http2"
+)
+
+// streamGrace lets a stream that was opened just before a drain begin, so that it ends cleanly and not in an error.
+const streamGrace = time.Second
+
+type connKey struct{}
+
+// ServeHTTPS serves on a listener from Share, until that is closed. When a connection is wound up, because this
+// replica or the one that carries it is stopping, its client is sent elsewhere, its requests are finished, and
+// those for which isStream is true are ended.
+func ServeHTTPS(listener net.Listener, server *http.Server, h2 *http2.Server, isStream func(*http.Request) bool) error {
+	connOf := func(c net.Conn) *conn { return c.(*tls.Conn).NetConn().(*conn) }
+	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, connOf(c))
+	}
+	server.Handler = trackRequests(server.Handler, isStream)
+	if err := http2.ConfigureServer(&http.Server{}, h2); err != nil {
+		return err
+	}
+	server.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
+		http2.NextProtoTLS: func(server *http.Server, secured *tls.Conn, handler http.Handler) {
+			frames := &frameConn{Conn: secured, frames: frameWriter{out: secured}}
+			defer context.AfterFunc(connOf(secured).draining, frames.frames.goAway)()
+			ctx := handler.(interface{ BaseContext() context.Context }).BaseContext() // how net/http hands it to HTTP/2
+			h2.ServeConn(frames, &http2.ServeConnOpts{Context: ctx, BaseConfig: server, Handler: handler})
+		},
+	}
+	return server.Serve(tls.NewListener(listener, server.TLSConfig))
+}
+
+func trackRequests(next http.Handler, isStream func(*http.Request) bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		c := req.Context().Value(connKey{}).(*conn)
+		if req.ProtoMajor == 1 && c.draining.Err() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		if isStream(req) {
+			ctx, cancel := context.WithCancel(req.Context())
+			defer cancel()
+			defer context.AfterFunc(c.draining, func() { time.AfterFunc(streamGrace, cancel) })()
+			next.ServeHTTP(w, req.WithContext(ctx))
+			return
+		}
+		c.requests.Add(1)
+		defer c.requests.Add(-1)
+		c.term.replica.requests.Add(1)
+		defer c.term.replica.requests.Add(-1)
+		next.ServeHTTP(w, req)
+	})
+}
+
+type frameConn struct {
+	*tls.Conn
+	frames frameWriter
+}
+
+func (c *frameConn) Write(p []byte) (int, error) { return c.frames.Write(p) }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -103,7 +102,7 @@ func (w *Webhook) Lead(ctx context.Context) {
 }
 
 // Serve answers the members until ctx ends.
-func (w *Webhook) Serve(ctx context.Context, listener net.Listener) {
+func (w *Webhook) Serve(ctx context.Context, listen func(*http.Server) error) {
 	logger := klog.FromContext(ctx)
 	server := &http.Server{
 		Handler: w,
@@ -115,7 +114,7 @@ func (w *Webhook) Serve(ctx context.Context, listener net.Listener) {
 		ErrorLog: slog.NewLogLogger(logr.ToSlogHandler(logger.V(2)), slog.LevelInfo),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.ServeTLS(listener, "", ""); ctx.Err() == nil {
+	if err := listen(server); ctx.Err() == nil {
 		logger.Error(err, "The webhook no longer serves")
 	}
 }

@@ -27,6 +27,7 @@ type ServeOptions struct {
 	Limits        Limits
 	VirtualNodes  VirtualNodeOptions
 	PodPlugins    podplugin.Options
+	Replicas      ReplicaOptions
 
 	// CertificateSecret, if set, is where the server keeps a certificate for Service that it issues itself.
 	CertificateSecret string
@@ -44,6 +45,7 @@ func NewServeOptions() *ServeOptions {
 	o := &ServeOptions{
 		Namespace: apiservice.DefaultNamespace, Service: "fleetlens", Limits: NewLimits(), Profiling: true,
 		VirtualNodes:   NewVirtualNodeOptions(),
+		Replicas:       NewReplicaOptions(),
 		SecureServing:  genericoptions.NewSecureServingOptions().WithLoopback(),
 		Authentication: genericoptions.NewDelegatingAuthenticationOptions(),
 		Authorization:  genericoptions.NewDelegatingAuthorizationOptions(),
@@ -67,6 +69,7 @@ func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
 	fs.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", o.ShutdownDelay,
 		"How long to go on serving after a signal to stop, while /readyz fails.")
 	fs.BoolVar(&o.Profiling, "profiling", o.Profiling, "Serve /debug/pprof to those whom the host allows.")
+	o.Replicas.AddFlags(sets.FlagSet("replicas"))
 	o.Limits.AddFlags(sets.FlagSet("limits"))
 	o.VirtualNodes.AddFlags(sets.FlagSet("virtual nodes"))
 	fs = sets.FlagSet("secure serving")
@@ -87,7 +90,7 @@ func (o *ServeOptions) Validate() error {
 	if files := o.SecureServing.ServerCert; o.CertificateSecret != "" && files.CertKey.CertFile+files.CertKey.KeyFile+files.CertDirectory != "" {
 		return errors.New("--certificate-secret cannot be used with --tls-cert-file, --tls-private-key-file or --cert-dir")
 	}
-	return errors.Join(slices.Concat(o.Limits.Validate(), o.VirtualNodes.Validate(), o.SecureServing.Validate(),
+	return errors.Join(slices.Concat(o.Limits.Validate(), o.validateReplicas(), o.VirtualNodes.Validate(), o.SecureServing.Validate(),
 		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate(), o.PodPlugins.Validate())...)
 }
 
@@ -105,9 +108,6 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	c.Generic.ShutdownDelayDuration, c.Generic.EnableProfiling = o.ShutdownDelay, o.Profiling
 	c.Tasks = append(c.Tasks, func(ctx context.Context) { h.Configure(ctx, c.Fleet) })
 	c.LeaderTasks = append(c.LeaderTasks, func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
-	if err := o.addPodPlugins(ctx, c, hostConfig, o.PodPlugins); err != nil {
-		return nil, err
-	}
 	if err := o.provideCertificate(ctx, c, hostConfig); err != nil {
 		return nil, err
 	}
@@ -115,7 +115,13 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	if err := o.VirtualNodes.applyTo(c, hostConfig, keeper, o.Authorization); err != nil {
 		return nil, err
 	}
-	return c, o.applyTo(c)
+	if err := o.applyTo(c); err != nil {
+		return nil, err
+	}
+	if err := o.joinReplicas(ctx, c, hostConfig); err != nil {
+		return nil, err
+	}
+	return c, o.addPodPlugins(ctx, c, hostConfig, o.PodPlugins)
 }
 
 func (o *ServeOptions) provideCertificate(ctx context.Context, c *Config, hostConfig *rest.Config) error {
@@ -126,7 +132,8 @@ func (o *ServeOptions) provideCertificate(ctx context.Context, c *Config, hostCo
 	if err != nil {
 		return err
 	}
-	o.SecureServing.ServerCert.GeneratedCert, c.Tasks = keeper, append(c.Tasks, keeper.Run)
+	o.SecureServing.ServerCert.GeneratedCert, c.Tasks = keeper, append(c.Tasks, keeper.Follow)
+	c.LeaderTasks = append(c.LeaderTasks, keeper.Run)
 	return nil
 }
 

@@ -51,6 +51,8 @@ type Config struct {
 	limits Limits
 	scheme *runtime.Scheme
 	codecs serializer.CodecFactory
+	// replication is empty in a process that serves alone.
+	replication replication
 }
 
 func newConfig(limits Limits, options fleet.Options) *Config {
@@ -112,6 +114,9 @@ func (c *Config) Run(ctx context.Context) error {
 		return err
 	}
 	if err := legacyregistry.CustomRegister(newMemberMetrics(c.Fleet)); err != nil {
+		return err
+	}
+	if ctx, err = c.replicate(ctx, server); err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(c.Generic.ShutdownDelayDuration, endStreams) })()

@@ -25,7 +25,8 @@ func (o *ServeOptions) addPodPlugins(ctx context.Context, c *Config, hostConfig 
 		_ = listener.Close()
 		return err
 	}
-	c.Tasks = append(c.Tasks, func(ctx context.Context) { webhook.Serve(ctx, listener) })
+	listen := c.share("webhook", listener)
+	c.Tasks = append(c.Tasks, func(ctx context.Context) { webhook.Serve(ctx, listen) })
 	c.LeaderTasks = append(c.LeaderTasks, webhook.Lead)
 	return nil
 }

@@ -1,0 +1,139 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"regexp"
+	"time"
+
+	"golang.org/x/net/http2"
+	"k8s.io/apimachinery/pkg/runtime"
+	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
+	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"fleetlens.io/fleetlens/internal/replica"
+)
+
+var (
+	// ownPaths are about one process, and are all that its health port serves.
+	ownPaths = regexp.MustCompile(`^/(readyz|livez|healthz|metrics|debug)(/|$)`)
+	// oldWatchPaths are the deprecated way to ask for a watch.
+	oldWatchPaths = regexp.MustCompile(`^(/apis/[^/]+/[^/]+/proxying/[^/]+/proxy)?/(api|apis/[^/]+)/[^/]+/watch/`)
+)
+
+type replication struct {
+	replica *replica.Replica
+	secure  net.Listener
+}
+
+// becomeReplica leaves the generic server the health port, and takes the secure port and the shutdown from it.
+func (c *Config) becomeReplica(r *replica.Replica, health net.Listener) {
+	c.replication = replication{r, r.Share("https", c.Generic.SecureServing.Listener)}
+	c.Generic.SecureServing.Listener, c.Generic.ShutdownDelayDuration = health, 0
+	c.Generic.AddReadyzChecks(healthz.NamedCheck("replica", func(req *http.Request) error { return r.Ready(req.Context()) }))
+}
+
+// share returns how to run an HTTPS server on a further port, whose connections must reach the leader. It must be
+// called between joinReplicas and Run.
+func (c *Config) share(name string, listener net.Listener) func(*http.Server) error {
+	if c.replication.replica == nil {
+		return func(server *http.Server) error { return server.ServeTLS(listener, "", "") }
+	}
+	shared := c.replication.replica.Share(name, listener)
+	return func(server *http.Server) error {
+		server.TLSConfig.NextProtos = []string{http2.NextProtoTLS, "http/1.1"}
+		return replica.ServeHTTPS(shared, server, &http2.Server{IdleTimeout: server.IdleTimeout}, func(*http.Request) bool { return false })
+	}
+}
+
+// replicate puts a replica's work among the tasks, and the leader's tasks under the election. The context that it
+// returns ends after ctx, when the replica has handed over and its connections have ended.
+func (c *Config) replicate(ctx context.Context, server *genericserver.GenericAPIServer) (context.Context, error) {
+	r, leaderTasks := c.replication.replica, c.LeaderTasks
+	if r == nil {
+		return ctx, nil
+	}
+	api, started := server.Handler.FullHandlerChain, make(chan struct{})
+	server.Handler.FullHandlerChain = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if !ownPaths.MatchString(req.URL.Path) {
+			http.Error(w, "this is the health port: the API is at --secure-port", http.StatusNotFound)
+			return
+		}
+		api.ServeHTTP(w, req)
+	})
+	secure, certificates := newSecureServer(c.Generic.SecureServing, api)
+	finished, finish := context.WithCancel(context.WithoutCancel(ctx))
+	c.LeaderTasks, c.Tasks = nil, append(c.Tasks,
+		func(working context.Context) { certificates.Run(1, working.Done()) },
+		func(working context.Context) {
+			defer context.AfterFunc(working, func() { _ = secure.Close() })()
+			if err := replica.ServeHTTPS(c.replication.secure, secure, newHTTP2Server(c.Generic.SecureServing), isStream); working.Err() == nil {
+				klog.FromContext(working).Error(err, "Cannot serve the secure port")
+				finish()
+			}
+		},
+		func(working context.Context) {
+			defer finish()
+			stopping, stop := context.WithCancel(working)
+			defer stop()
+			defer context.AfterFunc(ctx, stop)()
+			select {
+			case <-started:
+				r.Run(stopping, leaderTasks)
+			case <-stopping.Done():
+			}
+		})
+	return finished, errors.Join(legacyregistry.CustomRegister(r.Metrics()),
+		server.AddPostStartHook("start-replica", func(genericserver.PostStartHookContext) error { close(started); return nil }))
+}
+
+// newSecureServer returns a server with the generic one's certificates and settings, which that does not lend out.
+// The generic server keeps the certificates' sources current.
+func newSecureServer(info *genericserver.SecureServingInfo, handler http.Handler) (*http.Server, *dynamiccertificates.DynamicServingCertificateController) {
+	config := &tls.Config{
+		MinVersion: max(info.MinTLSVersion, tls.VersionTLS12), CipherSuites: info.CipherSuites, CurvePreferences: info.CurvePreferences,
+		NextProtos: []string{http2.NextProtoTLS, "http/1.1"},
+	}
+	if info.DisableHTTP2 {
+		config.NextProtos = config.NextProtos[1:]
+	}
+	certificates := dynamiccertificates.NewDynamicServingCertificateController(config, info.ClientCA, info.Cert, info.SNICerts, nil)
+	if info.ClientCA != nil {
+		config.ClientAuth = tls.RequestClientCert // the authenticators verify it
+		info.ClientCA.AddListener(certificates)
+	}
+	info.Cert.AddListener(certificates)
+	for _, named := range info.SNICerts {
+		named.AddListener(certificates)
+	}
+	return &http.Server{
+		Handler: handler, TLSConfig: &tls.Config{GetConfigForClient: certificates.GetConfigForClient},
+		ReadHeaderTimeout: 32 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: klog.NewStandardLogger("INFO"),
+	}, certificates
+}
+
+func newHTTP2Server(info *genericserver.SecureServingInfo) *http2.Server {
+	const typicalBody = 256 << 10
+	streams := max(info.HTTP2MaxStreamsPerConnection, 0)
+	return &http2.Server{
+		IdleTimeout: 90 * time.Second, MaxConcurrentStreams: uint32(streams), MaxReadFrameSize: typicalBody,
+		MaxUploadBufferPerStream: typicalBody, MaxUploadBufferPerConnection: typicalBody * int32(min(max(streams, 100), 4096)),
+	}
+}
+
+// isStream reports whether a request has no end of its own, so that a stop must end it and not wait for it.
+func isStream(req *http.Request) bool {
+	isSet := func(name string) (set bool) {
+		values := req.URL.Query()[name]
+		_ = runtime.Convert_Slice_string_To_bool(&values, &set, nil) // it takes any text
+		return set
+	}
+	return httpstream.IsUpgradeRequest(req) || req.Method == http.MethodGet && (isSet("watch") || isSet("follow") || oldWatchPaths.MatchString(req.URL.Path))
+}

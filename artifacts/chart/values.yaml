@@ -7,10 +7,18 @@ imagePullSecrets: []
 # The server's port in its pod, and the Service's.
 port: 8443
 servicePort: 443
+# Each replica's own probes and metrics. 0 means 8081, or the next port if that is one of the above.
+healthPort: 0
 # Further flags of fleetlens serve, such as --on-demand-memory=1Gi.
 extraArgs: []
 
-# The cache is in memory, so what the pod needs grows with the fleet.
+# One replica answers, and the others stand by with a whole cache each.
+replicas: 2
+rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+# Empty spreads the replicas over nodes and zones, as far as it can.
+topologySpreadConstraints: []
+
+# The cache is in memory, so what each pod needs grows with the fleet.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
 podAnnotations: {}

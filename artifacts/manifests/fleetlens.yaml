@@ -4,6 +4,23 @@ kind: Namespace
 metadata:
   name: fleetlens-system
 ---
+# Source: fleetlens/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: fleetlens
+  namespace: "fleetlens-system"
+  labels:
+    app.kubernetes.io/name: fleetlens
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fleetlens
+      fleetlens.io/elects: "true"
+
+---
 # Source: fleetlens/templates/server-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -123,6 +140,13 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fleetlens]
+    verbs: [get, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create] # which RBAC cannot limit to a name
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [fleetlens-certificate]
@@ -168,8 +192,10 @@ metadata:
 spec:
   selector:
     app.kubernetes.io/name: fleetlens
+    fleetlens.io/elects: "true"
   ports:
     - {name: https, port: 443, targetPort: https}
+    - {name: health, port: 8081, targetPort: health}
 ---
 # Source: fleetlens/templates/deployment.yaml
 apiVersion: apps/v1
@@ -180,9 +206,12 @@ metadata:
   labels:
     app.kubernetes.io/name: fleetlens
 spec:
-  # Each process numbers its own resourceVersions, so two must never answer at once.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: fleetlens
@@ -190,8 +219,30 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: fleetlens
+        fleetlens.io/elects: "true"
     spec:
       serviceAccountName: fleetlens
+      # Time for the delay below, a handover, and a minute for the last requests.
+      terminationGracePeriodSeconds: 80
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fleetlens
+              fleetlens.io/elects: "true"
+          matchLabelKeys:
+          - pod-template-hash
+          maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fleetlens
+              fleetlens.io/elects: "true"
+          matchLabelKeys:
+          - pod-template-hash
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -205,16 +256,24 @@ spec:
             - serve
             - --namespace=fleetlens-system
             - --secure-port=8443
+            - --health-port=8081
+            - --leader-elect
+            - --advertise-address=$(POD_IP)
+            - --shutdown-delay-duration=5s # for the Service to stop sending connections
             - --certificate-secret=fleetlens-certificate
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: https, containerPort: 8443}
+            - {name: health, containerPort: 8081}
           readinessProbe:
-            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            httpGet: {path: /readyz, port: health, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 10
           livenessProbe:
-            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            httpGet: {path: /livez, port: health, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
           resources:

@@ -58,6 +58,7 @@ func TestInstallJoinUseAndRemove(t *testing.T) {
 
 	in.Helm("uninstall fleetlens -n fleetlens-system").Succeeds()
 	stop()
+	in.upgradeToReplicas()
 	if _, err := in.host.Dynamic.Resource(apiservice.Resource).Get(t.Context(), apiservice.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("the APIService is still there: %v", err)
 	}
@@ -88,6 +89,8 @@ func (in *installation) install() (stop func()) {
 	in.Fleetlens("join east --member-context m1").Fails("install Fleetlens there")
 
 	release := fmt.Sprintf("fleetlens artifacts/chart -n fleetlens-system --set port=%d,servicePort=%[1]d,viewers[0].kind=Group,viewers[0].name=viewers", in.host.ServerPort)
+	// No Service has to be waited for here, at a stop.
+	release += fmt.Sprintf(",healthPort=%d,extraArgs={--shutdown-delay-duration=0s,--leader-elect-retry-period=200ms}", in.host.HealthPort)
 	in.Helm("install %s --create-namespace", release).Succeeds("fleetlens join")
 	in.Eventually(doctor, false, "BROKEN APIService", "No pod of the server is ready")
 
@@ -256,5 +259,5 @@ extraArgs: ["--on-demand-memory=1Gi"]
 			t.Errorf("the chart renders %q", unwanted)
 		}
 	}
-	shell.Helm("template fleetlens artifacts/chart --set replicas=2").Fails("replicas")
+	shell.Helm("template fleetlens artifacts/chart --set replicaCount=2").Fails("replicaCount")
 }

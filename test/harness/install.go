@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,6 +26,8 @@ type BareHost struct {
 	Fleetlens versioned.Interface
 	// ServerPort is free, for the chart's port and servicePort.
 	ServerPort int
+	// HealthPort is free too, for its healthPort.
+	HealthPort int
 
 	host *Host
 }
@@ -37,6 +40,8 @@ func (f *Fleet) StartBareHost(t testing.TB) *BareHost {
 	t.Cleanup(cluster.kill)
 	h := &BareHost{Cluster: cluster, Fleetlens: versioned.NewForConfigOrDie(cluster.Config), host: &Host{Cluster: cluster}}
 	h.ServerPort, err = f.ports.next()
+	Must(t, err)
+	h.HealthPort, err = f.ports.next()
 	Must(t, err)
 	Must(t, h.host.enableAggregator(t.Context()))
 	Must(t, h.start(t.Context()))
@@ -63,12 +68,21 @@ func (h *BareHost) RunDeployment(t testing.TB) (stop func()) {
 	prober, err := rest.HTTPClientFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
 	Must(t, err)
 	server := &Server{dir: t.TempDir()}
+	for i, arg := range container.Args {
+		for _, variable := range container.Env {
+			if from := variable.ValueFrom; from != nil && from.FieldRef != nil && from.FieldRef.FieldPath == "status.podIP" {
+				container.Args[i] = strings.ReplaceAll(arg, "$("+variable.Name+")", loopback)
+			}
+		}
+	}
+	probe := func(ctx context.Context, action *corev1.HTTPGetAction) error {
+		port := container.Ports[slices.IndexFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == action.Port.StrVal })]
+		_, err := get(ctx, prober, "https://"+address(int(port.ContainerPort))+action.Path)
+		return err
+	}
 	cmd := exec.Command(binary, slices.Concat(container.Args, []string{"--kubeconfig=" + kubeconfig, "--bind-address=" + loopback})...)
 	server.process, err = startDaemon(t.Context(), server.LogPath(), cmd, func(ctx context.Context) error {
-		url := "https://" + address(int(container.Ports[0].ContainerPort))
-		_, live := get(ctx, prober, url+container.LivenessProbe.HTTPGet.Path)
-		_, ready := get(ctx, prober, url+container.ReadinessProbe.HTTPGet.Path)
-		return errors.Join(live, ready)
+		return errors.Join(probe(ctx, container.LivenessProbe.HTTPGet), probe(ctx, container.ReadinessProbe.HTTPGet))
 	})
 	Must(t, err)
 	stop = func() {

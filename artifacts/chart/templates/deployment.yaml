@@ -4,22 +4,26 @@ metadata:
   name: fleetlens
   {{- include "fleetlens.metadata" . | nindent 2 }}
 spec:
-  # Each process numbers its own resourceVersions, so two must never answer at once.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ include "fleetlens.replicas" . }}
+  strategy:
+    {{- include "fleetlens.strategy" . | nindent 4 }}
   selector:
     matchLabels:
       {{- include "fleetlens.labels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "fleetlens.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "fleetlens.serviceSelector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: fleetlens
+      # Time for the delay below, a handover, and a minute for the last requests.
+      terminationGracePeriodSeconds: 80
+      topologySpreadConstraints:
+        {{- .Values.topologySpreadConstraints | default (include "fleetlens.spreading" . | fromYamlArray) | toYaml | nindent 8 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -38,6 +42,10 @@ spec:
             - serve
             - --namespace={{ .Release.Namespace }}
             - --secure-port={{ .Values.port }}
+            - --health-port={{ include "fleetlens.healthPort" . }}
+            - --leader-elect
+            - --advertise-address=$(POD_IP)
+            - --shutdown-delay-duration=5s # for the Service to stop sending connections
             {{- if .Values.certManager.enabled }}
             - --tls-cert-file=/tls/tls.crt
             - --tls-private-key-file=/tls/tls.key
@@ -55,18 +63,22 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: https, containerPort: {{ .Values.port }}}
+            - {name: health, containerPort: {{ include "fleetlens.healthPort" . }}}
             {{- if (.Values.podPlugins).enabled }}
             - {name: webhook, containerPort: {{ .Values.podPlugins.port }}}
             {{- end }}
           readinessProbe:
-            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            httpGet: {path: /readyz, port: health, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 10
           livenessProbe:
-            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            httpGet: {path: /livez, port: health, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
           resources:

@@ -43,7 +43,7 @@ spec:
   loadBalancerSourceRanges: {{ toJson . }}
   {{- end }}
   selector:
-    {{- include "fleetlens.labels" . | nindent 4 }}
+    {{- include "fleetlens.serviceSelector" . | nindent 4 }}
   ports:
     - name: webhook
       port: {{ $service.port }}

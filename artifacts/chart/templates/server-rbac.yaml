@@ -36,6 +36,13 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fleetlens]
+    verbs: [get, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create] # which RBAC cannot limit to a name
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [""]
     resources: [secrets]

@@ -5,9 +5,10 @@ metadata:
   {{- include "fleetlens.metadata" . | nindent 2 }}
 spec:
   selector:
-    {{- include "fleetlens.labels" . | nindent 4 }}
+    {{- include "fleetlens.serviceSelector" . | nindent 4 }}
   ports:
     - {name: https, port: {{ .Values.servicePort }}, targetPort: https}
+    - {name: health, port: {{ include "fleetlens.healthPort" . }}, targetPort: health}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService

@@ -11,7 +11,7 @@ spec:
     matchLabels:
       {{- include "fleetlens.labels" . | nindent 6 }}
   endpoints:
-    - port: https
+    - port: health
       scheme: https
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
       tlsConfig:

@@ -1,0 +1,35 @@
+package harness
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/rest"
+)
+
+// RunControllers runs the real kube-scheduler against the host, and kube-controller-manager with the named
+// controllers, until the test ends. They serve no port, so it does not wait for them.
+func (h *Host) RunControllers(t testing.TB, controllers ...string) {
+	t.Helper()
+	repo := h.fleet.repo
+	Must(t, repo.run(t.Context(), repo.path("hack/tools.sh"), "controllers"))
+	kubeconfig := filepath.Join(h.dir, "controllers.kubeconfig")
+	Must(t, WriteKubeconfig(kubeconfig, "host", map[string]*rest.Config{"host": h.Config}))
+	for program, flags := range map[string][]string{
+		"kube-scheduler":          nil,
+		"kube-controller-manager": {"--controllers=" + strings.Join(controllers, ","), "--node-monitor-period=500ms", "--node-eviction-rate=100"},
+	} {
+		cmd := exec.Command(repo.path(".tools/bin/"+program), append(flags, "--kubeconfig="+kubeconfig, "--leader-elect=false", "--secure-port=0")...)
+		p, err := startDaemon(t.Context(), filepath.Join(h.dir, program+".log"), cmd, func(context.Context) error { return nil })
+		Must(t, err)
+		t.Cleanup(func() {
+			if p.exited() {
+				t.Errorf("%s ended by itself\n%s", program, p.logTail())
+			}
+			p.kill()
+		})
+	}
+}

@@ -41,23 +41,29 @@ func TestPodPlugins(t *testing.T) {
 	// m1 hangs for as long as a plugin may take, while games is served.
 	harness.Must(t, fleet.WaitSynced(t.Context(), "m1"))
 	p.m1.Relay.Freeze()
-	slow := make(chan func(*testing.T), 1)
-	go func() {
-		pod, warning, err := pluginCreate(t.Context(), p.m1, p.pod("slow-", "host-port", "game:7777"))
-		err = errors.Join(err, p.m1.Relay.Heal())
-		slow <- func(t *testing.T) {
-			const want = "it took over 8s: the pods of m1 are not known"
-			if err != nil || pluginHostPort(pod) != 0 || !strings.Contains(warning, want) {
-				t.Fatalf("got the port %d, the warning %q and %v", pluginHostPort(pod), warning, err)
-			}
-			pluginAwaitEvent(t, p.m1, pod, want)
-		}
-	}()
+	var slow struct {
+		sync.WaitGroup
+		pod     *corev1.Pod
+		warning string
+		err     error
+	}
+	slow.Go(func() {
+		slow.pod, slow.warning, slow.err = pluginCreate(t.Context(), p.m1, p.pod("slow-", "host-port", "game:7777"))
+		slow.err = errors.Join(slow.err, p.m1.Relay.Heal())
+	})
 	t.Run("the example", p.example)
 	t.Run("failures", p.failures)
 	t.Run("a Service follows its pod", p.service)
 	t.Run("who may", p.whoMay)
-	t.Run("a slow member", <-slow)
+	slow.Wait()
+	t.Run("a slow member", func(t *testing.T) {
+		const want = "it took over 8s: the pods of m1 are not known"
+		if slow.err != nil || pluginHostPort(slow.pod) != 0 || !strings.Contains(slow.warning, want) {
+			t.Fatalf("got the port %d, the warning %q and %v", pluginHostPort(slow.pod), slow.warning, slow.err)
+		}
+		pluginAwaitEvent(t, p.m1, slow.pod, want)
+	})
+	t.Run("an outage", p.outage)
 	t.Run("tokens", p.tokens)
 	t.Run("ports across a restart", p.restart)
 
@@ -206,6 +212,34 @@ func (p *pluginFleet) whoMay(t *testing.T) {
 	}
 }
 
+func (p *pluginFleet) outage(t *testing.T) {
+	var pod *corev1.Pod
+	harness.Eventually(t, func(ctx context.Context) (err error) { // m1 may still be recovering
+		if pod, _, err = pluginCreate(ctx, p.m1, p.pod("brief-", "host-port", "game:7777")); err == nil && pluginHostPort(pod) == 0 {
+			err = errors.New("the pod has no port")
+		}
+		return err
+	})
+	p.awaitPort(t, p.m1, pod, false)
+	p.m1.Relay.Stop()
+	harness.Must(t, errors.Join(p.m1.Client.CoreV1().Pods(p.namespace).Delete(t.Context(), pod.Name, *metav1.NewDeleteOptions(0)), p.m1.Relay.Heal()))
+	p.awaitPort(t, p.m1, pod, true)
+}
+
+// awaitPort waits until a copy of a pod would keep that pod's host port, or would get another.
+func (p *pluginFleet) awaitPort(t *testing.T, m *harness.Member, holder *corev1.Pod, free bool) {
+	t.Helper()
+	probe := p.pod("probe", "host-port", "game:7777")
+	probe.Spec = holder.Spec
+	harness.Eventually(t, func(ctx context.Context) error {
+		got, warning, err := pluginCreate(ctx, m, probe, metav1.DryRunAll)
+		if err == nil && (warning != "" || free != (pluginHostPort(got) == pluginHostPort(holder))) {
+			err = fmt.Errorf("a copy of %s, which had %d, gets %d: %s", holder.Name, pluginHostPort(holder), pluginHostPort(got), warning)
+		}
+		return err
+	})
+}
+
 func (p *pluginFleet) tokens(t *testing.T) {
 	old, other := pluginRegistration(t, p.m1, "m1").Webhooks[0].ClientConfig, *pluginRegistration(t, p.games, "games").Webhooks[0].ClientConfig.URL
 	client, err := rest.HTTPClientFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: old.CABundle}})
@@ -286,17 +320,9 @@ func (p *pluginFleet) awaitFree(t *testing.T, count int) {
 func (p *pluginFleet) restart(t *testing.T) {
 	ctx, held := t.Context(), map[int32]string{}
 	plain := harness.NewPod(p.namespace, "plain", "", nil)
-	plain.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: pluginFirstPort + 7}}
+	plain.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 7777, HostPort: pluginFirstPort + 7}}
 	held[pluginHostPort(p.create(t, plain))] = "plain"
-	harness.Eventually(t, func(ctx context.Context) error {
-		wishing := p.pod("probe", "host-port", "web:80")
-		wishing.Spec = plain.Spec
-		got, _, err := pluginCreate(ctx, p.games, wishing, metav1.DryRunAll)
-		if err == nil && pluginHostPort(got) == pluginHostPort(plain) {
-			err = errors.New("the port of a pod without the label is handed out")
-		}
-		return err
-	})
+	p.awaitPort(t, p.games, plain, false)
 	gone, kept := p.create(t, p.pod("gone", "node-port", "game:7777")), p.create(t, p.pod("kept", "node-port", "game:7777"))
 	p.awaitService(t, gone, 1)
 	_, keptPorts := p.awaitService(t, kept, 1)

@@ -89,12 +89,9 @@ func (in *installation) install() (stop func()) {
 	in.Fleetlens("join east --member-context m1").Fails("install Fleetlens there")
 
 	release := fmt.Sprintf("fleetlens artifacts/chart -n fleetlens-system --set port=%d,servicePort=%[1]d,viewers[0].kind=Group,viewers[0].name=viewers", in.host.ServerPort)
-<<<<<<< Updated upstream
 	// No Service has to be waited for here, at a stop.
 	release += fmt.Sprintf(",healthPort=%d,extraArgs={--shutdown-delay-duration=0s,--leader-elect-retry-period=200ms}", in.host.HealthPort)
-=======
 	release += " --set virtualNodes.enabled=true"
->>>>>>> Stashed changes
 	in.Helm("install %s --create-namespace", release).Succeeds("fleetlens join")
 	in.Eventually(doctor, false, "BROKEN APIService", "No pod of the server is ready")
 

@@ -9,11 +9,14 @@ function chromium(): string {
   }
 }
 
-// The tests share one fleet, so they run one at a time, and those that break it run last.
+// The tests share one fleet. Two run at a time, and those that break it run alone, after the rest.
 export default defineConfig({
   testDir: 'tests',
-  workers: 1,
-  projects: [{ testIgnore: 'faults.spec.ts' }, { name: 'faults', testMatch: 'faults.spec.ts' }],
+  workers: 2,
+  projects: [
+    { name: 'healthy', testIgnore: 'faults.spec.ts', fullyParallel: true },
+    { name: 'faults', testMatch: 'faults.spec.ts', dependencies: ['healthy'] },
+  ],
   forbidOnly: true,
   reporter: 'list',
   timeout: 120_000,
@@ -21,6 +24,7 @@ export default defineConfig({
   use: {
     viewport: { width: 1366, height: 768 },
     actionTimeout: 30_000,
+    reuseContext: true, // a new one is a new window, which costs a second
     screenshot: 'only-on-failure',
     launchOptions: { executablePath: chromium(), args: ['--disable-gpu', '--disable-quic'] },
   },

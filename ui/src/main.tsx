@@ -8,7 +8,7 @@ import './styles/index.css';
 
 applyTheme();
 // A link that is pasted into an open tab changes only the fragment.
-addEventListener('hashchange', () => void signInFromLink().then(() => client.invalidateQueries()));
+addEventListener('hashchange', () => void signInFromLink().then((signedIn) => signedIn && void client.invalidateQueries()));
 
 void signInFromLink().then(() =>
   createRoot(document.getElementById('root')!).render(

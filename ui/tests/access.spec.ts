@@ -9,6 +9,7 @@ test('a restricted user sees only what their members allow, and is offered no mo
   try {
     await visit(page, await dashboard.link(), '/');
     await expect(page.getByRole('region', { name: 'm1' })).toContainText('1 pending');
+    await expect(page.getByRole('region', { name: 'm1' })).toContainText('6 / – cores');
     await expect(page.getByRole('region', { name: 'm2' })).not.toContainText('running');
     const gaps = page.getByRole('status').filter({ hasText: 'No access: m2, m3' });
     await expect(gaps).toContainText('list pods in all namespaces (m2, m3)');

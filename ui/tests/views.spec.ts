@@ -34,6 +34,10 @@ test("the fleet shows each member's numbers, and what is broken", async ({ page,
       `CPU${share('cpu', 1)} coresMemory${share('memory', 2 ** 30)} GiB`,
     );
   }
+
+  await page.setViewportSize({ width: 420, height: 600 });
+  await page.getByRole('button', { name: /\d broken/ }).click();
+  await expect(page.getByRole('heading', { name: 'Broken now' })).toBeInViewport();
 });
 
 test('the fleet asks only what a change calls for, one at a time, and says when its numbers are old', async ({ page, open }) => {

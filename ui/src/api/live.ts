@@ -9,22 +9,23 @@ export const pause = (milliseconds: number) => new Promise((resolve) => setTimeo
  * Refreshes a topic's questions, or with no topic all, whenever something in a collection changes.
  *
  * The watch is only a bell. It is opened before each refresh, so that no change is missed, and closed at its first
- * event, so that a fleet with thousands of changes a second costs the page no more than one with a few.
+ * event, so that a fleet with thousands of changes a second costs the page no more than one with a few. Between
+ * refreshes it rests for some milliseconds, or three times as long as the last took.
  *
  * It returns whether the watch has begun, or has had a second to. A question that waits for that is asked only once.
  */
-export function useLive(topic: string | undefined, collection: string | undefined, fieldSelector = ''): boolean {
+export function useLive(topic: string | undefined, collection: string | undefined, fieldSelector = '', rest = 500): boolean {
   const [begun, setBegun] = useState(false);
   useEffect(() => {
     if (!collection) return;
     const stop = new AbortController();
     const patience = setTimeout(() => setBegun(true), 1000);
-    void follow(topic, collection, fieldSelector, stop.signal, () => setBegun(true));
+    void follow(topic, collection, fieldSelector, rest, stop.signal, () => setBegun(true));
     return () => {
       clearTimeout(patience);
       stop.abort();
     };
-  }, [topic, collection, fieldSelector]);
+  }, [topic, collection, fieldSelector, rest]);
   return begun;
 }
 
@@ -32,6 +33,7 @@ async function follow(
   topic: string | undefined,
   collection: string,
   fieldSelector: string,
+  rest: number,
   signal: AbortSignal,
   onBegun: () => void,
 ) {
@@ -53,7 +55,7 @@ async function follow(
     onBegun();
     // After the first failure too, which is how the page learns that the server has gone.
     if (!signal.aborted && (opened || failures === 0)) await refresh(topic, begun, signal);
-    const next = performance.now() + Math.max(500, 3 * (performance.now() - start));
+    const next = performance.now() + Math.max(rest, 3 * (performance.now() - start));
     await rung;
     signal.removeEventListener('abort', close);
     failures = opened ? 0 : failures + 1;

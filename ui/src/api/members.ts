@@ -11,7 +11,9 @@ export function useMembers() {
     queryKey: ['members'],
     queryFn: async ({ signal }) => {
       const list = await request<{ items: Member[] | null }>(membersPath, { signal });
-      return (list.items ?? []).filter((member) => member.status.scopes?.includes(scope));
+      return (list.items ?? [])
+        .filter((member) => member.status.scopes?.includes(scope))
+        .sort((a, b) => a.metadata.name.localeCompare(b.metadata.name, 'en', { numeric: true }));
     },
   });
 }

@@ -8,10 +8,11 @@ export const styleNonce = document.querySelector<HTMLMetaElement>('meta[property
 export const sessionKey = () => localStorage.getItem('key') ?? '';
 
 /** Trades the token in the address, if there is one, for a session. A used link leaves the session as it was. */
-export async function signInFromLink() {
+export async function signInFromLink(): Promise<boolean> {
   const token = new URLSearchParams(location.hash.slice(1)).get('link');
-  if (!token) return;
+  if (!token) return false;
   history.replaceState(null, '', location.pathname + location.search);
   const reply = await fetch('/session', { method: 'POST', body: token }).catch(() => undefined);
   if (reply?.ok) localStorage.setItem('key', await reply.text());
+  return !!reply?.ok;
 }

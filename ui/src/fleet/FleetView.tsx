@@ -1,14 +1,15 @@
 import { Boxes } from 'lucide-react';
 import { codeOf } from '../api/http';
 import { healthOf, useMembers } from '../api/members';
-import { distinct, plural } from '../lib/format';
+import { count, distinct, plural } from '../lib/format';
 import { Heading } from '../parts/Heading';
 import { Empty, Pending, shown } from '../parts/States';
+import { Status } from '../parts/Status';
 import { useAnswers } from './answers';
 import { Problems } from './Problems';
 import { Shortfalls } from './Shortfalls';
 import { Tile } from './Tile';
-import { totalsOf } from './totals';
+import { brokenCount, totalsOf } from './totals';
 
 export function FleetView() {
   const query = useMembers();
@@ -20,10 +21,16 @@ export function FleetView() {
   const asked = distinct(all.flatMap(({ status }) => status?.members?.map(({ name }) => name) ?? []));
   const names = members?.map(({ metadata }) => metadata.name) ?? (codeOf(query.error) === 403 ? asked : undefined);
   const unwell = members?.filter((member) => healthOf(member).tone !== 'good').length;
+  const broken = brokenCount(answers);
   return (
     <>
       <Heading title="Fleet" note={names && plural(names.length, 'cluster') + (unwell ? `, ${unwell} not healthy` : '')}>
         <span className="muted aside">CPU and memory: requested / allocatable</span>
+        {broken > 0 && (
+          <button onClick={() => document.getElementById('broken')?.scrollIntoView()}>
+            <Status tone="bad">{count(broken)} broken</Status>
+          </button>
+        )}
       </Heading>
       {!names ? (
         <Pending error={query.error} />

@@ -10,7 +10,7 @@ import { Empty, Pending } from '../parts/States';
 import { Status } from '../parts/Status';
 import type { Answers } from './answers';
 import { checks, type Checked } from './questions';
-import { podTone } from './totals';
+import { brokenCount, podTone } from './totals';
 
 function problemOf({ kind, cells = {} }: Row): string {
   if (kind === 'DaemonSet') return `${text(cells.Ready)}/${text(cells.Desired)} ready`;
@@ -30,18 +30,18 @@ const message: columns.Column = {
   value: (row) => (row.columns?.messages as string[] | null)?.find(Boolean),
 };
 
-export function Problems({ answers: { pods, nodes, broken } }: { answers: Answers }) {
+export function Problems({ answers }: { answers: Answers }) {
+  const { pods, nodes, broken } = answers;
   const { data: served, error } = useKinds();
   const ids = Object.keys(broken) as Checked[];
-  const found = Object.values(broken).flatMap(({ status }) => status ?? []);
-  const rows = found.flatMap(({ rows = [] }) => rows);
-  const total = found.reduce((sum, { total }) => sum + total, 0);
+  const rows = Object.values(broken).flatMap(({ status }) => status?.rows ?? []);
+  const total = brokenCount(answers);
   const sources = [pods, nodes, ...Object.values(broken)];
   const uncached = ids.filter((id) => served && !served.has(id));
   const whole = uncached.length === 0 && sources.every(({ status, error }) => !error && status?.complete !== false);
 
   return (
-    <section>
+    <section id="broken">
       <h2>
         {sources.some(({ status, error }) => status && error) ? 'Broken when last checked' : 'Broken now'}{' '}
         <span className="muted">{total > 0 && count(total)}</span>

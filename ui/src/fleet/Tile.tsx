@@ -53,11 +53,12 @@ export function Tile({ name, member, totals }: { name: string; member?: Member; 
 
 function Meter({ label, used, room, size, unit }: { label: string; used?: number; room?: number; size: number; unit: string }) {
   const share = room && used ? used / room : 0;
+  const amount = (n: number | undefined) => (n === undefined ? '–' : rounded(n / size));
   return (
     <>
       <dt>{label}</dt>
       <dd title="Requested, of what the nodes can allocate">
-        {used === undefined || room === undefined ? (
+        {used === undefined && room === undefined ? (
           unknown
         ) : (
           <>
@@ -65,7 +66,7 @@ function Meter({ label, used, room, size, unit }: { label: string; used?: number
               <span className={share > 0.9 ? 'warn' : undefined} style={{ width: `${Math.min(100, 100 * share)}%` }} />
             </span>
             <span className="number">
-              {rounded(used / size)} <span className="muted">{`/ ${rounded(room / size)} ${unit}`}</span>
+              {amount(used)} <span className="muted">{`/ ${amount(room)} ${unit}`}</span>
             </span>
           </>
         )}

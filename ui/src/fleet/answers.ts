@@ -35,7 +35,7 @@ function useWatched(id: Checked, spec: QuerySpec): Answer {
   const options = fleetQuery(id, spec);
   const { error } = useAsk({ ...options, enabled: false });
   // Waiting for the watch saves asking twice.
-  const watching = useLive(id, kind && codeOf(error) !== 403 ? collectionPath(kind) : undefined);
+  const watching = useLive(id, kind && codeOf(error) !== 403 ? collectionPath(kind) : undefined, '', 2000);
   return answerOf(checks[id].title, useAsk({ ...options, enabled: !!kind && watching }), !!kind);
 }
 

@@ -41,6 +41,8 @@ export function totalsOf(answers: Answers, cluster: string): Totals {
   };
 }
 
+export const brokenCount = ({ broken }: Answers) => Object.values(broken).reduce((n, { status }) => n + (status?.total ?? 0), 0);
+
 /** A status that is not known to be harmless is a reason why a container stopped. */
 export function podTone(status: string): Tone {
   if (status === 'Completed' || status === 'Succeeded') return 'idle';

@@ -22,7 +22,11 @@ interface Props {
 
 addEventListener('beforeunload', (event) => client.isMutating({ mutationKey: ['write'] }) > 0 && event.preventDefault());
 
-const linesOf = (error: Error) => [error.message, ...(error instanceof ApiError ? error.warnings : [])];
+function linesOf(error: Error): string[] {
+  if (!(error instanceof ApiError)) return [error.message];
+  const doubt = [0, 502, 504].includes(error.code) ? ['The change may have been made all the same.'] : [];
+  return [error.message, ...doubt, ...error.warnings];
+}
 
 /** Asks before a change. The same name is in many clusters, so the user types which one is meant. */
 export function Confirm({ of: { kind, name, cluster }, verb, danger, wide, run, onClose, onDone = onClose, children }: Props) {

@@ -62,6 +62,17 @@ podPlugins:
   hostPortRange: 20000-29999
   service: {type: LoadBalancer, port: 443, annotations: {}, loadBalancerSourceRanges: []}
 
+# Workers that write to OpenSearch what registries with a backendStore select. See docs/opensearch.md.
+index:
+  enabled: false
+  replicas: 2
+  # The index's primary shards, if a worker has to create it.
+  shards: 1
+  # Further flags of fleetlens index.
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 300Mi}
+
 # Without cert-manager, the server issues and renews its own certificate.
 certManager:
   enabled: false

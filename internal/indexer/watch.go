@@ -57,7 +57,10 @@ func (g *generation) keepWatching() error {
 		default:
 			return err
 		}
-		if _, stopped := g.settle(g.ctx); stopped != nil || !retry.pause(err) {
+		if !retry.pause(err) {
+			return err
+		}
+		if _, err := g.settle(g.ctx); err != nil {
 			return err
 		}
 	}

@@ -26,7 +26,7 @@ type Worker struct {
 
 // workerKubeconfig gives the workers the least that they need, through the host's relay.
 func (f *Fleet) workerKubeconfig(ctx context.Context) (string, error) {
-	const name = "fleetlens-index"
+	const name = "index-worker"
 	path, h := filepath.Join(f.Dir, "workers", "kubeconfig"), f.Host
 	if _, err := os.Stat(path); err == nil {
 		return path, nil

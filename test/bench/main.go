@@ -51,6 +51,7 @@ func (b *bench) cases() []benchCase {
 		small   = shape{members: 3, pods: pods(5000), generated: true}
 		large   = shape{members: 3, pods: 10 * pods(5000), generated: true}
 		million = shape{members: 100, pods: pods(10_000), generated: true}
+		indexed = shape{members: 100, pods: pods(10_000), generated: true, indexed: true}
 		distant = shape{members: 100, pods: workload.PodsPerApp, generated: true, delay: 50 * time.Millisecond}
 	)
 	return []benchCase{
@@ -70,6 +71,7 @@ func (b *bench) cases() []benchCase {
 		{name: "bystanders", needs: []shape{small}, run: b.bystanders},
 		{name: "newcomer", needs: []shape{distant}, run: b.newcomer},
 		{name: "million", needs: []shape{million}, run: b.million, cold: true},
+		{name: "index", needs: []shape{indexed}, run: b.index, cold: true},
 	}
 }
 

@@ -20,6 +20,8 @@ const readers = "readers"
 type shape struct {
 	members, pods int // pods is for each member
 	generated     bool
+	// indexed keeps the site from the cases that cache its pods.
+	indexed bool
 	// delay is how long a generated member takes to start each answer.
 	delay time.Duration
 }

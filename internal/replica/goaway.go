@@ -4,11 +4,17 @@ import (
 	"io"
 	"math"
 	"sync"
+	"time"
 
 	"golang.org/x/net/http2"
 )
 
-const frameHeaderLength = 9
+const (
+	frameHeaderLength = 9
+	// goAwayPause is how long replies are held back before a GOAWAY. Go's client drops a body that it is just about
+	// to send when one arrives, and a client that is waiting for a reply is not about to send any.
+	goAwayPause = 100 * time.Millisecond
+)
 
 // frameWriter passes on a server's HTTP/2 frames, and can put a GOAWAY between two of them.
 //
@@ -62,6 +68,7 @@ func (w *frameWriter) follow(p []byte) {
 func (w *frameWriter) goAway() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	time.Sleep(goAwayPause)
 	w.wanted = true
 	w.sendIfDue()
 }

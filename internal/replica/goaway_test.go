@@ -7,11 +7,14 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 
 	"golang.org/x/net/http2"
 )
 
-func TestGoAwayComesOnceAndBreaksNoFrame(t *testing.T) {
+func TestGoAwayComesOnceAndBreaksNoFrame(t *testing.T) { synctest.Test(t, goAwayAtRandom) }
+
+func goAwayAtRandom(t *testing.T) {
 	for seed := range uint64(300) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		var original, written bytes.Buffer

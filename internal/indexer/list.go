@@ -62,7 +62,9 @@ func (g *generation) build() error {
 		return errors.New("its list has no resourceVersion to watch from")
 	}
 	x.mu.Lock()
-	g.position = page.ResourceVersion
+	if g.position = page.ResourceVersion; !errors.Is(x.problem, errRejected) { // the member answers again
+		x.problem = errListing
+	}
 	x.mu.Unlock()
 
 	var watching sync.WaitGroup

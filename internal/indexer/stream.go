@@ -24,6 +24,7 @@ var (
 	errListing   = errors.New("it is being listed")
 	errResuming  = errors.New("its watch is being opened")
 	errBehind    = errors.New("OpenSearch is not keeping up with its changes")
+	errRejected  = errors.New("an object cannot be indexed")
 	errAway      = errors.New("its worker was held up")
 )
 
@@ -60,9 +61,11 @@ func (s *stream) run() {
 		record, err := s.claim(problem)
 		if err == nil {
 			err = s.hold(record, problem)
+			if problem = errListing; errors.Is(err, errRejected) {
+				problem = err
+			}
 		}
-		if problem = err; errors.Is(err, opensearch.ErrSuperseded) {
-			problem = errListing
+		if errors.Is(err, opensearch.ErrSuperseded) {
 			retry.reset()
 			s.worker.peers.awaitNews(s.ctx) // the member may be another worker's by now
 		}
@@ -95,7 +98,8 @@ func (s *stream) claim(problem error) (*opensearch.Record, error) {
 		r.Target, r.Shape = opensearch.TargetOf(s.remote.Member.Spec()), opensearch.Shape{Kind: s.remote.Resource.Kind}
 		r.Generation, r.Position, r.Objects, r.StaleSince = "", "", 0, time.Time{}
 	}
-	if r.Position != "" && time.Since(cmp.Or(r.StaleSince, r.Heartbeat)) < w.options.maxGap() {
+	// A watch that resumed before a rejected change would seem current each time, and never get past it.
+	if r.Position != "" && !errors.Is(problem, errRejected) && time.Since(cmp.Or(r.StaleSince, r.Heartbeat)) < w.options.maxGap() {
 		problem = errResuming
 	} else {
 		r.Position = ""

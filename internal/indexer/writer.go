@@ -168,7 +168,7 @@ func (w *writer) settle(ctx context.Context, batch []*write, outcomes []error) [
 			item.fail(opensearch.ErrSuperseded)
 		case opensearch.HasStatus(err, http.StatusBadRequest), opensearch.HasStatus(err, http.StatusRequestEntityTooLarge):
 			w.finish(item, "rejected")
-			item.fail(fmt.Errorf("an object cannot be indexed: %w", err))
+			item.fail(fmt.Errorf("%w: %w", errRejected, err))
 		case opensearch.HasStatus(err, http.StatusTooManyRequests):
 			w.metrics.retries.WithLabelValues("throttled").Inc()
 			again, trouble = append(again, item), err

@@ -28,7 +28,7 @@ func TestWindingConnectionsUpRefusesNoRequestThatWasSent(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := newTestReplica()
-	lead(t, r, 1).handOver() // so that it needs no renewal, however slow the machine
+	lead(t, r).handOver() // so that it needs no renewal, however slow the machine
 	l := r.Share("https", socket).(*listener)
 	go l.run(t.Context())
 

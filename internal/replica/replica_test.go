@@ -31,9 +31,10 @@ func newTestReplica() *Replica {
 	return New(nil, fleet.New(fleet.Options{}), options)
 }
 
-func lead(t *testing.T, r *Replica, spare int64) *term {
+// lead begins a term that has one version to spare.
+func lead(t *testing.T, r *Replica) *term {
 	own := r.beginTerm(t.Context(), nil)
-	own.renewed(r.fleet.Cache.Version()+spare, time.Now().Add(leaseDuration))
+	own.renewed(r.fleet.Cache.Version()+1, time.Now().Add(leaseDuration))
 	r.view.Store(&view{record: record{holder: r.identity}, term: own})
 	r.changed.Notify()
 	return own
@@ -52,7 +53,7 @@ func speaks(own *term) func() bool {
 func TestNothingIsSaidBeyondTheReservation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newTestReplica()
-		own := lead(t, r, 1)
+		own := lead(t, r)
 		if r.fleet.Cache.Mark(); !speaks(own)() {
 			t.Error("the last reserved version is not served")
 		}
@@ -71,7 +72,7 @@ func TestNothingIsSaidBeyondTheReservation(t *testing.T) {
 func TestALeaderOutlastsTheHostButNotAFreeze(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newTestReplica()
-		own := lead(t, r, 1)
+		own := lead(t, r)
 		for range 1000 {
 			time.Sleep(retryPeriod)
 			own.failedToRenew(io.EOF)
@@ -94,7 +95,7 @@ func TestALeaderOutlastsTheHostButNotAFreeze(t *testing.T) {
 func TestTasksStopWithoutRenewalsAndNeverOverlap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var runs, running, active atomic.Int64
-		own := lead(t, newTestReplica(), 1)
+		own := lead(t, newTestReplica())
 		tasks := shift{tasks: []func(context.Context){func(ctx context.Context) {
 			if runs.Add(1); running.Add(1) > 1 {
 				t.Error("two runs overlap")
@@ -196,7 +197,7 @@ func TestAConnectionIsHeldForALeaderAndPassedOnlyOnce(t *testing.T) {
 	first, _ := answer(t, a, "a")
 	_, atB := answer(t, b, "b")
 	_, atC := answer(t, c, "c")
-	lead(t, c, 1)
+	lead(t, c)
 	b.view.Store(&view{record: record{holder: c.identity, addresses: atC}})
 	outdated := &view{record: record{holder: b.identity, addresses: atB}}
 	a.view.Store(outdated)

@@ -41,7 +41,7 @@ func TestVirtualNodes(t *testing.T) {
 			})
 		}
 	})
-	t.Run("no pod runs twice across a crash", virtualCrash)
+	t.Run("no pod runs twice across a crash and a change of leader", virtualFailover)
 }
 
 // virtualExampleCompletes follows docs/virtual-nodes.md, with a member that no registry selects.
@@ -375,7 +375,7 @@ func virtualLostMember(t *testing.T) {
 	s.remove()
 }
 
-func virtualCrash(t *testing.T) {
+func virtualFailover(t *testing.T) {
 	ctx, s := t.Context(), newVirtualSite(t, "m1", "", "")
 	for _, name := range []string{"runs", "ends", "orphan", "unseen", "late"} {
 		s.submit(name)
@@ -386,6 +386,18 @@ func virtualCrash(t *testing.T) {
 	ready := s.awaitNode("Ready").Status.Conditions[0]
 
 	fleet.Server.Kill()
+	replicas, flags := fleet.UseReplicas(t), append([]string{"--leader-elect-retry-period=200ms"}, virtualNodeFlags...)
+	first := replicas.Start(flags...)
+	harness.Eventually(t, first.Leads)
+	second := replicas.Start(flags...)
+	replicas.Route(second)
+	defer s.remove()                                                                                  // while there is a replica to do it
+	harness.Eventually(t, func(context.Context) error { return s.patch(`{"pendingTimeout":"10m"}`) }) // the webhook, through a follower
+	s.awaitNode("Ready")
+
+	// Nobody leads while these things happen.
+	second.Freeze()
+	harness.Must(t, first.Stop())
 	s.submit("new")
 	s.mustSetPhase("ends", corev1.PodSucceeded)
 	s.delete(fleet.Host.Cluster, "orphan", 0)
@@ -396,7 +408,7 @@ func virtualCrash(t *testing.T) {
 	_, err := s.member.Client.CoreV1().Pods(s.namespace).Create(ctx, late, metav1.CreateOptions{})
 	harness.Must(t, err)
 	audit := s.member.Audit()
-	harness.Must(t, fleet.Server.Start(ctx, virtualNodeFlags...))
+	second.Thaw()
 
 	s.awaitCopy("new")
 	s.awaitPod("ends", corev1.PodSucceeded, "Delegated")
@@ -416,7 +428,7 @@ func virtualCrash(t *testing.T) {
 	}
 	// The host gives up on a Node after 40 s without a Lease, which a slow start could take.
 	if now := s.awaitNode("Ready").Status.Conditions[0]; !now.LastTransitionTime.Equal(&ready.LastTransitionTime) && time.Since(ready.LastTransitionTime.Time) < 30*time.Second {
-		t.Errorf("the restart turned the Node from %+v to %+v", ready, now)
+		t.Errorf("a start or a takeover turned the Node from %+v to %+v", ready, now)
 	}
 }
 

@@ -1,4 +1,4 @@
-{{- if .Values.index.enabled }}
+{{- if (.Values.index).enabled }}
 {{- $workers := list (dict "kind" "ServiceAccount" "name" "fleetlens-index" "namespace" .Release.Namespace) }}
 {{- /* The pods have a name of their own, or the server's Service would select them. */}}
 {{- $pods := dict "app.kubernetes.io/name" "fleetlens-index" }}

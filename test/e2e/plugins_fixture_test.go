@@ -34,6 +34,8 @@ type pluginFleet struct {
 	games, m1       *harness.Member
 	namespace, node string
 	flags           []string
+	// held has the pod of games that has each host port.
+	held map[int32]string
 }
 
 func pluginShell(t *testing.T) *harness.Shell {
@@ -42,7 +44,7 @@ func pluginShell(t *testing.T) *harness.Shell {
 
 func startPluginFleet(t *testing.T) *pluginFleet {
 	ctx, shell := t.Context(), pluginShell(t)
-	p := &pluginFleet{games: fleet.Member("m3"), m1: fleet.Member("m1"), namespace: fleet.NewNamespace(t), node: harness.UniqueName(t)}
+	p := &pluginFleet{games: fleet.Member("m3"), m1: fleet.Member("m1"), namespace: fleet.NewNamespace(t), node: harness.UniqueName(t), held: map[int32]string{}}
 	shell.Fleetlens(pluginJoin+" --pod-plugins").Fails("pod plugins are off", "--webhook-port")
 
 	port, err := fleet.FreePort()

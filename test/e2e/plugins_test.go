@@ -93,6 +93,7 @@ func TestPodPlugins(t *testing.T) {
 			Fails(`mutatingwebhookconfigurations.admissionregistration.k8s.io "fleetlens-games-plugins" not found`, `clusterroles.rbac.authorization.k8s.io "fleetlens-games-plugins" not found`)
 		shell.Fleetlens(pluginJoin + " --pod-plugins").Succeeds() // for unjoin to find
 	})
+	t.Run("a failover", p.failover)
 }
 
 func (p *pluginFleet) example(t *testing.T) {
@@ -277,7 +278,7 @@ func (p *pluginFleet) tokens(t *testing.T) {
 }
 
 // createAtOnce makes pods with no name, and adds their ports to those that are held.
-func (p *pluginFleet) createAtOnce(t *testing.T, count int, held map[int32]string) {
+func (p *pluginFleet) createAtOnce(t *testing.T, count int) {
 	t.Helper()
 	pods := make([]*corev1.Pod, count)
 	var creating sync.WaitGroup
@@ -294,10 +295,10 @@ func (p *pluginFleet) createAtOnce(t *testing.T, count int, held map[int32]strin
 	creating.Wait()
 	for _, pod := range pods {
 		port := pluginHostPort(pod)
-		if port < pluginFirstPort || port > pluginLastPort || held[port] != "" {
-			t.Fatalf("%s has the port %d, which is out of range or that of %q", pod.Name, port, held[port])
+		if port < pluginFirstPort || port > pluginLastPort || p.held[port] != "" {
+			t.Fatalf("%s has the port %d, which is out of range or that of %q", pod.Name, port, p.held[port])
 		}
-		held[port] = pod.Name
+		p.held[port] = pod.Name
 	}
 }
 
@@ -318,7 +319,7 @@ func (p *pluginFleet) awaitFree(t *testing.T, count int) {
 }
 
 func (p *pluginFleet) restart(t *testing.T) {
-	ctx, held := t.Context(), map[int32]string{}
+	ctx, held := t.Context(), p.held
 	plain := harness.NewPod(p.namespace, "plain", "", nil)
 	plain.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 7777, HostPort: pluginFirstPort + 7}}
 	held[pluginHostPort(p.create(t, plain))] = "plain"
@@ -329,7 +330,7 @@ func (p *pluginFleet) restart(t *testing.T) {
 	for range 3 { // these would use up the range, if they reserved
 		p.awaitFree(t, 30)
 	}
-	p.createAtOnce(t, 50, held)
+	p.createAtOnce(t, 50)
 	if calls, err := fleet.Server.Metric(ctx, "fleetlens_plugin_admissions_total", `member="games"`, `plugin="host-port"`, `result="ok"`); err != nil || calls < 100 {
 		t.Errorf("50 pods made %v calls, want two each: %v", calls, err)
 	}
@@ -340,7 +341,7 @@ func (p *pluginFleet) restart(t *testing.T) {
 	p.bind(t, "late")
 	harness.Must(t, fleet.Server.Start(ctx, p.flags...))
 
-	p.createAtOnce(t, 9, held) // the range is now full
+	p.createAtOnce(t, 9) // the range is now full
 	const full = "no free host port is left in --host-port-range 21000-21059"
 	unlucky, warning, err := pluginCreate(ctx, p.games, p.pod("unlucky-", "host-port", "game:7777"))
 	if err != nil || pluginHostPort(unlucky) != 0 || !strings.Contains(warning, full) {
@@ -363,7 +364,29 @@ func (p *pluginFleet) restart(t *testing.T) {
 		delete(held, port)
 	}
 	p.awaitFree(t, 3)
-	p.createAtOnce(t, 3, held)
+	p.createAtOnce(t, 3)
+}
+
+// failover has the members call a follower, which then takes over. The range is full when it begins.
+func (p *pluginFleet) failover(t *testing.T) {
+	port, err := fleet.FreePort()
+	harness.Must(t, err)
+	replicas, flags := fleet.UseReplicas(t), slices.Concat(replicaPatient, p.flags)
+	leader := replicas.Start(slices.Concat(flags, []string{fmt.Sprint("--webhook-port=", port)})...)
+	harness.Eventually(t, leader.Leads)
+	follower := replicas.Start(flags...)
+	p.awaitWebhook(t, p.games)
+	if _, err := leader.Metric(t.Context(), "fleetlens_plugin_admissions_total", `plugin="identity"`); err != nil {
+		t.Errorf("the call did not reach the leader: %v", err)
+	}
+
+	harness.Must(t, leader.Stop())
+	harness.Eventually(t, follower.Leads)
+	p.remove(t, p.held[pluginFirstPort])
+	delete(p.held, pluginFirstPort)
+	p.awaitFree(t, 1)
+	p.createAtOnce(t, 1)
+	p.awaitService(t, p.create(t, p.pod("after", "node-port", "game:7777")), 1)
 }
 
 func TestPodPluginsAreOffInTheChartByDefault(t *testing.T) {

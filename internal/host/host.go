@@ -98,7 +98,7 @@ type Configurable interface {
 	Configure(context.Context, fleet.Config)
 }
 
-// IgnoreScopes, before Configure, spares the right to read Scopes.
+// IgnoreScopes spares the right to read Scopes. It must come before Configure.
 func (h *Host) IgnoreScopes() {
 	h.informers = slices.DeleteFunc(h.informers, func(i toolscache.SharedIndexInformer) bool { return i == h.scopeInformer })
 }

@@ -127,6 +127,9 @@ var keyOrder = []opensearch.Order{{Field: opensearch.Namespace}, {Field: opensea
 func (x *index) objects(ctx context.Context, reads []*read, n narrowing) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
 		search := opensearch.Search{Filter: filterOf(reads, n), Order: keyOrder, Limit: maxFetched - x.fetched + 1}
+		if n.done.Name != "" {
+			search.After = []any{n.done.Namespace, n.done.Name, n.done.Cluster}
+		}
 		for object, err := range x.fetch(ctx, reads, search) {
 			if x.fetched++; err == nil && (x.fetched > maxFetched || x.bytes > maxFetchedBytes) {
 				err = invalid(specPath("kinds"), "the query has to look at more of the index than %d objects or %d MiB: %s", maxFetched, maxFetchedBytes>>20, advice)

@@ -14,8 +14,8 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-// token is where a page starts. Each page works the whole answer out again, from the same snapshot and the same
-// now, and with the caller's rights checked again. So a forged token gains nothing.
+// token is where a page starts. Each page is worked out from the same snapshot and the same now, and with the
+// caller's rights checked again. So a forged token gains nothing.
 type token struct {
 	Version int64
 	Now     time.Time
@@ -23,15 +23,19 @@ type token struct {
 	// Spec and View are hashes of the question, and of which members answered it.
 	Spec, View uint64
 
-	// Point is the handle of the index's snapshot. Last and Total spare the index going through earlier pages again.
-	Point string   `json:",omitempty"`
-	Last  *lastRow `json:",omitempty"`
-	Total int64    `json:",omitempty"`
+	// Point is the handle of the index's snapshot.
+	Point string `json:",omitempty"`
+
+	// The rest spares a page of rows from going through the other pages' objects. Failures are those of where.
+	Last     *lastRow                    `json:",omitempty"`
+	Total    int64                       `json:",omitempty"`
+	Failures *searchv1alpha1.Unevaluated `json:",omitempty"`
 }
 
 type lastRow struct {
-	Cluster, Kind, Namespace, Name string
-	Created                        int64
+	cache.Key
+	APIVersion, Kind string
+	Created          int64
 }
 
 type page struct {
@@ -79,15 +83,19 @@ func (p page) resume(v *view) error {
 // next returns the token for the page after a reply, if there is one.
 func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
 	next := p.token
-	if next.Offset += len(status.Rows) + len(status.Groups) + len(status.Drift); int64(next.Offset) >= status.Total {
+	if next.Offset += len(status.Rows) + len(status.Groups) + len(status.Drift); int64(next.Offset) >= status.Total || next.Offset == p.Offset {
 		return ""
 	}
 	next.Version, next.View = cmp.Or(v.version, v.caller.Version()), v.hash()
 	if v.index.held != nil {
-		next.Point, next.Total = v.index.held.handle, status.Total
-		if len(status.Rows) > 0 {
-			row := status.Rows[len(status.Rows)-1]
-			next.Last = &lastRow{row.Cluster, row.Kind, row.Namespace, row.Name, row.Created.Unix()}
+		next.Point = v.index.held.handle
+	}
+	if len(status.Rows) > 0 {
+		row := status.Rows[len(status.Rows)-1]
+		next.Last = &lastRow{cache.Key{Namespace: row.Namespace, Name: row.Name, Cluster: row.Cluster}, row.APIVersion, row.Kind, row.Created.Unix()}
+		next.Total = status.Total
+		if len(status.Unevaluated) > 0 && status.Unevaluated[0].Field == specPath("where").String() {
+			next.Failures = &status.Unevaluated[0]
 		}
 	}
 	for _, r := range v.reads {

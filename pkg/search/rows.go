@@ -3,6 +3,7 @@ package search
 import (
 	"context"
 	"iter"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +36,36 @@ func (r *run) list(ctx context.Context, matches iter.Seq[item]) error {
 	r.status.Total = int64(len(items))
 	for _, place := range cut(r.page, order(len(items), ranks, r.Sort)) {
 		if !r.addRow(ctx, items[place]) {
+			break
+		}
+	}
+	return r.err
+}
+
+// resumes reports whether the rows come in the stores' own order, and the page before has said where it ended.
+func (r *run) resumes() bool {
+	return r.page.Last != nil && len(r.Sort) == 0 && len(r.GroupBy) == 0 && r.Drift == nil
+}
+
+// resume answers with a later page, and looks only at the objects between its first row and its last.
+func (r *run) resume(ctx context.Context, kinds []kind) error {
+	last := r.page.Last
+	from := slices.IndexFunc(kinds, func(k kind) bool { return k.Kind == last.Kind && k.GVR.GroupVersion().String() == last.APIVersion })
+	if from < 0 {
+		return invalid(specPath("continue"), "it is not the status.continue of a query")
+	}
+	var items []item
+	for match := range r.matches(ctx, kinds[from:], last.Key) {
+		if items = append(items, match); len(items) == r.page.limit {
+			break
+		}
+	}
+	r.status.Total, r.status.Matched, r.status.Unevaluated = r.page.Total, r.page.Total, nil
+	if r.page.Failures != nil {
+		r.status.Unevaluated = append(r.status.Unevaluated, *r.page.Failures)
+	}
+	for _, object := range items {
+		if !r.addRow(ctx, object) {
 			break
 		}
 	}

@@ -49,7 +49,10 @@ func (r *run) answer(ctx context.Context, kinds []kind) error {
 	if r.Drift != nil {
 		return r.compare(ctx, kinds)
 	}
-	return r.evaluate(ctx, r.matches(ctx, kinds))
+	if r.resumes() {
+		return r.resume(ctx, kinds)
+	}
+	return r.evaluate(ctx, r.matches(ctx, kinds, cache.Key{}))
 }
 
 func (r *run) evaluate(ctx context.Context, matches iter.Seq[item]) error {
@@ -85,15 +88,19 @@ func (r *run) turn(ctx context.Context, to item) bool {
 	return r.err == nil
 }
 
-// matches yields the objects that meet the filters, each while it is the subject.
-func (r *run) matches(ctx context.Context, kinds []kind) iter.Seq[item] {
+// matches yields the objects that meet the filters, each while it is the subject. The first kind starts after a key.
+func (r *run) matches(ctx context.Context, kinds []kind, after cache.Key) iter.Seq[item] {
 	return func(yield func(item) bool) {
-		for _, k := range kinds {
-			for object, err := range k.objects(ctx, r.narrowing()) {
+		for i, k := range kinds {
+			n := r.narrowing()
+			if i == 0 {
+				n.done = after
+			}
+			for object, err := range k.objects(ctx, n) {
 				if r.err = cmp.Or(r.err, err); !r.turn(ctx, object) {
 					return
 				}
-				if r.meets(ctx) {
+				if (n.done.Name == "" || object.Key().Compare(n.done) > 0) && r.meets(ctx) {
 					if r.status.Matched++; !yield(r.subject.item) {
 						return
 					}

@@ -27,6 +27,8 @@ type store interface {
 type narrowing struct {
 	cache.Range
 	words []string
+	// done is the last object of earlier pages. The cache yields those again, as each adds to the query's budget.
+	done cache.Key
 }
 
 // memory is the cache, at one version or, for 0, at the newest.

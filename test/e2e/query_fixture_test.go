@@ -10,14 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/rest"
 
-	"fleetlens.io/fleetlens/internal/cli"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
-	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 	"fleetlens.io/fleetlens/test/harness"
+	"fleetlens.io/fleetlens/test/querytest"
 )
 
 type (
@@ -26,33 +23,18 @@ type (
 	queryColumn = searchv1alpha1.Column
 )
 
-func queryAs(ctx context.Context, u *harness.User, spec querySpec) (*queryStatus, error) {
-	config := u.HostConfig()
-	config.WarningHandler = rest.NoWarnings{}
-	reply, err := versioned.NewForConfigOrDie(config).SearchV1alpha1().Queries().Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
-	return &reply.Status, err
-}
+var (
+	queryAs      = querytest.Ask
+	queryJSON    = querytest.JSON
+	queryCommand = querytest.Command
+)
 
-// queryUntil returns the first complete answer with that many matches.
-func queryUntil(t *testing.T, matched int64, spec querySpec) (status *queryStatus) {
+func queryUntil(t *testing.T, matched int64, spec querySpec) *queryStatus {
 	t.Helper()
-	harness.Eventually(t, func(ctx context.Context) (err error) {
-		if status, err = queryAs(ctx, admin, spec); err == nil && (status.Matched != matched || !status.Complete) {
-			return fmt.Errorf("%d objects match, want %d; warnings: %q", status.Matched, matched, status.Warnings)
-		}
-		return err
-	})
-	return status
+	return querytest.Until(t, admin, matched, spec)
 }
 
-// newQueryUser returns a user who may query the scope view, and has no rights in any member.
-func newQueryUser(t *testing.T) *harness.User {
-	u := fleet.User(harness.UniqueName(t))
-	_, err := fleet.Host.Grant(t.Context(), harness.UserSubject(u.Name), "",
-		harness.Rule("create", searchv1alpha1.GroupName, "queries"), harness.Rule("get", searchv1alpha1.GroupName, "proxying/proxy", "view"))
-	harness.Must(t, err)
-	return u
-}
+func newQueryUser(t *testing.T) *harness.User { return querytest.NewUser(t, fleet) }
 
 // queryOnDemand has kinds, written APIVERSION:KIND, cached on demand in a namespace, for the length of a test that is not parallel.
 func queryOnDemand(t *testing.T, namespace string, kinds ...string) {
@@ -74,15 +56,6 @@ func queryOnDemand(t *testing.T, namespace string, kinds ...string) {
 		}))
 	})
 	harness.Must(t, fleet.WaitRegistry(t.Context(), namespace))
-}
-
-// queryCommand runs a fleetlens command in this process, which spares a start under the race detector.
-func queryCommand(ctx context.Context, kubeconfig string, args ...string) harness.Result {
-	var stdout, stderr strings.Builder
-	cmd := cli.NewCommand(genericiooptions.IOStreams{Out: &stdout, ErrOut: &stderr})
-	cmd.SetArgs(append(args, "--kubeconfig", kubeconfig))
-	code := cli.Report(ctx, &stderr, cmd.ExecuteContext(ctx))
-	return harness.Result{Args: args, Code: code, Stdout: stdout.String(), Stderr: stderr.String()}
 }
 
 func queryKubeconfig(t *testing.T, u *harness.User) string {

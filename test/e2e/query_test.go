@@ -6,6 +6,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -138,6 +139,13 @@ func TestQueryPagesComeFromOneSnapshot(t *testing.T) {
 	}
 	if _, err := queryAs(t.Context(), newQueryUser(t), spec); !apierrors.IsForbidden(err) {
 		t.Errorf("with another's token: %v", err)
+	}
+	text, err := base64.RawURLEncoding.DecodeString(spec.Continue)
+	harness.Must(t, err)
+	ancient := spec
+	ancient.Continue = base64.RawURLEncoding.EncodeToString(regexp.MustCompile(`"Version":\d+`).ReplaceAll(text, []byte(`"Version":1000000000000000`)))
+	if _, err := queryAs(t.Context(), admin, ancient); !apierrors.IsResourceExpired(err) {
+		t.Errorf("with a token from before the history: %v", err)
 	}
 	spec.Text = "b"
 	if _, err := queryAs(t.Context(), admin, spec); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "another query") {

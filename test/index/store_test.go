@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -193,4 +194,56 @@ func TestStoreClientAuthenticates(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", name, err, c.want)
 		}
 	}
+}
+
+func TestStoreClientPassesOverAnAddressThatIsDown(t *testing.T) {
+	// A socket that is bound and does not listen keeps its port, and refuses connections.
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	harness.Must(t, err)
+	defer syscall.Close(socket)
+	harness.Must(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := syscall.Getsockname(socket)
+	harness.Must(t, err)
+	store.Intercept(t, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		r.URL.Path = strings.TrimPrefix(r.URL.Path, "/behind")
+		next.ServeHTTP(w, r)
+	})
+	config := store.Config()
+	config.Addresses = []string{fmt.Sprintf("https://127.0.0.1:%d/other", bound.(*syscall.SockaddrInet4).Port), store.Relay.URL() + "/behind"}
+	client := storeClient(t, config)
+	for range 6 {
+		_, err := client.Records(t.Context(), "")
+		harness.Must(t, err)
+	}
+}
+
+func TestStoreUpkeepSeesPastOnePage(t *testing.T) {
+	const records, generations = 2001, 5001
+	s, ctx := newScratch(t), t.Context()
+	old, err := s.Delete(s.entry(podAt(7)), time.Now().Add(-2*time.Hour))
+	harness.Must(t, err)
+	recent := strings.Replace(podAt(7), "web", "api", 1)
+	operations := []opensearch.Operation{old, s.delete(recent)}
+	for i := range generations {
+		record := ""
+		if i < records {
+			record = fmt.Sprintf(`,"recordOf":"v1/pods","recordID":"%d","record":{"cluster":"m%[1]d"}`, i)
+		}
+		operations = append(operations, fmt.Appendf(nil, "{\"index\":{\"_id\":\"%d\"}}\n{\"generation\":\"%[1]d\"%s}\n", i, record))
+	}
+	harness.Must(t, errors.Join(s.write(operations...), s.Refresh(ctx)))
+	harness.Must(t, errors.Join(s.DeleteTombstones(ctx, time.Now().Add(-time.Hour)), s.Refresh(ctx)))
+	gotRecords, recordsErr := s.Records(ctx, "")
+	gotGenerations, generationsErr := s.Generations(ctx)
+	if err := errors.Join(recordsErr, generationsErr); err != nil || len(gotRecords) != records || len(gotGenerations) != generations {
+		t.Errorf("found %d records and %d generations: %v", len(gotRecords), len(gotGenerations), err)
+	}
+
+	var left struct{ Count int }
+	harness.Must(t, s.Do(ctx, http.MethodGet, "/"+s.Index()+"/_count?q=deleted:*", nil, &left))
+	if left.Count != 1 {
+		t.Errorf("%d tombstones are left, want the recent one", left.Count)
+	}
+	harness.Must(t, s.write(s.put(recent), s.put(podAt(8))))
+	s.expect(podAt(8))
 }

@@ -48,7 +48,7 @@ func queriesReportFreshness(t *testing.T) {
 	m2.RecoverAfter(t)
 	m2.Relay.Stop()
 	expect(1, searchv1alpha1.MemberStale, "the data of cluster m2 is")
-	queryRegistryIs(t, queryRegistry, "^IndexBehind: the index is not current for m2 ")
+	queryRegistryIs(t, "^IndexBehind: the index is not current for m2 ")
 }
 
 func onlyQueriesFailWithoutOpenSearch(t *testing.T) {
@@ -67,7 +67,7 @@ func onlyQueriesFailWithoutOpenSearch(t *testing.T) {
 	})
 	store.Relay.Stop()
 	queryFails(t, admin, spec, 503, "the index is unavailable: OpenSearch cannot be reached")
-	queryRegistryIs(t, queryRegistry, "^StoreUnavailable: OpenSearch cannot be reached")
+	queryRegistryIs(t, "^StoreUnavailable: OpenSearch cannot be reached")
 	querytest.Until(t, admin, 0, querytest.Spec{Kinds: []string{"svc"}, Namespaces: spec.Namespaces})
 	client := admin.Client("all").CoreV1()
 	_, listErr := client.Services("").List(t.Context(), metav1.ListOptions{})

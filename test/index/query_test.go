@@ -40,7 +40,7 @@ func TestQueries(t *testing.T) {
 	queryCache(t, "query-cached", slices.Concat(
 		harness.Kinds("v1", "Node", "Service", "Event"), harness.Kinds("apps/v1", "*"), harness.Kinds("discovery.k8s.io/v1", "EndpointSlice"))...)
 	harness.Must(t, fleet.WaitRegistry(ctx, queryRegistry))
-	queryRegistryIs(t, queryRegistry, "^Ready: it applies to 2 of the fleet's clusters$")
+	queryRegistryIs(t, "^Ready: it applies to 2 of the fleet's clusters$")
 
 	t.Run("agree with the members' own lists", func(t *testing.T) { querytest.CheckAgainstMembers(t, fleet, admin, 40) })
 	t.Run("answer as the cache does", queriesAnswerAsTheCacheDoes)
@@ -97,10 +97,10 @@ func queryFails(t *testing.T, u *harness.User, spec querytest.Spec, code int32, 
 }
 
 // queryRegistryIs waits until the registry's condition, written "REASON: MESSAGE", matches.
-func queryRegistryIs(t *testing.T, name, pattern string) {
+func queryRegistryIs(t *testing.T, pattern string) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) error {
-		r, err := fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Get(ctx, name, metav1.GetOptions{})
+		r, err := fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Get(ctx, queryRegistry, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -217,7 +217,7 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 
 	// What a registry without a store names is served from the cache.
 	queryCache(t, "query-both", slices.Concat(harness.Kinds("v1", "Pod"), harness.Kinds("apps/v1", "ReplicaSet"))...)
-	queryRegistryIs(t, queryRegistry, "^Ready: .*pods, replicasets.apps are served from memory")
+	queryRegistryIs(t, "^Ready: .*pods, replicasets.apps are served from memory")
 	searches := recordRequests(t, "pit")
 	for question, want := range fromIndex {
 		var got string

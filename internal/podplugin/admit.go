@@ -34,7 +34,7 @@ func (c *cluster) admit(ctx context.Context, req *admissionv1.AdmissionRequest) 
 	patch, err := c.mutate(ctx, name, &pod, dryRun)
 	c.count(name, err)
 	if err != nil {
-		err = fmt.Errorf("%w; the pod is admitted unchanged", err)
+		err = fmt.Errorf("%.800s; the pod is admitted unchanged", err.Error()) // it is kept, and may quote the pod
 		response.Warnings = []string{describe(name, err)}
 		if !dryRun {
 			c.failures.Add(attemptOf(&pod), err, failureLife)

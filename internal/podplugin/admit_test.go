@@ -20,14 +20,20 @@ import (
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/member"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
+func absentMember() member.Spec {
+	return member.Spec{Name: "m1", Labels: map[string]string{"region": "eu", "env": "prod"}, Problem: member.Problemf("Test", "not to be contacted")}
+}
+
 // emptyCluster has the plugins, and a member that is never contacted and is known to have no pods.
-func emptyCluster(t *testing.T, ports PortRange) *cluster {
-	inventory := member.NewInventory()
-	inventory.Apply(t.Context(), []member.Spec{{
-		Name: "m1", Labels: map[string]string{"region": "eu", "env": "prod"}, Problem: member.Problemf("Test", "not to be contacted"),
-	}})
+func emptyCluster(t testing.TB, ports PortRange, changes ...func(*member.Spec)) *cluster {
+	inventory, spec := member.NewInventory(), absentMember()
+	for _, change := range changes {
+		change(&spec)
+	}
+	inventory.Apply(t.Context(), []member.Spec{spec})
 	c := &cluster{member: inventory.Members()[0], failures: utilcache.NewLRUExpireCache(maxFailures)}
 	c.plugins = map[string]Plugin{
 		identityName: identity{c.member}, nodePortName: &nodePort{cluster: c},
@@ -191,6 +197,31 @@ func TestPodsThatCannotBeServedAreToldWhy(t *testing.T) {
 		if response.Patch != nil || !strings.Contains(strings.Join(response.Warnings, ""), want) {
 			t.Errorf("got the patch %s and the warnings %q, want none and %q", response.Patch, response.Warnings, want)
 		}
+	}
+}
+
+func TestAMemberThatTakesNoWritesHasOnlyIdentity(t *testing.T) {
+	c := emptyCluster(t, PortRange{100, 100}, func(spec *member.Spec) { spec.Writes = fleetv1alpha1.WritesNone })
+	for plugin, works := range map[string]bool{hostPortName: false, nodePortName: false, identityName: true} {
+		_, response := review(t, c, podFor(plugin, "game:7777"), false)
+		if works != (response.Patch != nil) || works == strings.Contains(strings.Join(response.Warnings, ""), "writes: None") {
+			t.Errorf("%s: got the patch %s and the warnings %q", plugin, response.Patch, response.Warnings)
+		}
+	}
+}
+
+// A member validates a pod only after its admission.
+func TestLittleIsKeptOfAPodWithHugeFields(t *testing.T) {
+	c, huge := emptyCluster(t, PortRange{100, 100}), strings.Repeat("x", 1<<14)
+	pod := podFor(hostPortName, "game:7777")
+	pod.Name, pod.GenerateName = huge, ""
+	review(t, c, pod, false)
+	pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: "game", Protocol: corev1.Protocol(huge)}}
+	review(t, c, pod, false)
+	cause, failed := c.failures.Get(attemptOf(pod))
+	reserved := c.plugins[hostPortName].(*hostPort).ledger.reserved
+	if kept := fmt.Sprint(c.failures.Keys(), cause, reserved); !failed || len(reserved) != 1 || len(kept) > 2000 {
+		t.Errorf("%d bytes are kept, with %d reservations; failed: %t", len(kept), len(reserved), failed)
 	}
 }
 

@@ -22,17 +22,19 @@ const (
 	failureLife = 2 * time.Minute
 )
 
-// attempt is what a pod under review has in common with the pod that it becomes.
-type attempt struct {
-	namespace, name, generateName, plugin string
+// digest is a hash of texts. Only digests of a pod under review are kept: the member has yet to validate it, so its
+// name may have megabytes.
+func digest(texts ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", texts)))
 }
 
-func attemptOf(pod *corev1.Pod) attempt {
-	a := attempt{namespace: pod.Namespace, generateName: pod.GenerateName, plugin: pod.Labels[pluginLabel]}
-	if a.generateName == "" {
-		a.name = pod.Name
+// attemptOf returns what a pod under review has in common with the pod that it becomes.
+func attemptOf(pod *corev1.Pod) string {
+	name := pod.Name
+	if pod.GenerateName != "" {
+		name = ""
 	}
-	return a
+	return digest(pod.Namespace, name, pod.GenerateName, pod.Labels[pluginLabel])
 }
 
 // describe is the text of a warning and of an Event. A member drops a warning that has a line break.
@@ -68,7 +70,6 @@ func (c *cluster) report(ctx context.Context, plugin string, pod *corev1.Pod, fa
 
 // derivedName returns as much of a name as fits in 63 characters beside a digest of the rest.
 func derivedName(name string, rest ...string) string {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q", rest))
-	suffix := fmt.Sprintf("-%x", digest[:4])
+	suffix := "-" + digest(rest...)[:8]
 	return strings.TrimRight(name[:min(len(name), validation.DNS1035LabelMaxLength-len(suffix))], ".-") + suffix
 }

@@ -94,9 +94,9 @@ func (p *hostPort) Admit(ctx context.Context, pod *corev1.Pod, dryRun bool) erro
 // their ports. A claim that has no reservation may be in a template that many pods come from, and is replaced.
 func (p *hostPort) claim(pod *corev1.Pod, dryRun bool) string {
 	if pod.Name != "" {
-		return pod.Namespace + "/" + pod.Name
+		return digest(pod.Namespace, pod.Name)
 	}
-	claim := func() string { return pod.Namespace + " " + pod.Annotations[claimAnnotation] }
+	claim := func() string { return digest(pod.Namespace, "", pod.Annotations[claimAnnotation]) }
 	if !dryRun && len(p.ledger.claimed(claim(), time.Now())) == 0 {
 		pod.Annotations[claimAnnotation] = rand.Text()
 	}

@@ -48,7 +48,8 @@ func (c *cluster) publish(ctx context.Context, pod *corev1.Pod, ports []int32, l
 			}
 		}
 	}
-	return c.mark(ctx, pod, labels, map[string]string{addressAnnotation: strings.Join(addresses, ",")})
+	// By now the pod may have lost its label. The watch would not show this write, and so nothing would withdraw it.
+	return c.mark(ctx, pod, pod.ResourceVersion, labels, map[string]string{addressAnnotation: strings.Join(addresses, ",")})
 }
 
 // withdraw undoes publish, unless the pod is on its way out.
@@ -56,11 +57,12 @@ func (c *cluster) withdraw(ctx context.Context, pod *corev1.Pod) error {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
-	return c.mark(ctx, pod, map[string]string{podLabel: ""}, map[string]string{addressAnnotation: ""})
+	return c.mark(ctx, pod, "", map[string]string{podLabel: ""}, map[string]string{addressAnnotation: ""})
 }
 
-// mark sets a pod's labels and annotations, and removes those that are given as empty.
-func (c *cluster) mark(ctx context.Context, pod *corev1.Pod, labels, annotations map[string]string) error {
+// mark sets a pod's labels and annotations, and removes those that are given as empty. With a version, it is a
+// conflict if the pod has another.
+func (c *cluster) mark(ctx context.Context, pod *corev1.Pod, version string, labels, annotations map[string]string) error {
 	metadata := map[string]any{}
 	compare := func(field string, has, wants map[string]string) {
 		changes := map[string]any{}
@@ -80,6 +82,9 @@ func (c *cluster) mark(ctx context.Context, pod *corev1.Pod, labels, annotations
 		return nil
 	}
 	metadata["uid"] = pod.UID // which cannot change, so a later pod of this name refuses the patch
+	if version != "" {
+		metadata["resourceVersion"] = version
+	}
 	patch, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {
 		return err

@@ -41,6 +41,8 @@ type record struct {
 	// pod is the latest that is known. It is only a name if the watch has not shown it.
 	pod   *corev1.Pod
 	state state
+	// news is set by whatever has come since a worker last took the use. The record must then stay for the next.
+	news bool
 
 	// These belong to the worker that has the use.
 	added bool
@@ -77,7 +79,7 @@ func (k *controller) changed(uid types.UID, before, after *corev1.Pod) {
 		if k.records[u] == nil {
 			k.records[u] = &record{}
 		}
-		k.records[u].pod, k.records[u].state = pod, s
+		k.records[u].pod, k.records[u].state, k.records[u].news = pod, s, true
 		k.queue.Add(u)
 	}
 	if before != nil {
@@ -98,6 +100,7 @@ func (k *controller) revisit(plugin string, pod metav1.ObjectMeta) {
 	if k.records[u] == nil {
 		k.records[u] = &record{pod: &corev1.Pod{ObjectMeta: pod}}
 	}
+	k.records[u].news = true
 	k.queue.Add(u)
 }
 
@@ -144,6 +147,7 @@ func (k *controller) sync(ctx context.Context, u use) error {
 		return nil
 	}
 	pod, s := r.pod, r.state
+	r.news = false
 	k.mu.Unlock()
 
 	if s == live {
@@ -162,7 +166,7 @@ func (k *controller) sync(ctx context.Context, u use) error {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if r.pod == pod && r.state == s {
+	if !r.news {
 		delete(k.records, u)
 	}
 	return nil

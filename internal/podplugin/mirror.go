@@ -139,23 +139,15 @@ func (m *mirror[V]) run(ctx context.Context) {
 		if !apierrors.IsForbidden(err) {
 			pause = min(pause, wait.Jitter(maxPause, 0.5))
 		}
-		if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
-			pause = max(pause, min(time.Duration(seconds)*time.Second, maxRefusedPause))
-		}
 		if ctx.Err() == nil && err.Error() != logged {
 			logged = err.Error()
 			klog.FromContext(ctx).Error(err, "Pod plugins cannot follow a resource", "resource", m.resource)
 		}
-		sleep(ctx, pause)
+		member.Pause(ctx, pause, err)
 	}
 }
 
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-}
+func sleep(ctx context.Context, pause time.Duration) { member.Pause(ctx, pause, nil) }
 
 // follow lists and then watches, until something fails.
 func (m *mirror[V]) follow(ctx context.Context) error {

@@ -1,3 +1,4 @@
+{{- /* Defaults are repeated here, since helm upgrade --reuse-values brings none for a value that is new. */}}
 {{- if (.Values.podPlugins).enabled }}
 # The server fills this in. It is made here so that the server needs no right to create Secrets.
 apiVersion: v1
@@ -27,7 +28,7 @@ subjects:
   - {kind: ServiceAccount, name: fleetlens, namespace: {{ .Release.Namespace | quote }}}
 ---
 # A Service of its own, so that only the webhook's port is reached from outside.
-{{- $service := .Values.podPlugins.service }}
+{{- $service := .Values.podPlugins.service | default dict }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -38,7 +39,7 @@ metadata:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
-  type: {{ $service.type }}
+  type: {{ $service.type | default "LoadBalancer" }}
   {{- with $service.loadBalancerSourceRanges }}
   loadBalancerSourceRanges: {{ toJson . }}
   {{- end }}
@@ -46,7 +47,7 @@ spec:
     {{- include "fleetlens.serviceSelector" . | nindent 4 }}
   ports:
     - name: webhook
-      port: {{ $service.port }}
+      port: {{ $service.port | default 443 }}
       targetPort: webhook
       {{- with $service.nodePort }}
       nodePort: {{ . }}

@@ -56,9 +56,9 @@ spec:
             - --virtual-nodes
             {{- end }}
             {{- if (.Values.podPlugins).enabled }}
-            - --webhook-port={{ .Values.podPlugins.port }}
+            - --webhook-port={{ .Values.podPlugins.port | default 9443 }}
             - {{ print "--webhook-url=" (required "podPlugins.url must say where members reach the Service fleetlens-webhook" .Values.podPlugins.url) | quote }}
-            - --host-port-range={{ .Values.podPlugins.hostPortRange }}
+            - --host-port-range={{ .Values.podPlugins.hostPortRange | default "20000-29999" }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -70,7 +70,7 @@ spec:
             - {name: https, containerPort: {{ .Values.port }}}
             - {name: health, containerPort: {{ include "fleetlens.healthPort" . }}}
             {{- if (.Values.podPlugins).enabled }}
-            - {name: webhook, containerPort: {{ .Values.podPlugins.port }}}
+            - {name: webhook, containerPort: {{ .Values.podPlugins.port | default 9443 }}}
             {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: health, scheme: HTTPS}

@@ -54,7 +54,7 @@ It can be run again. Each run states the whole configuration, so repeat the flag
 			}
 			return p.write(cmd.Context(), plan, func(ctx context.Context) error { return join.Check(ctx, plan) },
 				func(ctx context.Context, done func(onboard.Step)) error {
-					if err := join.Run(ctx, plan, done); err != nil {
+					if err := join.Run(ctx, plan, done, p.report("deleted")); err != nil {
 						return err
 					}
 					_, err := fmt.Fprintln(p.Out, join.Name, "is ready")

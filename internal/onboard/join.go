@@ -221,8 +221,9 @@ func checkSameMember(ctx context.Context, name string, host, member *Target) err
 	return err
 }
 
-// Run carries out a plan that has passed Check, reports each object, and waits for the member to be ready.
-func (j *Join) Run(ctx context.Context, plan Plan, done func(Step)) error {
+// Run carries out a plan that has passed Check, reports each object, and waits for the member to be ready. It
+// deletes what an earlier run made for a flag that this one lacks.
+func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) error {
 	first := slices.IndexFunc(plan, func(s Step) bool { return s.Target == j.Host })
 	if err := plan[:first].Apply(ctx, done); err != nil {
 		return err
@@ -241,14 +242,14 @@ func (j *Join) Run(ctx context.Context, plan Plan, done func(Step)) error {
 		return err
 	}
 	if len(j.Resources) == 0 { // an earlier run may have had some
-		if err := (Plan{j.registry(nil)}).Delete(ctx, false, func(Step) {}); err != nil {
+		if err := (Plan{j.registry(nil)}).Delete(ctx, false, deleted); err != nil {
 			return err
 		}
 	}
 	if err := j.pruneVirtualNodeGrants(ctx); err != nil {
 		return err
 	}
-	if err := j.plugins().settle(ctx, j.PodPlugins, done); err != nil {
+	if err := j.plugins().settle(ctx, j.PodPlugins, done, deleted); err != nil {
 		return err
 	}
 	return j.awaitReady(ctx)

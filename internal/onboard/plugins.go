@@ -7,6 +7,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -101,14 +102,16 @@ func (p PodPlugins) check(ctx context.Context) error {
 }
 
 // settle registers the webhook if it is wanted, and otherwise removes what an earlier join made for it.
-func (p PodPlugins) settle(ctx context.Context, wanted bool, done func(Step)) error {
+func (p PodPlugins) settle(ctx context.Context, wanted bool, applied, deleted func(Step)) error {
 	if !wanted {
-		// What cannot be read, or is someone else's, must not fail a join that has nothing to do with plugins.
+		// What may not be read, or is someone else's, must not fail a join that has nothing to do with plugins. Any
+		// other failure to read comes again from Delete, so that rights do not stay without a word.
 		made := slices.DeleteFunc(append(Plan{p.registration()}, p.rights()...), func(s Step) bool {
 			exists, err := s.exists(ctx)
-			return !exists || err != nil
+			absent, foreign := !exists && err == nil, exists && err != nil
+			return absent || foreign || apierrors.IsForbidden(err)
 		})
-		return made.Delete(ctx, false, func(Step) {})
+		return made.Delete(ctx, false, deleted)
 	}
 	cluster, err := p.cluster(ctx)
 	if err != nil {
@@ -118,5 +121,5 @@ func (p PodPlugins) settle(ctx context.Context, wanted bool, done func(Step)) er
 	if err != nil {
 		return err
 	}
-	return Plan{registration}.Apply(ctx, done)
+	return Plan{registration}.Apply(ctx, applied)
 }

@@ -37,10 +37,19 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 			searches = append(searches, search{member, kind, ""})
 		}
 	}
+	// Only some joins make these kinds, each along with a ClusterRole. Without that, nobody needs the right to list them.
+	join := &Join{Name: name, Member: &Target{}}
+	roleOf := map[schema.GroupVersionKind]string{
+		registrationKind: join.plugins().meta().Name, roleBindingKind: join.virtualNodeRole().Object.GetName(),
+	}
 	var plan Plan
+	refused := map[string]error{} // by role
 	for _, s := range searches {
 		list, err := s.target.resource(s.kind, s.namespace).List(ctx, metav1.ListOptions{LabelSelector: joinedLabel + "=" + name})
 		if apierrors.IsNotFound(err) { // the CRDs went before the members
+			continue
+		} else if role := roleOf[s.kind]; role != "" && apierrors.IsForbidden(err) {
+			refused[role] = err
 			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.target.Name, err)
@@ -50,6 +59,11 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 			if list.Items[i].GetAnnotations()[applyToAnnotation] == s.target.Name {
 				plan = append(plan, Step{Target: s.target, Object: &list.Items[i]})
 			}
+		}
+	}
+	for _, s := range plan {
+		if err := refused[s.Object.GetName()]; err != nil && s.Target == member {
+			return nil, fmt.Errorf("%s: %w", member.Name, err)
 		}
 	}
 	if len(plan) == 0 {

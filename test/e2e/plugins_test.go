@@ -88,7 +88,16 @@ func TestPodPlugins(t *testing.T) {
 		if printed := shell.Fleetlens(pluginJoin + " --pod-plugins --dry-run -o yaml").Succeeds("fleetlens:system:plugins"); strings.Contains(printed, "/hook/") {
 			t.Errorf("join prints a token:\n%s", printed)
 		}
-		shell.Fleetlens(pluginJoin).Succeeds()
+		// This user has what unjoin needs of a member without plugins or virtual nodes, and no more.
+		user := harness.UniqueName(t)
+		_, err := p.games.Grant(t.Context(), harness.UserSubject(user), "", harness.Rule("get,list,delete", "", "secrets,serviceaccounts"),
+			harness.Rule("get", "", "namespaces"), harness.Rule("get,list,delete", "rbac.authorization.k8s.io", "clusterroles,clusterrolebindings"))
+		harness.Must(t, err)
+		narrow := fleet.NewShell(t, map[string]*rest.Config{"host": fleet.Host.Config, "games": p.games.ConfigAs(user)})
+		const unjoin = "unjoin games --member-context games --dry-run"
+		narrow.Fleetlens(unjoin).Fails(`cannot list resource "mutatingwebhookconfigurations"`)
+		shell.Fleetlens(pluginJoin).Succeeds("mutatingwebhookconfiguration/fleetlens-games-plugins deleted", "clusterrole/fleetlens-games-plugins deleted")
+		narrow.Fleetlens(unjoin).Succeeds("clusterrole/fleetlens-games-reader deleted")
 		shell.Kubectl("--context games get mutatingwebhookconfiguration/fleetlens-games-plugins clusterrole/fleetlens-games-plugins").
 			Fails(`mutatingwebhookconfigurations.admissionregistration.k8s.io "fleetlens-games-plugins" not found`, `clusterroles.rbac.authorization.k8s.io "fleetlens-games-plugins" not found`)
 		shell.Fleetlens(pluginJoin + " --pod-plugins").Succeeds() // for unjoin to find
@@ -396,4 +405,10 @@ func TestPodPluginsAreOffInTheChartByDefault(t *testing.T) {
 		t.Errorf("the default has the webhook:\n%s", rendered)
 	}
 	shell.Helm("template fleetlens artifacts/chart --set podPlugins.enabled=true").Fails("podPlugins.url must say")
+
+	// After helm upgrade --reuse-values from a release without plugins, there are only the values that are set.
+	const on = "template fleetlens artifacts/chart -s templates/pod-plugins.yaml -s templates/deployment.yaml --set podPlugins.enabled=true,podPlugins.url=https://hook.example"
+	if got, want := shell.Helm(on+",podPlugins.port=null,podPlugins.hostPortRange=null,podPlugins.service=null").Succeeds(), shell.Helm(on).Succeeds(); got != want {
+		t.Errorf("without the default values the chart has:\n%s\nwant:\n%s", got, want)
+	}
 }

@@ -25,6 +25,9 @@ type conn struct {
 	// draining ends when the connection is to be wound up.
 	draining context.Context
 	drain    context.CancelFunc
+	// dismissed ends when the client is to take its next requests elsewhere, which it does at the latest with draining.
+	dismissed context.Context
+	dismiss   context.CancelFunc
 
 	requests atomic.Int64
 	// used is the time of the last read or write, since the replica started.
@@ -35,6 +38,7 @@ func newConn(socket net.Conn, first []byte, t *term) *conn {
 	c := &conn{Conn: cork.Wrap(socket), term: t, first: first}
 	c.open, c.close = context.WithCancel(t.ctx)
 	c.draining, c.drain = context.WithCancel(context.Background())
+	c.dismissed, c.dismiss = context.WithCancel(c.draining)
 	return c
 }
 

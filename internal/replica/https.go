@@ -18,7 +18,9 @@ type connKey struct{}
 // ServeHTTPS serves on a listener from Share, until that is closed. When a connection is wound up, because this
 // replica or the one that carries it is stopping, its client is sent elsewhere, its requests are finished, and
 // those for which isStream is true are ended.
-func ServeHTTPS(listener net.Listener, server *http.Server, h2 *http2.Server, isStream func(*http.Request) bool) error {
+func ServeHTTPS(shared net.Listener, server *http.Server, h2 *http2.Server, isStream func(*http.Request) bool) error {
+	// An idle HTTP/1 connection can be told nothing. Left open, it would bring requests to a leader that has resigned.
+	defer context.AfterFunc(shared.(*listener).replica.closing, func() { server.SetKeepAlivesEnabled(false) })()
 	connOf := func(c net.Conn) *conn { return c.(*tls.Conn).NetConn().(*conn) }
 	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
 		return context.WithValue(ctx, connKey{}, connOf(c))
@@ -30,18 +32,22 @@ func ServeHTTPS(listener net.Listener, server *http.Server, h2 *http2.Server, is
 	server.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
 		http2.NextProtoTLS: func(server *http.Server, secured *tls.Conn, handler http.Handler) {
 			frames := &frameConn{Conn: secured, frames: frameWriter{out: secured}}
-			defer context.AfterFunc(connOf(secured).draining, frames.frames.goAway)()
+			defer context.AfterFunc(connOf(secured).dismissed, frames.frames.goAway)()
 			ctx := handler.(interface{ BaseContext() context.Context }).BaseContext() // how net/http hands it to HTTP/2
 			h2.ServeConn(frames, &http2.ServeConnOpts{Context: ctx, BaseConfig: server, Handler: handler})
 		},
 	}
-	return server.Serve(tls.NewListener(listener, server.TLSConfig))
+	return server.Serve(tls.NewListener(shared, server.TLSConfig))
 }
 
 func trackRequests(next http.Handler, isStream func(*http.Request) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		c := req.Context().Value(connKey{}).(*conn)
-		if req.ProtoMajor == 1 && c.draining.Err() != nil {
+		// To be unready moves no open connection, and the aggregator would keep its own for ever.
+		if c.term.lapsed() || req.ProtoMajor == 1 && c.term.replica.stopping.Load() {
+			c.dismiss()
+		}
+		if req.ProtoMajor == 1 && c.dismissed.Err() != nil && req.Header.Get("Upgrade") == "" {
 			w.Header().Set("Connection", "close")
 		}
 		if isStream(req) {

@@ -63,6 +63,9 @@ type Replica struct {
 	// leaving ends when the connections are to be wound up.
 	leaving context.Context
 	leave   context.CancelFunc
+	// closing ends when the clients have had the time to hear of that, and no further request is to begin here.
+	closing context.Context
+	close   context.CancelFunc
 
 	// passedHere has the connections that followers have passed to this replica, by their tokens.
 	passedHere sync.Map
@@ -86,6 +89,7 @@ func New(leases coordinationclient.LeaseInterface, f *fleet.Fleet, options Optio
 	name, _ := os.Hostname() // it only helps people to find the holder
 	r := &Replica{options: options, leases: leases, fleet: f, identity: name + "_" + rand.Text()[:10], started: time.Now()}
 	r.leaving, r.leave = context.WithCancel(context.Background())
+	r.closing, r.close = context.WithCancel(context.Background())
 	r.view.Store(&view{seen: r.started})
 	return r
 }
@@ -111,6 +115,7 @@ func (r *Replica) Run(ctx context.Context, tasks []func(context.Context)) {
 	time.Sleep(r.options.ShutdownDelay)
 	r.leave()
 	time.Sleep(stragglerWait)
+	r.close()
 	awaitZero(running, &r.requests, handoverWait)
 	e.resign()
 	// A connection that is still held has this long to find a leader.

@@ -95,9 +95,14 @@ var (
 	errExhausted  = errors.New("it has used all the versions that it has reserved, and cannot renew the Lease")
 )
 
+// lapsed reports whether another replica leads by now, if any can reach the host. The term goes on serving.
+func (t *term) lapsed() bool {
+	s := t.standing.Load()
+	return s.cutOff && time.Now().After(s.expires)
+}
+
 func (t *term) ready() error {
-	// It goes on serving, but if the others can reach the host, one of them leads by now.
-	if s := t.standing.Load(); s.cutOff && time.Now().After(s.expires) {
+	if t.lapsed() {
 		return errors.New("it cannot reach the host, and its Lease has run out")
 	}
 	return t.silenced()

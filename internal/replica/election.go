@@ -164,6 +164,9 @@ func (e *election) observe(found record) {
 		e.known.seen, e.vacant = time.Now(), time.Time{}
 	}
 	found.reserved = max(found.reserved, e.known.reserved)
+	if found.holder == e.identity && e.known.term == nil {
+		found.progress = e.known.progress // its own write has replaced that, and it may not have heard that it won
+	}
 	e.known.record = found
 }
 

@@ -155,6 +155,14 @@ func TestWhoMayTakeTheLeaseWhen(t *testing.T) {
 	}
 }
 
+func TestAWinnerThatMissedTheAnswerStillKnowsWhatToCatchUpWith(t *testing.T) {
+	e, progress := newElection(newTestReplica(), nil), registry.Marks{"/v1/pods/": {"m1": 7}}
+	e.observe(record{releasedBy: "other", progress: progress})
+	if e.observe(record{holder: e.identity}); !reflect.DeepEqual(e.known.progress, progress) {
+		t.Errorf("it would catch up with %v", e.known.progress)
+	}
+}
+
 func TestALeaseKeepsItsRecordAndOthersAnnotations(t *testing.T) {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"team": "sre"}}}
 	marks := registry.Marks{"apps/v1/deployments/": {"m1": 7}}

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
+	"log"
 	"net"
 	"net/http"
 	"regexp"
@@ -11,6 +14,7 @@ import (
 
 	"golang.org/x/net/http2"
 	"k8s.io/apimachinery/pkg/runtime"
+	apimetrics "k8s.io/apiserver/pkg/endpoints/metrics"
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/apiserver/pkg/server/healthz"
@@ -98,7 +102,7 @@ func (c *Config) replicate(ctx context.Context, server *genericserver.GenericAPI
 // The generic server keeps the certificates' sources current.
 func newSecureServer(info *genericserver.SecureServingInfo, handler http.Handler) (*http.Server, *dynamiccertificates.DynamicServingCertificateController) {
 	config := &tls.Config{
-		MinVersion: max(info.MinTLSVersion, tls.VersionTLS12), CipherSuites: info.CipherSuites, CurvePreferences: info.CurvePreferences,
+		MinVersion: cmp.Or(info.MinTLSVersion, tls.VersionTLS12), CipherSuites: info.CipherSuites, CurvePreferences: info.CurvePreferences,
 		NextProtos: []string{http2.NextProtoTLS, "http/1.1"},
 	}
 	if info.DisableHTTP2 {
@@ -115,16 +119,29 @@ func newSecureServer(info *genericserver.SecureServingInfo, handler http.Handler
 	}
 	return &http.Server{
 		Handler: handler, TLSConfig: &tls.Config{GetConfigForClient: certificates.GetConfigForClient},
-		ReadHeaderTimeout: 32 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: klog.NewStandardLogger("INFO"),
+		ReadHeaderTimeout: 32 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: log.New(servingLog{}, "", 0),
 	}, certificates
+}
+
+// servingLog counts failed handshakes and keeps them out of the ordinary log, which anyone could fill with them.
+type servingLog struct{}
+
+func (servingLog) Write(line []byte) (int, error) {
+	var level klog.Level
+	if bytes.Contains(line, []byte("TLS handshake error")) {
+		apimetrics.TLSHandshakeErrors.Inc()
+		level = 5
+	}
+	klog.V(level).Info(string(line))
+	return len(line), nil
 }
 
 func newHTTP2Server(info *genericserver.SecureServingInfo) *http2.Server {
 	const typicalBody = 256 << 10
-	streams := max(info.HTTP2MaxStreamsPerConnection, 0)
+	streams := cmp.Or(max(info.HTTP2MaxStreamsPerConnection, 0), 100)
 	return &http2.Server{
 		IdleTimeout: 90 * time.Second, MaxConcurrentStreams: uint32(streams), MaxReadFrameSize: typicalBody,
-		MaxUploadBufferPerStream: typicalBody, MaxUploadBufferPerConnection: typicalBody * int32(min(max(streams, 100), 4096)),
+		MaxUploadBufferPerStream: typicalBody, MaxUploadBufferPerConnection: typicalBody * int32(min(streams, 4096)),
 	}
 }
 

@@ -7,7 +7,7 @@ imagePullSecrets: []
 # The server's port in its pod, and the Service's.
 port: 8443
 servicePort: 443
-# Each replica's own probes and metrics. 0 means 8081, or the next port if that is one of the above.
+# Each replica's own probes and metrics. 0 means 8081, or the next port if the chart uses that one.
 healthPort: 0
 # Further flags of fleetlens serve, such as --on-demand-memory=1Gi.
 extraArgs: []
@@ -15,7 +15,7 @@ extraArgs: []
 # One replica answers, and the others stand by with a whole cache each.
 replicas: 2
 rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
-# Empty spreads the replicas over nodes and zones, as far as it can.
+# Empty spreads the replicas over nodes as far as it can, and over zones too unless affinity is set.
 topologySpreadConstraints: []
 
 # The cache is in memory, so what each pod needs grows with the fleet.

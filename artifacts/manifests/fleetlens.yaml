@@ -225,24 +225,18 @@ spec:
       # Time for the delay below, a handover, and a minute for the last requests.
       terminationGracePeriodSeconds: 80
       topologySpreadConstraints:
-        - labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: fleetlens
-              fleetlens.io/elects: "true"
-          matchLabelKeys:
-          - pod-template-hash
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
-          topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
-        - labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: fleetlens
-              fleetlens.io/elects: "true"
-          matchLabelKeys:
-          - pod-template-hash
-          maxSkew: 1
-          topologyKey: topology.kubernetes.io/zone
-          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector: {"matchLabels":{"app.kubernetes.io/name":"fleetlens","fleetlens.io/elects":"true"}}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector: {"matchLabels":{"app.kubernetes.io/name":"fleetlens","fleetlens.io/elects":"true"}}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

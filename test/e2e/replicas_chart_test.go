@@ -28,6 +28,9 @@ func (in *installation) upgradeToReplicas() {
 			t.Errorf("want two replicas and %s, got %d, %v and the ports %v", strategy, *spec.Replicas, spec.Strategy, ports)
 		}
 	}
+	if pod := deployment().Template.Spec; len(pod.TopologySpreadConstraints) != 1 || pod.Affinity == nil {
+		t.Errorf("want a constraint that needs no zone, and an affinity for zones, got %v and %v", pod.TopologySpreadConstraints, pod.Affinity)
+	}
 	service, err := in.host.Client.CoreV1().Services(harness.Namespace).Get(t.Context(), "fleetlens", metav1.GetOptions{})
 	harness.Must(t, err)
 	if selector := labels.SelectorFromSet(service.Spec.Selector); selector.Matches(oldPod) || !selector.Matches(labels.Set(deployment().Template.Labels)) {
@@ -43,10 +46,11 @@ func TestReplicaValuesRender(t *testing.T) {
 	rendered := shell.Helm("template fleetlens artifacts/chart --set replicas=1,healthPort=9000,rollingUpdate.maxSurge=0,rollingUpdate.maxUnavailable=1"+
 		",topologySpreadConstraints[0].topologyKey=rack").Succeeds(
 		"replicas: 1", "--leader-elect", "--health-port=9000", "containerPort: 9000", "maxSurge: 0", "topologyKey: rack")
-	for _, unwanted := range []string{"PodDisruptionBudget", "kubernetes.io/hostname"} {
+	for _, unwanted := range []string{"PodDisruptionBudget", "kubernetes.io/hostname", "podAntiAffinity"} {
 		if strings.Contains(rendered, unwanted) {
 			t.Errorf("the chart renders %q", unwanted)
 		}
 	}
+	shell.Helm("template fleetlens artifacts/chart --set podPlugins.enabled=true,podPlugins.url=https://example.com,podPlugins.port=8081").Succeeds("--health-port=8082")
 	shell.Helm("template fleetlens artifacts/chart --set replicas=0").Fails("replicas")
 }

@@ -5,7 +5,7 @@
 {{- end }}
 
 {{- define "fleetlens.healthPort" -}}
-{{ .Values.healthPort | default (first (without (list 8081 8082 8083) (int .Values.port) (int .Values.servicePort))) }}
+{{ .Values.healthPort | default (first (without (list 8081 8082 8083 8084) (int .Values.port) (int .Values.servicePort) (int (.Values.podPlugins).port))) }}
 {{- end }}
 
 {{/* A pod that takes no part in the election numbers its own versions, so it must get no connection. */}}
@@ -26,14 +26,27 @@ rollingUpdate:
 {{- end }}
 {{- end }}
 
+{{/* Zones are no second constraint, since the scheduler spreads nothing over nodes that lack one of the keys. */}}
 {{- define "fleetlens.spreading" -}}
-{{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-- topologyKey: {{ . }}
-  maxSkew: 1
-  whenUnsatisfiable: ScheduleAnyway
-  matchLabelKeys: [pod-template-hash]
-  labelSelector:
-    matchLabels:
-      {{- include "fleetlens.serviceSelector" $ | nindent 6 }}
+{{- $replicas := dict "matchLabels" (include "fleetlens.serviceSelector" . | fromYaml) }}
+{{- with .Values.topologySpreadConstraints -}}
+topologySpreadConstraints:
+  {{- toYaml . | nindent 2 }}
+{{- else -}}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    matchLabelKeys: [pod-template-hash]
+    labelSelector: {{ toJson $replicas }}
+{{- if not .Values.affinity }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: topology.kubernetes.io/zone
+          labelSelector: {{ toJson $replicas }}
+{{- end }}
 {{- end }}
 {{- end }}

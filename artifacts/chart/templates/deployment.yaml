@@ -22,8 +22,7 @@ spec:
       serviceAccountName: fleetlens
       # Time for the delay below, a handover, and a minute for the last requests.
       terminationGracePeriodSeconds: 80
-      topologySpreadConstraints:
-        {{- .Values.topologySpreadConstraints | default (include "fleetlens.spreading" . | fromYamlArray) | toYaml | nindent 8 }}
+      {{- include "fleetlens.spreading" . | nindent 6 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,8 +47,14 @@ type failover struct {
 func TestReplicasFailOver(t *testing.T) {
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
 	faultRecoverAfter(t)
-	faultPods(t, namespace, "counter@m1", "web@m2", "slow@m3")
-	_, err := fleet.Member("m1").Client.CoreV1().Pods(namespace).Patch(ctx, "counter", types.MergePatchType,
+	faultPods(t, namespace, "counter@m1", "slow@m3")
+	m2 := fleet.Member("m2")
+	node, err := m2.AddNode(ctx, namespace)
+	harness.Must(t, err)
+	defer func() { harness.Must(t, m2.Client.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{})) }()
+	_, err = m2.RunPod(ctx, harness.NewPod(namespace, "web", node.Name, nil))
+	harness.Must(t, err)
+	_, err = fleet.Member("m1").Client.CoreV1().Pods(namespace).Patch(ctx, "counter", types.MergePatchType,
 		[]byte(`{"metadata":{"annotations":{"total":"0"}}}`), metav1.PatchOptions{})
 	harness.Must(t, err)
 	faultRegistry(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "LimitRange", OnDemand: true})
@@ -73,11 +81,22 @@ func TestReplicasFailOver(t *testing.T) {
 	f.load = startReplicaLoad(t, f.client, ahead)
 	defer f.load.stop()
 
+	shell := f.openShell()
 	f.load.through("a follower is stopped", false, func() { f.stopWithRequestsInFlight(b, a) })
+	harness.Eventually(t, func(context.Context) error {
+		if shell.Running() {
+			return errors.New("an exec outlasts the follower that carried it")
+		}
+		return nil
+	})
+	f.checkAlertMetrics(a)
 	c := f.Start(replicaHasty...)
 	f.handOver(a, c)
-	d := f.Start(replicaHasty...)
-	f.load.through("the leader is frozen", true, func() { f.freeze(c, d) })
+	var d *harness.Replica
+	f.load.through("the leader is frozen", true, func() {
+		d = f.Start(replicaHasty...) // from here on, a busy machine can cost a leader its short Lease
+		f.freeze(c, d)
+	})
 	f.load.through("the leader is killed", true, func() {
 		f.Route(c)
 		d.Kill()
@@ -137,6 +156,33 @@ func (f *failover) checkHealthPort(follower *harness.Replica) {
 	stranger.config.Host = follower.URL()
 	stranger.get(t, "/livez").want(t, http.StatusOK)
 	stranger.get(t, "/metrics").want(t, http.StatusForbidden)
+}
+
+// checkAlertMetrics looks for the metrics that the manual's alerts are written in.
+func (f *failover) checkAlertMetrics(leader *harness.Replica) {
+	manual, err := os.ReadFile("../../docs/operations.md")
+	harness.Must(f.t, err)
+	metrics, err := leader.Get(f.t.Context(), "/metrics")
+	harness.Must(f.t, err)
+	_, alerts, _ := strings.Cut(string(manual), "\n## Alerts\n")
+	names := regexp.MustCompile(`fleetlens_\w+`).FindAllString(alerts, -1)
+	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(metrics, "# TYPE "+name+" ") })
+	if len(names) == 0 || len(missing) > 0 {
+		f.t.Errorf("the alerts use %v, and the leader lacks %v", names, missing)
+	}
+}
+
+// openShell returns a kubectl exec that has carried a line each way, and is still running.
+func (f *failover) openShell() *harness.Command {
+	t, ctx := f.t, f.t.Context()
+	shell, err := admin.Kubectl("all").In(f.client.namespace).Start(ctx, "exec", "-i", "web@m2", "--", "sh")
+	harness.Must(t, err)
+	t.Cleanup(func() { shell.Stop() })
+	_, err = fmt.Fprintln(shell.Stdin, "echo in-$MEMBER")
+	harness.Must(t, err)
+	_, err = shell.WaitFor(ctx, "in-m2")
+	harness.Must(t, err)
+	return shell
 }
 
 // stopWithRequestsInFlight stops the replica that has the aggregator's connection, while that has a watch and a

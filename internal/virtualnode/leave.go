@@ -3,8 +3,10 @@ package virtualnode
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"net/url"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -64,13 +66,24 @@ func (n *node) remains(ctx context.Context) *cause {
 	if m == nil {
 		return nil
 	}
+	example := func(namespace, name string) *cause {
+		return causef(reasonDeleting, "%s, such as %s/%s", waiting, namespace, name)
+	}
+	// The cache is asked first. A deletion can wait for days, and the list below has the member read all its pods.
+	if problem, _ := n.view.problem(m); problem == nil {
+		for _, key := range slices.SortedFunc(maps.Keys(n.view.copies), func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }) {
+			if n.unwanted(n.view.cachedCopy(key), nil) {
+				return example(key.Namespace, key.Name)
+			}
+		}
+	}
 	copies, err := listMetadata(ctx, m, "/api/v1/pods", url.Values{"labelSelector": {n.view.ours.String()}})
 	if err != nil {
 		return causef(reasonDeleting, "the pods of member %s cannot be read: %v", n.cluster, err)
 	}
 	for _, remote := range copies {
 		if remote.Annotations[virtualNodeUIDKey] == string(n.uid) && remote.DeletionTimestamp == nil {
-			return causef(reasonDeleting, "%s, such as %s/%s", waiting, remote.Namespace, remote.Name)
+			return example(remote.Namespace, remote.Name)
 		}
 	}
 	return nil

@@ -41,6 +41,7 @@ type node struct {
 	hostNodes, hostPods toolscache.Store
 	queue               workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	view                *view
+	allowance           allowance
 
 	// The rest belongs to the goroutine of the rounds.
 	circumstances      circumstances
@@ -243,6 +244,7 @@ const (
 	reasonNamespaceNotListed = "NamespaceNotListed"
 	reasonRestartAlways      = "RestartPolicyAlways"
 	reasonUnsupported        = "Unsupported"
+	reasonOverLimit          = "OverLimit"
 	reasonMissingObject      = "MissingInMember"
 	reasonRefused            = "RefusedByMember"
 	reasonPendingTimeout     = "PendingTimeout"

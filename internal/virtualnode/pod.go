@@ -107,6 +107,9 @@ func (n *node) send(ctx context.Context, pod *corev1.Pod) error {
 	if n.overdue(pod) {
 		return n.report(ctx, pod, failed(pod, n.timedOut(cmp.Or(delegation(pod).Message, "it was not sent in time"))))
 	}
+	if over := n.allowance.admit(pod, n.spec().Limits, n.boundPods); over != nil {
+		return n.holdFor(ctx, pod, over)
+	}
 	m, lost := n.readyMember(keyOf(pod))
 	if lost != nil {
 		return n.report(ctx, pod, held(pod, lost))
@@ -206,6 +209,9 @@ func (n *node) follow(ctx context.Context, pod *corev1.Pod) error {
 	remote, err := readPod(ctx, m, keyOf(pod))
 	if err != nil {
 		return err
+	}
+	if remote != nil && !n.view.follows(remote) {
+		n.queue.AddAfter(keyOf(pod), maxRetryDelay) // or the pod would run for ever on the host
 	}
 	var withdrawn *cause
 	if condition := delegation(pod); condition.Reason == reasonPendingTimeout {

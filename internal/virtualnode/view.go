@@ -28,7 +28,7 @@ func nodeResource() schema.GroupVersionResource {
 }
 
 // view is one member's nodes and pods in the cache. It tells capacity, and when to look at a pod. It can be behind,
-// so nothing is done to a pod on its word alone. All methods but cachedCopy are for one goroutine.
+// so nothing is done to a pod on its word alone. changedCopies and load are for one goroutine.
 type view struct {
 	fleet   *fleet.Fleet
 	cluster string
@@ -85,13 +85,26 @@ func (v *view) changedCopies(all bool) []types.NamespacedName {
 	return changed
 }
 
-// cachedCopy returns the member's pod of that name, if it has this node's label.
-func (v *view) cachedCopy(key types.NamespacedName) *corev1.Pod {
+// entry returns the member's pod of that name, if it has this node's label.
+func (v *view) entry(key types.NamespacedName) *cache.Entry {
 	entry := v.fleet.Cache.Collection(podResource()).Get(cache.Key{Namespace: key.Namespace, Name: key.Name, Cluster: v.cluster})
 	if entry == nil || !v.ours.Matches(entry.Labels()) {
 		return nil
 	}
-	return decode[corev1.Pod](entry)
+	return entry
+}
+
+func (v *view) cachedCopy(key types.NamespacedName) *corev1.Pod {
+	if entry := v.entry(key); entry != nil {
+		return decode[corev1.Pod](entry)
+	}
+	return nil
+}
+
+// follows reports whether changedCopies will tell of a copy's changes. It will not if the member has taken the
+// label off, or its pods cannot be cached.
+func (v *view) follows(remote *corev1.Pod) bool {
+	return v.ours.Matches(labels.Set(remote.Labels)) && v.entry(keyOf(remote)) != nil
 }
 
 // load returns what capacity depends on.

@@ -19,6 +19,9 @@ import (
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
+// maxProblems is how many of a spec's faults are told. The time to join them grows with the square of their number.
+const maxProblems = 10
+
 // Defaults are what a new VirtualNode gets where it says nothing.
 type Defaults struct {
 	PendingTimeout time.Duration
@@ -41,7 +44,7 @@ func ParseLimits(texts map[string]string) (corev1.ResourceList, error) {
 		}
 		limits[corev1.ResourceName(name)] = amount
 	}
-	return limits, errors.Join(errs...)
+	return limits, errors.Join(errs[:min(len(errs), maxProblems)]...)
 }
 
 // isNodeResource catches a mistyped name, which would cap nothing.
@@ -96,5 +99,5 @@ func validate(spec *fleetv1alpha1.VirtualNodeSpec) error {
 			errs = append(errs, field.Invalid(at.Child("key"), taint.Key, "the host's node lifecycle controller sets and removes these taints"))
 		}
 	}
-	return errs.ToAggregate()
+	return errs[:min(len(errs), maxProblems)].ToAggregate()
 }

@@ -1,12 +1,14 @@
 package virtualnode
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -14,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -28,12 +32,17 @@ const (
 
 	// maxReviewBytes has room for an object and its old state, each as large as a host accepts.
 	maxReviewBytes = 7 << 20
+	// maxSpecBytes has room for every list and map at its longest. The schema counts their items only later.
+	maxSpecBytes = 128 << 10
+	// maxReviews leaves the server's memory, and its places for requests in flight, to callers who have a name.
+	maxReviews = 16
 )
 
 // Webhook admits VirtualNodes. It keeps no state, and changes nothing.
 type Webhook struct {
 	host     hostClients
 	defaults Defaults
+	inFlight atomic.Int32
 }
 
 // NewWebhook returns a webhook with clients of its own, so that no run of calls can delay a Lease.
@@ -42,8 +51,25 @@ func NewWebhook(host *rest.Config, defaults Defaults) (*Webhook, error) {
 	return &Webhook{host: clients, defaults: defaults}, err
 }
 
+// request is the part of an AdmissionRequest that is needed. The rest has lists, which take many times their size
+// to decode.
+type request struct {
+	UID       types.UID             `json:"uid"`
+	Operation admissionv1.Operation `json:"operation"`
+	Object    json.RawMessage       `json:"object"`
+}
+
 func (h *Webhook) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	var review admissionv1.AdmissionReview
+	defer h.inFlight.Add(-1)
+	if h.inFlight.Add(1) > maxReviews {
+		w.Header().Set("Retry-After", "1") // which a host's client obeys
+		http.Error(w, "too many VirtualNodes are being checked at once", http.StatusTooManyRequests)
+		return
+	}
+	var review struct {
+		metav1.TypeMeta
+		Request *request `json:"request"`
+	}
 	if err := json.NewDecoder(http.MaxBytesReader(w, req.Body, maxReviewBytes)).Decode(&review); err != nil || review.Request == nil {
 		http.Error(w, "send an AdmissionReview of admission.k8s.io/v1, of at most 7 MiB", http.StatusBadRequest)
 		return
@@ -65,18 +91,16 @@ type patchOperation struct {
 	Value any    `json:"value"`
 }
 
-func (h *Webhook) admit(ctx context.Context, req *admissionv1.AdmissionRequest) ([]patchOperation, error) {
-	virtual, err := parse(req.Object.Raw)
+func (h *Webhook) admit(ctx context.Context, req *request) ([]patchOperation, error) {
+	virtual, err := parse(req.Object)
 	if err != nil {
+		// What was stored without the webhook must still be able to lose its finalizer.
+		if req.Operation == admissionv1.Update && gjson.GetBytes(req.Object, "metadata.deletionTimestamp").Str != "" {
+			return nil, nil
+		}
 		return nil, err
 	}
 	spec := virtual.Spec.DeepCopy()
-	// What was stored without the webhook must still be able to lose its finalizer.
-	if virtual.DeletionTimestamp == nil {
-		if err := validate(spec); err != nil {
-			return nil, err
-		}
-	}
 	if req.Operation == admissionv1.Create {
 		if err := h.checkNames(ctx, virtual); err != nil {
 			return nil, err
@@ -98,25 +122,26 @@ func (h *Webhook) admit(ctx context.Context, req *admissionv1.AdmissionRequest) 
 	return patch, nil
 }
 
-// parse reads an object that the CRD's schema has yet to check. Limits come first, since some texts take minutes to
+// parse reads and validates an object that the CRD's schema has yet to check. Limits come first, since some texts take minutes to
 // read as a quantity.
 func parse(object []byte) (*fleetv1alpha1.VirtualNode, error) {
-	var parts struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Spec     struct {
-			fleetv1alpha1.VirtualNodeSpec
-			Limits         map[string]json.RawMessage `json:"limits"`
-			PendingTimeout *string                    `json:"pendingTimeout"`
-		} `json:"spec"`
+	raw := cmp.Or(gjson.GetBytes(object, "spec").Raw, "{}")
+	if len(raw) > maxSpecBytes {
+		return nil, fmt.Errorf("spec has %d bytes, and may have at most %d KiB", len(raw), maxSpecBytes>>10)
 	}
-	if err := json.Unmarshal(object, &parts); err != nil {
-		return nil, fmt.Errorf("it is not a VirtualNode: %w", err)
+	var spec struct {
+		fleetv1alpha1.VirtualNodeSpec
+		Limits         map[string]json.RawMessage `json:"limits"`
+		PendingTimeout *string                    `json:"pendingTimeout"`
 	}
-	virtual := &fleetv1alpha1.VirtualNode{ObjectMeta: parts.Metadata, Spec: parts.Spec.VirtualNodeSpec}
-	if virtual.Spec.Cluster == "" {
-		return nil, errors.New("spec.cluster must name a Cluster")
+	if err := json.Unmarshal([]byte(raw), &spec); err != nil {
+		return nil, fmt.Errorf("spec is not a VirtualNode's: %w", err)
 	}
-	if text := parts.Spec.PendingTimeout; text != nil {
+	virtual := &fleetv1alpha1.VirtualNode{ObjectMeta: metav1.ObjectMeta{Name: gjson.GetBytes(object, "metadata.name").Str}, Spec: spec.VirtualNodeSpec}
+	if len(validation.IsDNS1123Label(spec.Cluster)) > 0 {
+		return nil, errors.New("spec.cluster must be the name of a Cluster, which is a DNS label")
+	}
+	if text := spec.PendingTimeout; text != nil {
 		timeout, err := time.ParseDuration(*text)
 		if err != nil {
 			return nil, fmt.Errorf("spec.pendingTimeout is %q, and must be a duration such as 5m", *text)
@@ -124,14 +149,14 @@ func parse(object []byte) (*fleetv1alpha1.VirtualNode, error) {
 		virtual.Spec.PendingTimeout = &metav1.Duration{Duration: timeout}
 	}
 	texts := map[string]string{}
-	for name, value := range parts.Spec.Limits {
+	for name, value := range spec.Limits {
 		texts[name] = gjson.ParseBytes(value).String()
 	}
 	var err error
 	if virtual.Spec.Limits, err = ParseLimits(texts); err != nil {
 		return nil, fmt.Errorf("spec.limits: %w", err)
 	}
-	return virtual, nil
+	return virtual, validate(&virtual.Spec)
 }
 
 // checkNames asks the host itself, since a Cluster and its VirtualNode often come in one file.
@@ -146,8 +171,8 @@ func (h *Webhook) checkNames(ctx context.Context, virtual *fleetv1alpha1.Virtual
 	case err != nil:
 		return unchecked(err)
 	}
-	if virtual.Name == "" {
-		return errors.New("a VirtualNode needs a name, not a generateName")
+	if len(validation.IsDNS1123Label(virtual.Name)) > 0 {
+		return errors.New("the name must be a DNS label: at most 63 lower-case letters, digits and hyphens, and no generateName")
 	}
 	switch _, err := h.host.kube.CoreV1().Nodes().Get(ctx, virtual.Name, metav1.GetOptions{}); {
 	case err == nil:

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 )
 
@@ -35,7 +34,7 @@ func TestWebhookNamesWhatIsWrongAndChangesNoMoreThanItMust(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		patch, err := (&Webhook{}).admit(t.Context(), &admissionv1.AdmissionRequest{Operation: admissionv1.Update, Object: runtime.RawExtension{Raw: object}})
+		patch, err := (&Webhook{}).admit(t.Context(), &request{Operation: admissionv1.Update, Object: object})
 		got, _ := json.Marshal(patch)
 		if err != nil {
 			got = []byte(err.Error())
@@ -43,6 +42,35 @@ func TestWebhookNamesWhatIsWrongAndChangesNoMoreThanItMust(t *testing.T) {
 		if !strings.Contains(string(got), want) {
 			t.Errorf("%s: want %s, got %s", spec, want, got)
 		}
+	}
+}
+
+func TestWebhookLetsABadSpecBeDeleted(t *testing.T) {
+	const object = `{"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z"},"spec":{"cluster":"m1","limits":{"cpus":1}}}`
+	if _, err := (&Webhook{}).admit(t.Context(), &request{Operation: admissionv1.Update, Object: []byte(object)}); err != nil {
+		t.Errorf("it cannot lose its finalizer: %v", err)
+	}
+}
+
+func TestWebhookAnswersALongSpecBriefly(t *testing.T) {
+	for count, want := range map[int]string{1000: "spec.namespaces[0]", maxSpecBytes: "at most 128 KiB"} {
+		_, err := parse([]byte(`{"spec":{"cluster":"m1","namespaces":[` + strings.Repeat(`"A",`, count) + `"a"]}}`))
+		if err == nil || !strings.Contains(err.Error(), want) || len(err.Error()) > 4096 {
+			t.Errorf("%d bad namespaces: %.200v", count, err)
+		}
+	}
+}
+
+func TestWebhookAsksForARetryWhileItIsFull(t *testing.T) {
+	h := &Webhook{}
+	h.inFlight.Store(maxReviews)
+	for _, want := range []int{http.StatusTooManyRequests, http.StatusOK} {
+		reply := httptest.NewRecorder()
+		h.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, WebhookPath, strings.NewReader(`{"request":{}}`)))
+		if reply.Code != want {
+			t.Errorf("want a %d, got a %d", want, reply.Code)
+		}
+		h.inFlight.Add(-1)
 	}
 }
 

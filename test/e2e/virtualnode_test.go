@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -30,6 +31,7 @@ func TestVirtualNodes(t *testing.T) {
 			"bad specs refused and good ones completed":  virtualAdmission,
 			"capacity and template following changes":    virtualCapacityAndTemplate,
 			"a copy that has nothing of the host":        virtualCopyAndDeletion,
+			"a copy that loses its label":                virtualUnlabelledCopy,
 			"pods that cannot run being told why":        virtualRefusals,
 			"a Job trying elsewhere after a timeout":     virtualPendingTimeout,
 			"a create cut off and a start at a deadline": virtualSlowMember,
@@ -92,6 +94,8 @@ func virtualAdmission(t *testing.T) {
 	harness.Must(t, err)
 	defer func() { harness.Must(t, fleet.Host.Client.CoreV1().Nodes().Delete(ctx, taken, metav1.DeleteOptions{})) }()
 
+	virtualRightsAreNarrowed(t, taken)
+
 	const good = "cluster: m1, namespaces: [a], "
 	for _, test := range []struct{ name, spec, want string }{
 		{taken, good, "already has a Node named"},
@@ -111,6 +115,38 @@ func virtualAdmission(t *testing.T) {
 			t.Errorf("want %q, got %s", want, result)
 		}
 	}
+}
+
+// virtualRightsAreNarrowed tries, as the server, writes that its RBAC allows and the chart's policy does not.
+func virtualRightsAreNarrowed(t *testing.T, realNode string) {
+	server := kubernetes.NewForConfigOrDie(fleet.Host.ConfigAs("system:serviceaccount:"+harness.Namespace+":fleetlens", "system:serviceaccounts"))
+	refused := func(want string, write func(context.Context) error) {
+		t.Helper()
+		harness.Eventually(t, func(ctx context.Context) error {
+			if err := write(ctx); err == nil || !strings.Contains(err.Error(), want) {
+				return fmt.Errorf("want a refusal with %q, got %w", want, err)
+			}
+			return nil
+		})
+	}
+	nodes, dryRun := server.CoreV1().Nodes(), []string{metav1.DryRunAll}
+	refused("only the Nodes of VirtualNodes", func(ctx context.Context) error {
+		return nodes.Delete(ctx, realNode, metav1.DeleteOptions{DryRun: dryRun})
+	})
+	refused("only the Nodes of VirtualNodes", func(ctx context.Context) error {
+		marked := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: realNode, Annotations: map[string]string{"fleetlens.io/virtual-node-uid": "x"}}}
+		_, err := nodes.UpdateStatus(ctx, marked, metav1.UpdateOptions{DryRun: dryRun})
+		return err
+	})
+	refused("what its webhook is called for", func(ctx context.Context) error {
+		webhooks := server.AdmissionregistrationV1().MutatingWebhookConfigurations()
+		webhook, err := webhooks.Get(ctx, "fleetlens-virtual-nodes", metav1.GetOptions{})
+		if err == nil {
+			webhook.Webhooks[0].Rules[0].Resources = []string{"clusters"}
+			_, err = webhooks.Update(ctx, webhook, metav1.UpdateOptions{DryRun: dryRun})
+		}
+		return err
+	})
 }
 
 func virtualCapacityAndTemplate(t *testing.T) {
@@ -205,8 +241,21 @@ func virtualCopyAndDeletion(t *testing.T) {
 	}
 }
 
+func virtualUnlabelledCopy(t *testing.T) {
+	s := newVirtualSite(t, "m1", "", "")
+	s.submit("work")
+	s.bind("work")
+	s.member.Kubectl().Must(t, "-n", s.namespace, "label", "pod", "work", fleetv1alpha1.VirtualNodeKey+"-")
+	s.mustSetPhase("work", corev1.PodRunning)
+	s.awaitPod("work", corev1.PodRunning, "Delegated")
+	// The server has now seen the label go, and the cache tells it no more.
+	s.mustSetPhase("work", corev1.PodSucceeded)
+	s.awaitPod("work", corev1.PodSucceeded, "Delegated")
+	s.delete(s.member.Cluster, "work", 0)
+}
+
 func virtualRefusals(t *testing.T) {
-	ctx, s := t.Context(), newVirtualSite(t, "m1", "", "limits: {pods: 4}")
+	ctx, s := t.Context(), newVirtualSite(t, "m1", "", "limits: {pods: 4, cpu: 1}")
 	agent := s.pod("", func(pod *corev1.Pod) {
 		pod.Spec.RestartPolicy, pod.Spec.Tolerations = corev1.RestartPolicyAlways, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	})
@@ -238,6 +287,8 @@ func virtualRefusals(t *testing.T) {
 	s.awaitPod("twin", corev1.PodPending, "NameTaken", "another pod named")
 	s.awaitPod("configured", corev1.PodPending, "MissingInMember", "no ConfigMap "+s.namespace+"/settings")
 	s.awaitPod("stranger", corev1.PodPending, "RefusedByMember", "fleetlens:system:serviceaccount:"+s.namespace+":stranger")
+	s.submit("unscheduled", virtualRequest("2"), func(pod *corev1.Pod) { pod.Spec.NodeName = s.name })
+	s.awaitPod("unscheduled", corev1.PodPending, "OverLimit", "2 of cpu", "limit of 1")
 
 	harness.Must(t, s.member.Apply(ctx, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: "+s.namespace+"}}"))
 	s.run("configured")
@@ -440,8 +491,11 @@ func TestVirtualNodesAreOffByDefaultAndTrustCertManager(t *testing.T) {
 	}
 	rendered := shell.Helm("template fleetlens artifacts/chart -n other --set virtualNodes.enabled=true,certManager.enabled=true").Succeeds(
 		"- --virtual-nodes", "cert-manager.io/inject-ca-from: other/fleetlens webhooks:")
-	if strings.Contains(rendered, "mutatingwebhookconfigurations") {
+	if strings.Contains(rendered, "resourceNames: [fleetlens-virtual-nodes]") {
 		t.Error("the server may edit a webhook whose certificate it does not issue")
+	}
+	if older := shell.Helm("template fleetlens artifacts/chart --set virtualNodes.enabled=true --kube-version 1.29.0").Succeeds(); strings.Contains(older, "AdmissionPolicy") {
+		t.Error("the chart has a kind that Kubernetes 1.29 lacks")
 	}
 }
 

@@ -77,4 +77,47 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fleetlens-virtual-nodes}
 subjects:
   {{- toYaml $server | nindent 2 }}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+---
+# This narrows the rights above where RBAC cannot. A webhook that could be aimed at any resource would own the host.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: fleetlens-virtual-nodes
+  labels:
+    {{- include "fleetlens.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, nodes/status], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE]}
+  matchConditions:
+    - name: server
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:fleetlens'
+  variables:
+    - name: states
+      expression: "[dyn(object), dyn(oldObject)].filter(state, state != null)"
+  validations:
+    - message: Fleetlens may write only the Nodes of VirtualNodes
+      reason: Forbidden
+      expression: >-
+        request.resource.resource != 'nodes' ||
+        variables.states.all(node, has(node.metadata.annotations) && 'fleetlens.io/virtual-node-uid' in node.metadata.annotations)
+    - message: Fleetlens may not change what its webhook is called for, or where
+      reason: Forbidden
+      expression: >-
+        request.resource.resource == 'nodes' ||
+        dyn(object).webhooks.map(w, [w.rules, w.clientConfig.service]) == dyn(oldObject).webhooks.map(w, [w.rules, w.clientConfig.service])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: fleetlens-virtual-nodes
+  labels:
+    {{- include "fleetlens.labels" . | nindent 4 }}
+spec:
+  policyName: fleetlens-virtual-nodes
+  validationActions: [Deny]
+{{- end }}
 {{- end }}

@@ -65,22 +65,16 @@ controllers() {
 		return
 	fi
 	rm -f "$tools/bin/kube-scheduler" "$tools/bin/kube-controller-manager"
-	if [[ ! -x $from/kube-scheduler ]] && have micromamba && conda controllers "kubernetes-server=$default_minor"; then
+	if [[ ! -x $from/kube-scheduler ]]; then
+		if ! have micromamba; then
+			say "kube-scheduler and kube-controller-manager come from conda-forge: install micromamba, or put them in $tools/bin"
+			exit 1
+		fi
+		say "installing kube-scheduler and kube-controller-manager $default_minor"
+		conda controllers "kubernetes-server=$default_minor"
 		from=$tools/conda/controllers/bin
 	fi
-	if [[ -x $from/kube-scheduler ]]; then
-		ln -s "$from/kube-scheduler" "$from/kube-controller-manager" "$tools/bin"
-		return
-	fi
-	say "building kube-scheduler and kube-controller-manager from source, which takes minutes; micromamba would spare that"
-	local module=$tools/controllers-source version=${default_minor#1.}.1 pins
-	rm -rf "$module" && mkdir -p "$module"
-	go -C "$module" mod init controllers 2>/dev/null
-	pins=$(go -C "$module" list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v1.$version")
-	# Its go.mod points at folders that a module's archive leaves out. Each is published as a module of its own.
-	awk -v v="$version" '/=> \.\/staging/ { print "replace " $1 " => " $1 " v0." v }' "$pins" >>"$module/go.mod"
-	echo "require k8s.io/kubernetes v1.$version" >>"$module/go.mod"
-	go -C "$module" build -mod=mod -ldflags='-s -w' -o "$tools/bin/" k8s.io/kubernetes/cmd/kube-{scheduler,controller-manager}
+	ln -s "$from/kube-scheduler" "$from/kube-controller-manager" "$tools/bin"
 }
 
 etcd() {

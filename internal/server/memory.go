@@ -4,24 +4,47 @@ import (
 	"context"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 )
 
-// gcPercent lets garbage grow to this share of the live heap. Go's 100 would double the cache's cost, to save
-// little: most of the heap is entries, which hold no pointers to follow.
-const gcPercent = 30
+const (
+	// minGCPercent lets garbage grow to this share of the live heap. Go's 100 would double the cache's cost, to save
+	// little: most of the heap is entries, which hold no pointers to follow.
+	minGCPercent = 30
+	// Open watches are another matter. A collection scans and shrinks each one's stacks, which doubles the delay of
+	// the events that it meets, so it must be rarer the more there are.
+	garbagePerGoroutine = 48 << 10
+	ownGoroutines       = 500 // more than a server of a few members has when nobody is connected
+	maxGCPercent        = 200
+)
 
 // fitMemory sets the garbage collector by the cache's nature and the container's limit, which it follows until ctx
 // ends. GOGC and GOMEMLIMIT have the last word.
 func fitMemory(ctx context.Context) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+	if followMemoryLimit(ctx); os.Getenv("GOGC") != "" {
+		return
 	}
-	followMemoryLimit(ctx)
+	live, current := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, 0
+	wait.UntilWithContext(ctx, func(context.Context) {
+		metrics.Read(live)
+		if percent := gcPercent(live[0].Value.Uint64(), runtime.NumGoroutine()); percent != current {
+			debug.SetGCPercent(percent)
+			current = percent
+		}
+	}, time.Second)
+}
+
+// gcPercent moves in steps of ten, since each change stops the world.
+func gcPercent(liveBytes uint64, goroutines int) int {
+	percent := 100 * uint64(max(goroutines-ownGoroutines, 0)) * garbagePerGoroutine / max(liveBytes, 1)
+	return int(min(max(percent/10*10, minGCPercent), maxGCPercent))
 }
 
 func followMemoryLimit(ctx context.Context) {

@@ -99,6 +99,9 @@ test('a slow write loses neither its outcome nor newer typing, and an edit outla
   await expect(page.getByText('Save ConfigMap slow in m1: done.')).toBeVisible();
   expect(await kubectl('m1', 'get', 'configmap', 'slow', '-o', 'jsonpath={.data.step}')).toBe('two');
   await expect(editor).toContainText('step: three');
+  await button(page, 'Review changes').click();
+  await expect(page.locator('.cm-deletedChunk')).toHaveText(/step: two/);
+  await button(page, 'Cancel').click();
 
   write = await saveSlowly();
   await page.goBack();

@@ -41,6 +41,12 @@ test("the fleet shows each member's numbers, and what is broken", async ({ page,
 });
 
 test('the fleet asks only what a change calls for, one at a time, and says when its numbers are old', async ({ page, open }) => {
+  // With polling on, a member that is slow to answer a first access review is asked again.
+  await open('/');
+  const m2 = page.getByRole('region', { name: 'm2' });
+  await expect(m2).toContainText('6 / 12 cores');
+  await page.goto(new URL('/search', page.url()).href);
+
   const asked: QuerySpec[] = [];
   const times = (test: (spec: QuerySpec) => unknown) => asked.filter(test).length;
   const isCount = (spec: QuerySpec) => spec.groupBy?.includes('Ready');
@@ -54,7 +60,6 @@ test('the fleet asks only what a change calls for, one at a time, and says when 
   let step = 0;
   const changeAPod = () => kubectl('m1', 'annotate', '--overwrite', 'pod', 'notes', `step=${step++}`);
   await open('/');
-  const m2 = page.getByRole('region', { name: 'm2' });
   await expect(m2).toContainText('6 / 12 cores');
   await expect(row(page, 'CrashLoopBackOff')).toHaveCount(2);
 
@@ -127,6 +132,15 @@ test('a long list draws only the rows in view, and follows changes', async ({ pa
   await table.evaluate((element) => element.scrollTo(0, element.scrollHeight));
   await expect(row(page, 'item-449')).toBeVisible();
   expect(await page.getByRole('row').count()).toBeLessThan(60);
+
+  // A page that cannot be refreshed says so, though the first can be.
+  await page.route('**/queries', (route) =>
+    route.request().postDataJSON().spec.offset ? route.fulfill({ status: 504, json: { message: 'too slow' } }) : route.continue(),
+  );
+  await kubectl('m3', 'create', 'configmap', '-n', 'many', 'passing');
+  await expect(page.getByRole('status').filter({ hasText: 'Not refreshed' })).toContainText(/too slow/i);
+  await kubectl('m3', 'delete', 'configmap', '-n', 'many', 'passing');
+  await page.unroute('**/queries');
 
   await page.addInitScript('window.setInterval = () => 0'); // no polling, so that only a watch can refresh the page
   await page.reload();

@@ -34,9 +34,10 @@ function useWatched(id: Checked, spec: QuerySpec): Answer {
   const kind = useKinds().data?.get(id);
   const options = fleetQuery(id, spec);
   const { error } = useAsk({ ...options, enabled: false });
-  // Waiting for the watch saves asking twice.
-  const watching = useLive(id, kind && codeOf(error) !== 403 ? collectionPath(kind) : undefined, '', 2000);
-  return answerOf(checks[id].title, useAsk({ ...options, enabled: !!kind && watching }), !!kind);
+  const refused = codeOf(error) === 403;
+  // Waiting for the watch saves asking twice. Someone who is refused has none, and polls until they are allowed.
+  const watching = useLive(id, kind && !refused ? collectionPath(kind) : undefined, '', 2000);
+  return answerOf(checks[id].title, useAsk({ ...options, enabled: !!kind && (watching || refused) }), !!kind);
 }
 
 /** Looks for the broken ones of a kind, only in the members whose counts show any. It is refreshed with the counts. */

@@ -7,6 +7,8 @@ import type { QuerySpec, QueryStatus, Row } from '../api/types';
 import { useAddress } from '../app/address';
 import { text } from '../lib/format';
 import { show, type Column } from './columns';
+import { NotRefreshed } from './Notice';
+import { shown } from './States';
 
 const pageSize = 200;
 const rowHeight = 34;
@@ -38,49 +40,53 @@ export function PagedTable({ label, topic, spec, first, columns }: Props) {
   const inView = [...new Set(items.map(({ index }) => Math.floor(index / pageSize)))].filter((page) => page > 0);
   const wanted = useSettled(inView.join(), 80).split(',').map(Number);
   const pages = useQueries({ queries: inView.map((page) => ({ ...pageOf(topic, spec, page), enabled: wanted.includes(page) })) });
+  const answers = pages.map((page) => ({ data: shown(page), error: page.error }));
   const pageAt = (index: number) =>
-    index < pageSize ? { data: first, error: null } : pages[inView.indexOf(Math.floor(index / pageSize))];
+    index < pageSize ? { data: first, error: null } : answers[inView.indexOf(Math.floor(index / pageSize))];
 
   const question = JSON.stringify(spec);
   useEffect(() => void scroller.current?.scrollTo({ top: 0 }), [question]);
 
   return (
-    <div
-      ref={scroller}
-      className="paged"
-      tabIndex={0}
-      role="table"
-      aria-label={label}
-      aria-rowcount={first.total + 1}
-      onKeyDown={moveFocus}
-    >
-      <div role="rowgroup" style={{ ...layout(columns, first.rows ?? []), height: rows.getTotalSize() + rowHeight }}>
-        <div role="row" className="head" aria-rowindex={1}>
-          {columns.map((column) => (
-            <Header key={column.key} column={column} />
-          ))}
-        </div>
-        {items.map(({ index, start }) => {
-          const page = pageAt(index);
-          const row = page?.data?.rows?.[index % pageSize];
-          return (
-            <div key={index} role="row" aria-rowindex={index + 2} style={{ top: start + rowHeight }}>
-              {row ? (
-                columns.map((column) => (
-                  <div key={column.key} role="cell" title={text(column.value(row))}>
-                    {show(column, row)}
+    <>
+      <NotRefreshed error={answers.find(({ data, error }) => data && error)?.error} />
+      <div
+        ref={scroller}
+        className="paged"
+        tabIndex={0}
+        role="table"
+        aria-label={label}
+        aria-rowcount={first.total + 1}
+        onKeyDown={moveFocus}
+      >
+        <div role="rowgroup" style={{ ...layout(columns, first.rows ?? []), height: rows.getTotalSize() + rowHeight }}>
+          <div role="row" className="head" aria-rowindex={1}>
+            {columns.map((column) => (
+              <Header key={column.key} column={column} />
+            ))}
+          </div>
+          {items.map(({ index, start }) => {
+            const page = pageAt(index);
+            const row = page?.data?.rows?.[index % pageSize];
+            return (
+              <div key={index} role="row" aria-rowindex={index + 2} style={{ top: start + rowHeight }}>
+                {row ? (
+                  columns.map((column) => (
+                    <div key={column.key} role="cell" title={text(column.value(row))}>
+                      {show(column, row)}
+                    </div>
+                  ))
+                ) : (
+                  <div role="cell" className="whole">
+                    {page?.error?.message ?? <span className="bone" />}
                   </div>
-                ))
-              ) : (
-                <div role="cell" className="whole">
-                  {page?.error?.message ?? <span className="bone" />}
-                </div>
-              )}
-            </div>
-          );
-        })}
+                )}
+              </div>
+            );
+          })}
+        </div>
       </div>
-    </div>
+    </>
   );
 }
 

@@ -7,8 +7,8 @@ import { download } from '../../lib/download';
 import { toYaml } from '../../lib/yaml';
 import { Notice } from '../../parts/Notice';
 import { Confirm } from '../Confirm';
-import { draftOf, patchOf, rebased, type Draft } from './draft';
-import { keepDraft, keptDraft } from './drafts';
+import { afterSaving, draftOf, patchOf, rebased, type Draft } from './draft';
+import { keepDraft, keptDraft, useKeptDraft } from './drafts';
 import { Editor } from './Editor';
 
 interface Props {
@@ -19,13 +19,14 @@ interface Props {
 }
 
 export function Edit({ of, object, onDone }: Props) {
-  const [draft, setDraft] = useState(() => keptDraft(of) ?? draftOf(object!));
+  const [own, setOwn] = useState(() => keptDraft(of) ?? draftOf(object!));
+  const draft = useKeptDraft(of) ?? own;
   const [reviewing, setReviewing] = useState(false);
   const [problem, setProblem] = useState('');
 
   const keep = (next: Draft) => {
     keepDraft(of, next);
-    setDraft(next);
+    setOwn(next);
     setProblem('');
   };
   const discard = () => {
@@ -46,7 +47,8 @@ export function Edit({ of, object, onDone }: Props) {
     try {
       const patch = patchOf(sent);
       const warnings = patch ? await patchObject(of, patch) : [];
-      if (isLatest()) keepDraft(of, undefined);
+      const kept = keptDraft(of);
+      keepDraft(of, kept && !isLatest() ? afterSaving(kept, sent) : undefined);
       return warnings;
     } catch (error) {
       if (codeOf(error) !== 409) throw error;

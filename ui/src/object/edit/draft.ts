@@ -35,6 +35,9 @@ export function patchOf(draft: Draft) {
   return { ...patch, metadata: { ...(patch.metadata as object), resourceVersion: draft.resourceVersion } };
 }
 
+/** A draft that was typed on while an earlier state of it was being saved: what was saved is no longer a change. */
+export const afterSaving = (draft: Draft, saved: Draft): Draft => ({ ...draft, base: parsed(saved) });
+
 /** The same changes, made to a newer state of the object. */
 export function rebased(draft: Draft, latest: KubeObject): { draft: Draft; clashes: string[] } {
   const next = draftOf(latest);

@@ -15,6 +15,8 @@ export const keptDraft = (of: Ref) => drafts.all().get(objectPath(of))?.draft;
 /** Undefined discards it. */
 export const keepDraft = (of: Ref, draft: Draft | undefined) => drafts.set(objectPath(of), draft && { of, draft });
 
+export const useKeptDraft = (of: Ref) => drafts.use((all) => all.get(objectPath(of))?.draft);
+
 export const useHasDraft = (of: Ref) => drafts.use((all) => all.has(objectPath(of)));
 
 export const useDrafted = () => Array.from(drafts.use((all) => all).values(), ({ of }) => of);

@@ -62,7 +62,10 @@ func (s *indexSurvey) synced(m *member.Member, resource *discovery.Resource, nam
 	if s.fleet.Registry.State(m, resource, namespace).Mode == registry.Cached && !slices.Contains(s.cached, resource.String()) {
 		s.cached = append(s.cached, resource.String())
 	}
-	state, _ := s.fleet.IndexState(s.records, m, resource, namespace)
+	state, records := s.fleet.IndexState(s.records, m, resource, namespace)
+	if at := slices.IndexFunc(records, func(r *opensearch.Record) bool { return r.Detail != "" }); at >= 0 {
+		state.Problem = fmt.Errorf("%s: %s", records[at].Problem, records[at].Detail)
+	}
 	if !resource.Can("watch") {
 		state.Problem = errors.New("they cannot be watched, so they cannot be indexed")
 	}

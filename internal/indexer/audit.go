@@ -2,7 +2,6 @@ package indexer
 
 import (
 	"context"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
@@ -31,7 +30,9 @@ func (x *session) audit() {
 		case found == sent:
 			suspect = nil
 		case suspect == g:
-			g.cancel(fmt.Errorf("the index has %d of its objects, not %d", found, sent))
+			// The numbers stay out of the record, which callers read who may see only one namespace.
+			klog.FromContext(x.ctx).Info("The audit has failed", "found", found, "sent", sent)
+			g.cancel(errMiscount)
 		default:
 			suspect, delay = g, min(delay, x.worker.options.heartbeat())
 		}

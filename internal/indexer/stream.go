@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ var (
 	errResuming  = errors.New("its watch is being opened")
 	errBehind    = errors.New("OpenSearch is not keeping up with its changes")
 	errRejected  = errors.New("an object cannot be indexed")
+	errMiscount  = errors.New("its objects in the index do not add up")
 	errAway      = errors.New("its worker was held up")
 )
 
@@ -115,6 +117,9 @@ func (s *stream) put(ctx context.Context, r *opensearch.Record, problem error, h
 		return err
 	}
 	next := *r
+	if next.Detail = ""; errors.Is(problem, errRejected) {
+		problem, next.Detail = errRejected, strings.TrimPrefix(problem.Error(), errRejected.Error()+": ")
+	}
 	if problem == nil {
 		next.Problem, next.StaleSince = "", time.Time{}
 	} else if next.Problem = problem.Error(); r.Synced() && r.StaleSince.IsZero() {

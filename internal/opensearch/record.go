@@ -73,6 +73,8 @@ type Record struct {
 	// Problem says why the stream is not current, which Generation last was at StaleSince.
 	Problem    string    `json:"problem,omitempty"`
 	StaleSince time.Time `json:"staleSince,omitzero"`
+	// Detail is the rest of Problem. It may quote an object, so it is not for those who may see only some.
+	Detail string `json:"detail,omitempty"`
 
 	revision revision
 }
@@ -148,10 +150,13 @@ func (c *Client) Records(ctx context.Context, pointInTime string, resources ...s
 	}
 	var records []*Record
 	for {
-		var reply struct{ Hits struct{ Hits []recordHit } }
+		var reply struct {
+			shards
+			Hits struct{ Hits []recordHit }
+		}
 		if err := c.Do(ctx, http.MethodPost, path, body, &reply); IsMissing(err) && pointInTime == "" {
 			return nil, nil
-		} else if err != nil {
+		} else if err = cmp.Or(err, reply.err()); err != nil { // a sweeper would delete what a missing record names
 			return nil, err
 		}
 		for _, hit := range reply.Hits.Hits {

@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/opensearch-project/opensearch-go/v4/opensearchtransport"
@@ -32,6 +33,8 @@ const (
 type Client struct {
 	config    *Config
 	transport *opensearchtransport.Client
+	// silent is when OpenSearch last left a query's first request unanswered.
+	silent atomic.Pointer[time.Time]
 }
 
 // NewClient returns a client, which must be closed. It sends requests to the config's addresses and no others.

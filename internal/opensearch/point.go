@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -13,7 +14,12 @@ const (
 	KeepAlive = 5 * time.Minute
 	// pointTimeout is short, because opening a point in time is how a query learns that OpenSearch is down.
 	pointTimeout = 5 * time.Second
+	// silence is how long one such timeout answers for other queries. Each of a burst would otherwise hold one of
+	// its user's turns for as long, and those that need only the cache would time out behind them.
+	silence = time.Second
 )
+
+var errSilent = fmt.Errorf("OpenSearch has not answered within %s", pointTimeout)
 
 // Point is the index as it was at one moment, records included.
 type Point struct {
@@ -37,21 +43,46 @@ func (s *shards) err() error {
 // OpenPoint returns a point in time, which should be closed. Only its own time limit ends it: a request that was
 // given up would leave one open that nobody knows of.
 func (c *Client) OpenPoint(ctx context.Context) (Point, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pointTimeout)
-	defer cancel()
 	var reply struct {
 		ID string `json:"pit_id"`
 	}
 	path := fmt.Sprintf("/%s/_search/point_in_time?keep_alive=%.0fs&allow_partial_pit_creation=false", c.Index(), KeepAlive.Seconds())
-	switch err := c.Do(ctx, http.MethodPost, path, nil, &reply); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return Point{}, fmt.Errorf("OpenSearch has not answered within %s", pointTimeout)
+	switch err := c.promptly(context.WithoutCancel(ctx), func(ctx context.Context) error { return c.Do(ctx, http.MethodPost, path, nil, &reply) }); {
 	case err != nil:
 		return Point{}, err
 	case reply.ID == "":
 		return Point{}, errors.New("OpenSearch's reply has no point in time")
 	}
 	return Point{c, reply.ID}, nil
+}
+
+// HasTooManyPoints reports whether err says that a node is at its search.max_open_pit_context.
+func HasTooManyPoints(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && strings.Contains(refusal.Reason, "max_open_pit_context")
+}
+
+// Resume returns the records of a resource as the first request of a later page, and so waits no longer than OpenPoint.
+func (p Point) Resume(ctx context.Context, resource string) (records []*Record, err error) {
+	err = p.Client.promptly(ctx, func(ctx context.Context) error {
+		records, err = p.Client.Records(ctx, p.ID, resource)
+		return err
+	})
+	return records, err
+}
+
+func (c *Client) promptly(ctx context.Context, request func(context.Context) error) error {
+	if last := c.silent.Load(); last != nil && time.Since(*last) < silence {
+		return errSilent
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, pointTimeout, errSilent)
+	defer cancel()
+	err := request(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
+		c.silent.Store(new(time.Now()))
+		return errSilent
+	}
+	return err
 }
 
 // Close frees a point in time, even if ctx has ended. If it fails, OpenSearch does so after KeepAlive.

@@ -69,8 +69,10 @@ func (x *index) readRecords(ctx context.Context, resource string) (*fleet.Record
 			return nil, expired()
 		}
 		x.held.Client = client // the credentials may have changed
+		records, err := x.held.Resume(ctx, resource)
+		return fleet.NewRecords(records, x.page.Now), x.explain(ctx, err)
 	default:
-		opened, err := client.OpenPoint(ctx)
+		opened, err := x.points.open(ctx, client)
 		if opensearch.IsMissing(err) {
 			return fleet.NewRecords(nil, x.page.Now), nil
 		} else if err != nil {

@@ -35,6 +35,24 @@ type points struct {
 	idle []*point // the oldest first
 }
 
+// open opens a point in time. With many shards on a node the idle ones reach its limit before ours, and give way.
+func (p *points) open(ctx context.Context, client *opensearch.Client) (opensearch.Point, error) {
+	for {
+		opened, err := client.OpenPoint(ctx)
+		if !opensearch.HasTooManyPoints(err) || ctx.Err() != nil {
+			return opened, err
+		}
+		p.mu.Lock()
+		surplus := p.surplus(0)
+		p.mu.Unlock()
+		if surplus == nil {
+			return opened, err
+		}
+		surplus.Client = client // the credentials may have changed
+		surplus.Close(ctx)
+	}
+}
+
 // take returns a point for its own caller and query, or nil.
 func (p *points) take(handle string, caller string, spec uint64) *point {
 	p.mu.Lock()
@@ -46,23 +64,29 @@ func (p *points) take(handle string, caller string, spec uint64) *point {
 // keep holds a point for its next page, and closes the one that has to make room.
 func (p *points) keep(ctx context.Context, user string, held *point) {
 	if surplus := p.add(user, held); surplus != nil {
+		surplus.Client = held.Client
 		surplus.Close(ctx)
 	}
 }
 
-// add returns the oldest point of the user who has the most, if there are now too many.
+// add returns the point that has to make room, if any.
 func (p *points) add(user string, held *point) *point {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.expire()
 	held.user, held.kept = user, time.Now()
 	p.idle = append(p.idle, held)
+	return p.surplus(maxPoints)
+}
+
+// surplus removes the oldest point of the user who has the most, if there are too many of theirs or in all.
+func (p *points) surplus(limit int) *point {
+	p.expire()
 	counts, most := map[string]int{}, 0
 	for _, idle := range p.idle {
 		counts[idle.user]++
 		most = max(most, counts[idle.user])
 	}
-	if most <= maxPointsPerUser && len(p.idle) <= maxPoints {
+	if most <= maxPointsPerUser && len(p.idle) <= limit {
 		return nil
 	}
 	return p.remove(func(idle *point) bool { return counts[idle.user] == most })

@@ -27,6 +27,11 @@ type Homes struct {
 // Indexes reports whether any registry has a backendStore.
 func (c *Caller) Indexes() bool { return c.fleet.Registry.Indexes() }
 
+// Indexed returns the namespaces in which a member's resource is indexed. A single "" stands for all.
+func (c *Caller) Indexed(m *member.Member, resource *discovery.Resource) []string {
+	return c.fleet.Registry.Indexed(m, resource)
+}
+
 // Homes returns where the objects of a read are. It names no member while no registry has a backendStore.
 func (c *Caller) Homes(read Read) (homes Homes) {
 	if !c.Indexes() {

@@ -15,7 +15,7 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-// owns has what built-in controllers make. These kinds are cached for a walk; others are searched if they are cached.
+// owns has what built-in controllers make. These kinds are cached for a walk; others are searched if a store has them.
 var owns = map[string]string{
 	"Deployment.apps": "ReplicaSet.apps", "ReplicaSet.apps": "Pod", "ReplicationController": "Pod", "StatefulSet.apps": "Pod",
 	"DaemonSet.apps": "Pod", "CronJob.batch": "Job.batch", "Job.batch": "Pod", "Service": "EndpointSlice.discovery.k8s.io",
@@ -112,7 +112,14 @@ func (g *graph) addOwned(owner item) {
 	for _, r := range g.everything(owner.Namespace()) {
 		g.addOwnedIn(r, owner)
 	}
-	if kind, known := owns[kindOf(owner)]; known {
+	kind, known := owns[kindOf(owner)]
+	// The index takes a request for each owner and kind, so below the root the many built-in owners are spared.
+	if g.places[owner.UID()] == 0 || !known && kindOf(owner) != "Pod" {
+		for _, r := range g.allIndexed(owner.Namespace()) {
+			g.addOwnedIn(r, owner)
+		}
+	}
+	if known {
 		g.addOwnedIn(g.kind(kind, owner.Namespace()), owner)
 	}
 }

@@ -69,9 +69,9 @@ type neighbourhood struct {
 	member *member.Member
 	known  map[readKey]*read
 	wanted []*read
-	// cached holds, by namespace, the reads of what is cached there.
-	cached  map[string][]*read
-	scanned map[scanKey][]item
+	// cached and indexed hold, by namespace, the reads of what each store has there.
+	cached, indexed map[string][]*read
+	scanned         map[scanKey][]item
 	// err is the first failure of a scan.
 	err error
 }
@@ -94,7 +94,7 @@ func openNeighbourhood(ctx context.Context, caller *fleet.Caller, name searchv1a
 	case resources[0].Namespaced && name.Namespace == "":
 		return nil, nil, invalid(specPath("related", "namespace"), "%s are in namespaces: name one", resources[0])
 	}
-	n := &neighbourhood{member: m, known: map[readKey]*read{}, cached: map[string][]*read{}, scanned: map[scanKey][]item{}}
+	n := &neighbourhood{member: m, known: map[readKey]*read{}, cached: map[string][]*read{}, indexed: map[string][]*read{}, scanned: map[scanKey][]item{}}
 	n.caller, n.members = caller, []searchv1alpha1.QueryMember{{Name: m.Name, State: searchv1alpha1.MemberCurrent}}
 	if own := n.resource(resources[0].GVK().GroupKind()); own != nil {
 		resources[0] = own
@@ -160,11 +160,34 @@ func (n *neighbourhood) everything(namespace string) []*read {
 	return n.cached[namespace]
 }
 
+// allIndexed is everything for the index.
+func (n *neighbourhood) allIndexed(namespace string) []*read {
+	catalog := n.caller.CatalogOf(n.member)
+	if _, known := n.indexed[namespace]; known || catalog == nil || !n.caller.Indexes() {
+		return n.indexed[namespace]
+	}
+	var reads []*read
+	for _, resource := range catalog.Resources {
+		for _, within := range n.caller.Indexed(n.member, resource) {
+			if namespace == "" || resource.Namespaced && (within == "" || within == namespace) {
+				reads = append(reads, &read{resource: resource, namespace: cmp.Or(namespace, within)})
+			}
+		}
+	}
+	n.indexed[namespace] = nil
+	for _, r := range n.fit(reads) {
+		n.indexed[namespace] = append(n.indexed[namespace], n.want(r.resource, r.namespace, true))
+	}
+	return n.indexed[namespace]
+}
+
 func isEmpty(text string) bool { return text == "" }
 
-// describe leaves out the kinds that were tried only because they are cached, and that the caller may not list.
+// describe leaves out the kinds that were tried only because a store has them, and that the caller may not list.
 func (n *neighbourhood) describe() *searchv1alpha1.QueryStatus {
-	n.reads = slices.DeleteFunc(n.reads, func(r *read) bool { return r.unnamed && r.err != nil })
+	n.reads = slices.DeleteFunc(n.reads, func(r *read) bool {
+		return r.unnamed && r.err != nil && (!isIndexed(r) || apierrors.IsForbidden(r.err))
+	})
 	for _, r := range n.reads {
 		for i := range r.parts {
 			if apierrors.IsForbidden(r.err) {

@@ -66,7 +66,7 @@ type Worker struct {
 func New(options Options, leases coordinationv1.LeaseInterface) *Worker {
 	w := &Worker{options: options, lists: semaphore.NewWeighted(int64(options.ConcurrentLists)), metrics: newMetrics()}
 	w.peers = newPeers(leases, options.LeaseDuration, &w.changed)
-	w.writer = newWriter(&w.store, w.metrics)
+	w.writer = newWriter(&w.store, w.metrics, options.heartbeat()/2)
 	w.inventory = member.NewInventory(w.directory.Follow, w.follow)
 	return w
 }

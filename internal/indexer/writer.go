@@ -47,8 +47,10 @@ func (w *write) weight() int64 {
 type writer struct {
 	store   *opensearch.Store
 	metrics *workerMetrics
-	room    *semaphore.Weighted
-	queue   chan *write
+	// longestPause is at most maxPause.
+	longestPause time.Duration
+	room         *semaphore.Weighted
+	queue        chan *write
 	// gathering lets one sender at a time fill a batch.
 	gathering sync.Mutex
 
@@ -58,9 +60,9 @@ type writer struct {
 	batchBytes int
 }
 
-func newWriter(store *opensearch.Store, metrics *workerMetrics) *writer {
+func newWriter(store *opensearch.Store, metrics *workerMetrics, longestPause time.Duration) *writer {
 	return &writer{
-		store: store, metrics: metrics, batchBytes: maxBatchBytes,
+		store: store, metrics: metrics, longestPause: min(longestPause, maxPause), batchBytes: maxBatchBytes,
 		room: semaphore.NewWeighted(queueBytes), queue: make(chan *write, queueBytes/minOperationBytes),
 	}
 }
@@ -199,5 +201,5 @@ func (w *writer) adapt(ctx context.Context, trouble error) {
 	if w.pause == 0 && ctx.Err() == nil {
 		klog.FromContext(ctx).Info("Slowing down", "cause", trouble)
 	}
-	w.pause, w.batchBytes = min(max(2*w.pause, minPause), maxPause), max(w.batchBytes/2, minBatchBytes)
+	w.pause, w.batchBytes = min(max(2*w.pause, minPause), w.longestPause), max(w.batchBytes/2, minBatchBytes)
 }

@@ -46,7 +46,7 @@ func TestReceiptSettlesWithTheLastOperationUpToIt(t *testing.T) {
 }
 
 func TestWriterHoldsNoMoreThanItsBudget(t *testing.T) {
-	w := newWriter(&opensearch.Store{}, newMetrics())
+	w := newWriter(&opensearch.Store{}, newMetrics(), maxPause)
 	for range 8 {
 		if err := w.add(t.Context(), &write{operation: make([]byte, queueBytes/8)}); err != nil {
 			t.Fatal(err)
@@ -64,7 +64,7 @@ func TestWriterHoldsNoMoreThanItsBudget(t *testing.T) {
 }
 
 func TestWriterRepeatsOnlyWhatMaySucceedAndSlowsDown(t *testing.T) {
-	w := newWriter(&opensearch.Store{}, newMetrics())
+	w := newWriter(&opensearch.Store{}, newMetrics(), maxPause)
 	attempt := func(outcome error) (again, settled bool, ended error) {
 		session, end := context.WithCancelCause(t.Context())
 		defer end(nil)

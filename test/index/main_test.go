@@ -9,6 +9,8 @@ import (
 	"os"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"fleetlens.io/fleetlens/test/harness"
 )
 
@@ -18,8 +20,6 @@ var (
 	// admin may do anything, on the host and in every member.
 	admin *harness.User
 	store *harness.OpenSearch
-	// worker indexes what the registry "indexed" selects, which is ConfigMaps, and what tests add.
-	worker *harness.Worker
 )
 
 func TestMain(m *testing.M) {
@@ -32,14 +32,11 @@ func TestMain(m *testing.M) {
 func runSuite(m *testing.M) error {
 	ctx := context.Background()
 	var err error
-	if fleet, err = harness.Start(ctx, harness.Options{Members: 2}); err != nil {
+	if fleet, err = harness.Start(ctx, harness.Options{Members: 2, NoServer: true}); err != nil {
 		return err
 	}
 	if err = configureFleet(ctx); err == nil && m.Run() != 0 {
 		err = errors.New("tests failed")
-	}
-	if worker != nil {
-		err = errors.Join(err, worker.Stop())
 	}
 	if err != nil {
 		fleet.KeepLogs()
@@ -48,21 +45,18 @@ func runSuite(m *testing.M) error {
 	return errors.Join(err, fleet.Close())
 }
 
+// configureFleet starts OpenSearch while the server is being linked, which takes one core.
 func configureFleet(ctx context.Context) error {
-	var err error
-	if admin, err = fleet.Admin(ctx, "admin"); err != nil {
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		store, err = fleet.StartOpenSearch(ctx, harness.OpenSearchOptions{})
 		return err
-	}
-	if store, err = fleet.StartOpenSearch(ctx, harness.OpenSearchOptions{}); err != nil {
-		return err
-	}
-	if err := store.CreateRegistry(ctx, "indexed", harness.Kinds("v1", "ConfigMap")...); err != nil {
-		return err
-	}
-	return startSharedWorker(ctx)
-}
-
-func startSharedWorker(ctx context.Context) (err error) {
-	worker, err = fleet.StartWorker(ctx, "--shards=2")
-	return err
+	})
+	group.Go(func() (err error) {
+		if admin, err = fleet.Admin(ctx, "admin"); err != nil {
+			return err
+		}
+		return fleet.Server.Start(ctx)
+	})
+	return group.Wait()
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -48,14 +51,15 @@ func queriesReportFreshness(t *testing.T) {
 	m2.RecoverAfter(t)
 	m2.Relay.Stop()
 	expect(1, searchv1alpha1.MemberStale, "the data of cluster m2 is")
-	queryRegistryIs(t, "^IndexBehind: the index is not current for m2 ")
+	registryIs(t, queryRegistry, "^IndexBehind: the index is not current for m2 ")
 }
 
 func onlyQueriesFailWithoutOpenSearch(t *testing.T) {
 	namespace := fleet.NewNamespace(t)
-	queryAddPods(t, "m1", namespace, "web")
-	spec := queryPods(namespace)
-	querytest.Until(t, admin, 1, spec)
+	queryAddPods(t, "m1", namespace, "api", "web")
+	spec, later := queryPods(namespace), queryPods(namespace)
+	later.Limit = 1
+	later.Continue = querytest.Until(t, admin, 2, later).Continue
 
 	stop := rewriteReplies(t, `"timed_out":false`, `"timed_out":true`)
 	queryFails(t, admin, spec, 503, "only some of the index's shards")
@@ -63,16 +67,29 @@ func onlyQueriesFailWithoutOpenSearch(t *testing.T) {
 
 	t.Cleanup(func() {
 		harness.Must(t, errors.Join(store.Relay.Heal(), store.WriteSecret(context.Background(), nil)))
-		querytest.Until(t, admin, 1, spec)
+		querytest.Until(t, admin, 2, spec)
 	})
-	store.Relay.Stop()
-	queryFails(t, admin, spec, 503, "the index is unavailable: OpenSearch cannot be reached")
-	queryRegistryIs(t, "^StoreUnavailable: OpenSearch cannot be reached")
+	// If each of a burst waited for a frozen OpenSearch in its turn, the last would run out of time.
+	store.Relay.Freeze()
+	var burst sync.WaitGroup
+	defer burst.Wait()
+	for _, spec := range append([]querytest.Spec{later}, slices.Repeat([]querytest.Spec{spec}, 29)...) {
+		burst.Go(func() {
+			if _, err := querytest.Ask(t.Context(), admin, spec); !apierrors.IsServiceUnavailable(err) || !strings.Contains(err.Error(), "has not answered within 5s") {
+				t.Errorf("with OpenSearch frozen, and the token %q: %v", spec.Continue, err)
+			}
+		})
+	}
 	querytest.Until(t, admin, 0, querytest.Spec{Kinds: []string{"svc"}, Namespaces: spec.Namespaces})
 	client := admin.Client("all").CoreV1()
 	_, listErr := client.Services("").List(t.Context(), metav1.ListOptions{})
 	_, patchErr := client.Pods(namespace).Patch(t.Context(), "web@m1", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{})
 	harness.Must(t, errors.Join(listErr, patchErr))
+	burst.Wait()
+
+	store.Relay.Stop()
+	queryFails(t, admin, spec, 503, "the index is unavailable: OpenSearch cannot be reached")
+	registryIs(t, queryRegistry, "^StoreUnavailable: OpenSearch cannot be reached")
 	if r := queryCommand(t, "problems", "-n", namespace); r.Code != 0 || !strings.Contains(r.Stderr, "pods are left out: the index is unavailable") {
 		t.Error(r)
 	}

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -80,6 +81,20 @@ func queriesPageThroughAPointInTime(t *testing.T) {
 	querytest.Until(t, peer, 5, spec)
 	queryClosePoints(t) // as OpenSearch does when their time is up
 	queryFails(t, peer, spec, 410, "start again")
+
+	// A node's own limit, here two points of two shards each, never keeps a new query out.
+	limit := func(value string) {
+		harness.Must(t, storeClient(t, store.Config()).Do(context.Background(), http.MethodPut, "/_cluster/settings",
+			[]byte(`{"transient":{"search.max_open_pit_context":`+value+`}}`), nil))
+	}
+	limit("4")
+	defer limit("null")
+	spec.Continue = ""
+	for range 3 {
+		tokens[0] = querytest.Until(t, peer, 5, spec).Continue
+	}
+	spec.Continue = tokens[0]
+	querytest.Until(t, peer, 5, spec)
 }
 
 func queriesHaveLimits(t *testing.T) {
@@ -131,6 +146,7 @@ func rewriteReplies(t *testing.T, old, with string) (stop func()) {
 }
 
 func TestReadingGoesPastTheResultWindow(t *testing.T) {
+	t.Parallel()
 	const count = 10_050
 	s := newScratch(t)
 	var operations []opensearch.Operation

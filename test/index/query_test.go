@@ -29,18 +29,33 @@ import (
 	"fleetlens.io/fleetlens/test/querytest"
 )
 
-// queryRegistry has pods and ReplicaSets indexed. Other kinds of queries' tests are cached.
+// queryRegistry has queryKinds indexed. Other kinds of queries' tests are cached.
 const queryRegistry = "query-indexed"
+
+var queryKinds = slices.Concat(harness.Kinds("v1", "Pod"), harness.Kinds("apps/v1", "ReplicaSet"), harness.Kinds("queries.example.com/v1", "Widget"))
+
+const widgetCRD = `
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.queries.example.com},
+ spec: {group: queries.example.com, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [{name: v1, served: true, storage: true,
+  additionalPrinterColumns: [{name: Status, type: string, jsonPath: .color}, {name: Size, type: integer, jsonPath: .size}, {name: Age, type: date, jsonPath: .made}],
+  selectableFields: [{jsonPath: .color}, {jsonPath: .size}],
+  schema: {openAPIV3Schema: {type: object, properties: {color: {type: string}, size: {type: integer}, made: {type: string}}}}}]}}`
 
 // The subtests share their registries, since indexing a kind takes seconds.
 func TestQueries(t *testing.T) {
 	ctx := t.Context()
+	for _, m := range fleet.Members {
+		harness.Must(t, m.Apply(ctx, widgetCRD))
+	}
 	deleteRegistryAfter(t, queryRegistry)
-	harness.Must(t, store.CreateRegistry(ctx, queryRegistry, slices.Concat(harness.Kinds("v1", "Pod"), harness.Kinds("apps/v1", "ReplicaSet"))...))
+	harness.Must(t, store.CreateRegistry(ctx, queryRegistry, queryKinds...))
+	worker, err := fleet.StartWorker(ctx, "--shards=2")
+	harness.Must(t, err)
+	t.Cleanup(func() { harness.Must(t, worker.Stop()) })
 	queryCache(t, "query-cached", slices.Concat(
 		harness.Kinds("v1", "Node", "Service", "Event"), harness.Kinds("apps/v1", "*"), harness.Kinds("discovery.k8s.io/v1", "EndpointSlice"))...)
 	harness.Must(t, fleet.WaitRegistry(ctx, queryRegistry))
-	queryRegistryIs(t, "^Ready: it applies to 2 of the fleet's clusters$")
+	registryIs(t, queryRegistry, "^Ready: it applies to 2 of the fleet's clusters$")
 
 	t.Run("agree with the members' own lists", func(t *testing.T) { querytest.CheckAgainstMembers(t, fleet, admin, 40) })
 	t.Run("answer as the cache does", queriesAnswerAsTheCacheDoes)
@@ -96,11 +111,11 @@ func queryFails(t *testing.T, u *harness.User, spec querytest.Spec, code int32, 
 	})
 }
 
-// queryRegistryIs waits until the registry's condition, written "REASON: MESSAGE", matches.
-func queryRegistryIs(t *testing.T, pattern string) {
+// registryIs waits until a registry's condition, written "REASON: MESSAGE", matches.
+func registryIs(t *testing.T, name, pattern string) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) error {
-		r, err := fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Get(ctx, queryRegistry, metav1.GetOptions{})
+		r, err := fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -117,14 +132,18 @@ func queryCommand(t *testing.T, args ...string) harness.Result {
 	return querytest.Command(t.Context(), kubeconfig, args...)
 }
 
-// queryShop puts a Deployment, its ReplicaSet, three pods and a Service into each member.
+// queryShop puts a Deployment, its ReplicaSet, three pods, a Service and two Widgets into each member.
 func queryShop(t *testing.T, namespace, note string) {
 	for i, m := range fleet.Members {
 		template := `spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: "nginx:1.2%[2]d"}]}}}`
 		harness.Must(t, m.Apply(t.Context(), fmt.Sprintf(`
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %[1]s}, `+template+`}
 ---
-{apiVersion: v1, kind: Service, metadata: {name: web, namespace: %[1]s}, spec: {selector: {app: web}, ports: [{port: 80}]}}`, namespace, i)))
+{apiVersion: v1, kind: Service, metadata: {name: web, namespace: %[1]s}, spec: {selector: {app: web}, ports: [{port: 80}]}}
+---
+{apiVersion: queries.example.com/v1, kind: Widget, metadata: {name: a, namespace: %[1]s}, color: red, size: 1%[2]d, made: "201%[2]d-01-01T00:00:00Z"}
+---
+{apiVersion: queries.example.com/v1, kind: Widget, metadata: {name: b, namespace: %[1]s}, size: 9}`, namespace, i)))
 		_, err := m.AddNode(t.Context(), namespace)
 		harness.Must(t, err)
 		deployment, err := m.Client.AppsV1().Deployments(namespace).Get(t.Context(), "web", metav1.GetOptions{})
@@ -133,6 +152,9 @@ func queryShop(t *testing.T, namespace, note string) {
 			return metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{"app": "web"},
 				OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: owner.GetName(), UID: owner.GetUID()}}}
 		}
+		// No built-in controller makes a Widget.
+		harness.Must(t, m.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath("/apis/queries.example.com/v1/namespaces", namespace, "widgets/b").
+			Body([]byte(`{"metadata":`+querytest.JSON(owned("b", "Deployment", deployment))+`}`)).Do(t.Context()).Error())
 		set, err := m.Client.AppsV1().ReplicaSets(namespace).Create(t.Context(), &appsv1.ReplicaSet{
 			ObjectMeta: owned("web-1", "Deployment", deployment), Spec: appsv1.ReplicaSetSpec{Selector: deployment.Spec.Selector, Template: deployment.Spec.Template},
 		}, metav1.CreateOptions{})
@@ -185,8 +207,12 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 		`{text: '"}}],"should":[{"match_all":{}}'}`: 0, `{text: fleetlens.io/cluster}`: 0, `{text: ` + long[:255] + `z}`: 2, `{text: ` + long + `z}`: 2, `{text: ` + long + `y}`: 0,
 		`{text: "` + strings.Repeat("web ", 20) + `zoë"}`:            2,
 		`{kinds: [pods, rs], drift: {includeEqual: true}, limit: 2}`: 5, `{drift: {}, text: zoë}`: 2, `{drift: {}, fieldSelector: metadata.name=web-a}`: 1,
+
+		// A Widget's Age does not count from its creation, and one has neither that nor a Status.
+		`{kinds: [widgets], includeObject: true}`: 4, `{kinds: [widgets], sort: [Age], limit: 3}`: 4, `{kinds: [widgets], sort: [-Size]}`: 4,
+		`{kinds: [widgets, pods], groupBy: [Status]}`: 10, `{kinds: [widgets], fieldSelector: "color=red,size!=10"}`: 1, `{kinds: [widgets], fieldSelector: color=}`: 2,
 	}
-	for root, related := range map[string]int{"deploy, name: web": 7, "pod, name: web-a": 5, "svc, name: web": 7, "node, name: " + namespace: 4} {
+	for root, related := range map[string]int{"deploy, name: web": 8, "pod, name: web-a": 5, "svc, name: web": 7, "node, name: " + namespace: 4} {
 		questions[`{kinds: null, namespaces: null, related: {cluster: m1, namespace: `+namespace+`, kind: `+root+`}}`] = related
 	}
 	specOf := func(question string) querytest.Spec {
@@ -195,7 +221,8 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 		return spec
 	}
 	querytest.Until(t, admin, 2, specOf(`{fieldSelector: status.phase=Running}`))
-	querytest.Until(t, admin, 8, specOf(`{kinds: [pods, rs]}`))
+	querytest.Until(t, admin, 2, specOf(`{kinds: [widgets], labelSelector: app}`))
+	querytest.Until(t, admin, 12, specOf(`{kinds: [pods, rs, widgets]}`))
 	fromIndex := map[string]string{}
 	for question, matched := range questions {
 		harness.Eventually(t, func(ctx context.Context) (err error) {
@@ -216,8 +243,8 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 	}
 
 	// What a registry without a store names is served from the cache.
-	queryCache(t, "query-both", slices.Concat(harness.Kinds("v1", "Pod"), harness.Kinds("apps/v1", "ReplicaSet"))...)
-	queryRegistryIs(t, "^Ready: .*pods, replicasets.apps are served from memory")
+	queryCache(t, "query-both", queryKinds...)
+	registryIs(t, queryRegistry, "^Ready: .*pods, replicasets.apps, widgets.queries.example.com are served from memory")
 	searches := recordRequests(t, "pit")
 	for question, want := range fromIndex {
 		var got string

@@ -17,7 +17,7 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// scratch is an index of one test's own, which no worker touches.
+// scratch is an index of one test's own, which no worker and no fault touches.
 type scratch struct {
 	*opensearch.Client
 	opensearch.Generation
@@ -25,8 +25,7 @@ type scratch struct {
 }
 
 func newScratch(t *testing.T) *scratch {
-	config := store.Config()
-	config.Index = harness.UniqueName(t)
+	config := &opensearch.Config{Addresses: []string{store.DirectURL}, Index: harness.UniqueName(t)}
 	record := opensearch.Record{Stream: opensearch.Stream{Resource: "v1/pods"}, Shape: opensearch.Shape{Kind: "Pod"}}
 	s := &scratch{storeClient(t, config), opensearch.Generation{ID: "g", Resource: record.Resource, Source: record.Source(&member.Member{Name: "m1"})}, t}
 	harness.Must(t, s.CreateIndex(t.Context(), 1))
@@ -100,6 +99,7 @@ func (s *scratch) expect(want ...string) {
 }
 
 func TestStoreKeepsTheNewestStateInAnyOrder(t *testing.T) {
+	t.Parallel()
 	s := newScratch(t)
 	harness.Must(t, s.write(s.put(podAt(7)), s.put(podAt(5)), s.put(podAt(7)), s.delete(podAt(6))))
 	s.expect(podAt(7))
@@ -115,6 +115,7 @@ func TestStoreKeepsTheNewestStateInAnyOrder(t *testing.T) {
 }
 
 func TestStoreTakesAnyObjectWithoutGrowingItsMapping(t *testing.T) {
+	t.Parallel()
 	s := newScratch(t)
 	mapping := func() string {
 		var reply any
@@ -137,6 +138,7 @@ func TestStoreTakesAnyObjectWithoutGrowingItsMapping(t *testing.T) {
 }
 
 func TestStoreRecordHasOneWriterAndGoesWithItsIndex(t *testing.T) {
+	t.Parallel()
 	s, ctx, stream := newScratch(t), t.Context(), opensearch.Stream{Cluster: "m1", Resource: "apps/v1/deployments"}
 	read := func() *opensearch.Record {
 		r, err := s.Record(ctx, stream)
@@ -218,6 +220,7 @@ func TestStoreClientPassesOverAnAddressThatIsDown(t *testing.T) {
 }
 
 func TestStoreUpkeepSeesPastOnePage(t *testing.T) {
+	t.Parallel()
 	const records, generations = 2001, 5001
 	s, ctx := newScratch(t), t.Context()
 	old, err := s.Delete(s.entry(podAt(7)), time.Now().Add(-2*time.Hour))

@@ -26,9 +26,9 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-const configMaps = "v1/configmaps"
+const crewRegistry, configMaps = "indexed", "v1/configmaps"
 
-// crew is the chart's workers, which are quick to take over and to sweep, in place of the shared one.
+// crew is the chart's workers, which are quick to take over and to sweep. They index ConfigMaps.
 type crew struct {
 	workers   []*harness.Worker
 	flags     []string
@@ -37,15 +37,14 @@ type crew struct {
 
 func newCrew(t *testing.T) *crew {
 	c := &crew{namespace: fleet.NewNamespace(t), flags: append(installChart(t), "--lease-duration=2s", "--audit-interval=1s")}
-	harness.Must(t, worker.Stop())
+	harness.Must(t, store.CreateRegistry(t.Context(), crewRegistry, harness.Kinds("v1", "ConfigMap")...))
 	t.Cleanup(func() {
 		for _, w := range c.workers {
 			if err := w.Stop(); err != nil {
 				t.Error(err)
 			}
 		}
-		harness.Must(t, startSharedWorker(context.Background()))
-		c.converges(t)
+		fleet.Host.Kubectl().Run(context.Background(), "delete", "resourceregistry", crewRegistry)
 	})
 	return c
 }

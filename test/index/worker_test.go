@@ -21,8 +21,10 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// TestWorkers is steps that build on each other, since to start workers takes longer than most of them do.
+// TestWorkers is steps that build on each other, since to start workers takes longer than most of them do. They
+// mostly wait, so the tests that use neither the fleet nor the proxy run beside them.
 func TestWorkers(t *testing.T) {
+	t.Parallel()
 	c := newCrew(t)
 	for _, step := range []struct {
 		name string
@@ -38,6 +40,7 @@ func TestWorkers(t *testing.T) {
 		{"the manual's commands work", c.followManual},
 		{"a lost index and lost documents are rebuilt", c.lostIndex},
 		{"members are restored, leave, and list slowly", c.memberFaults},
+		{"the index is emptied after the last registry", c.lastRegistryGoes},
 	} {
 		if !t.Run(step.name, step.run) {
 			return
@@ -176,11 +179,12 @@ func (c *crew) rejected(t *testing.T) {
 	c.setIn(t, m, "poison", "value")
 	harness.Eventually(t, func(ctx context.Context) error {
 		r, err := recordOf(ctx, client, m.Name, configMaps)
-		if err == nil && (!strings.Contains(r.Problem, "[nome]") || !r.Synced()) {
-			return fmt.Errorf("the record should keep its objects, and give the cause: %+v", r)
+		if err == nil && (r.Problem != "an object cannot be indexed" || !r.Synced()) {
+			return fmt.Errorf("the record should keep its objects, and tell callers nothing of that one: %+v", r)
 		}
 		return err
 	})
+	registryIs(t, crewRegistry, `^IndexBehind: .*configmaps of m1: an object cannot be indexed: .*\[nome\]`)
 	c.setIn(t, m, "poison", "")
 	c.converges(t)
 }
@@ -364,6 +368,15 @@ func (c *crew) kindsGo(t *testing.T) {
 	forgotten(t, client, m.Name, accounts)
 	forgotten(t, client, m.Name, gadgets)
 	swept(t, records[accounts].Generation)
+}
+
+func (c *crew) lastRegistryGoes(t *testing.T) {
+	generations, client := c.converges(t), storeClient(t, store.Config())
+	fleet.Host.Kubectl().Must(t, "delete", "resourceregistry", crewRegistry)
+	for _, m := range fleet.Members {
+		forgotten(t, client, m.Name, configMaps)
+	}
+	swept(t, generations...)
 }
 
 func forgotten(t *testing.T, client *opensearch.Client, cluster, resource string) {

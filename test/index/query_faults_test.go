@@ -93,6 +93,14 @@ func onlyQueriesFailWithoutOpenSearch(t *testing.T) {
 	if r := queryCommand(t, "problems", "-n", namespace); r.Code != 0 || !strings.Contains(r.Stderr, "pods are left out: the index is unavailable") {
 		t.Error(r)
 	}
+	// A walk from what is cached says that it could not look for what its root owns in the index.
+	walk := querytest.Spec{Related: &searchv1alpha1.ObjectName{Cluster: "m1", Kind: "svc", Namespace: "default", Name: "kubernetes"}}
+	harness.Eventually(t, func(ctx context.Context) error {
+		if s, err := querytest.Ask(ctx, admin, walk); err != nil || s.Complete || !strings.Contains(s.Members[0].Message, "the index is unavailable") {
+			return fmt.Errorf("the members are %v, and the error is %w", s.Members, err)
+		}
+		return nil
+	})
 	harness.Must(t, store.Relay.Heal())
 
 	harness.Must(t, store.WriteSecret(t.Context(), func(data map[string][]byte) { data[fleetv1alpha1.SecretKeyPassword] = []byte("wrong") }))

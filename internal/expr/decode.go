@@ -2,11 +2,12 @@ package expr
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/tidwall/gjson"
+
+	"fleetlens.io/fleetlens/internal/rawjson"
 )
 
 // decode returns the JSON value that text starts with, and the part of text that it takes.
@@ -14,7 +15,7 @@ func decode(text string) (ref.Val, string) {
 	if text[0] == '[' {
 		return decodeList(text)
 	}
-	text = text[:sizeOfValue(text)]
+	text, _ = rawjson.Cut(text)
 	switch text[0] {
 	case '{':
 		return &object{text: text, sized: true}, text
@@ -43,39 +44,4 @@ func decodeList(text string) (ref.Val, string) {
 		items, at = append(items, item), at+len(taken)
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, items), text[:at+1]
-}
-
-// sizeOfValue returns the length of the JSON value that text starts with.
-func sizeOfValue(text string) int {
-	if text[0] == '"' {
-		return endOfString(text, 0)
-	}
-	if text[0] != '{' && text[0] != '[' {
-		if end := strings.IndexAny(text, ",]} \t\r\n"); end >= 0 {
-			return end
-		}
-		return len(text)
-	}
-	for at, depth := 0, 0; ; at++ {
-		switch text[at] {
-		case '"':
-			at = endOfString(text, at) - 1
-		case '{', '[':
-			depth++
-		case '}', ']':
-			if depth--; depth == 0 {
-				return at + 1
-			}
-		}
-	}
-}
-
-// endOfString returns the place after the JSON string that starts at a place.
-func endOfString(text string, at int) int {
-	for at++; text[at] != '"'; at++ {
-		if text[at] == '\\' {
-			at++
-		}
-	}
-	return at + 1
 }

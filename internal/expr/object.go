@@ -9,6 +9,8 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/tidwall/gjson"
+
+	"fleetlens.io/fleetlens/internal/rawjson"
 )
 
 // object is a JSON object as a CEL map. Passing over text is most of what a query does, so it reads no further than
@@ -48,7 +50,7 @@ func (o *object) next() bool {
 		o.text, o.sized = o.text[:o.at], true
 		return false
 	}
-	quoted := o.text[o.at:endOfString(o.text, o.at)]
+	quoted, _ := rawjson.Cut(o.text[o.at:])
 	key := quoted[1 : len(quoted)-1]
 	if strings.IndexByte(key, '\\') >= 0 {
 		key = gjson.Parse(quoted).Str
@@ -82,7 +84,8 @@ func (f *field) size() int {
 	if f.value != nil {
 		return len(f.text)
 	}
-	return sizeOfValue(f.text)
+	value, _ := rawjson.Cut(f.text)
+	return len(value)
 }
 
 func (f *field) get() ref.Val {

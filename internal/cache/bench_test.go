@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/table"
+	"fleetlens.io/fleetlens/internal/object/table"
 	"fleetlens.io/fleetlens/test/workload"
 )
 

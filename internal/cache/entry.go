@@ -11,8 +11,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"fleetlens.io/fleetlens/internal/rawjson"
-	"fleetlens.io/fleetlens/internal/table"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // The parts of an entry's blob, in order. The object's JSON follows the last.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"fleetlens.io/fleetlens/internal/table"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 var podsGVR = schema.GroupVersionResource{Version: "v1", Resource: "pods"}

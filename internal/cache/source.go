@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"fleetlens.io/fleetlens/internal/rawjson"
-	"fleetlens.io/fleetlens/internal/table"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/table"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"fleetlens.io/fleetlens/internal/onboard"
+	"fleetlens.io/fleetlens/internal/cli/onboard"
 )
 
 // granter holds the flags that grant and revoke share.

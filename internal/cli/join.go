@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"fleetlens.io/fleetlens/internal/apiservice"
-	"fleetlens.io/fleetlens/internal/onboard"
+	"fleetlens.io/fleetlens/internal/api/apiservice"
+	"fleetlens.io/fleetlens/internal/cli/onboard"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"fleetlens.io/fleetlens/internal/onboard"
+	"fleetlens.io/fleetlens/internal/cli/onboard"
 )
 
 func newKubeconfigCommand(streams genericiooptions.IOStreams) *cobra.Command {

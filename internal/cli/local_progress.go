@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"fleetlens.io/fleetlens/internal/kubeconfig"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 )
 
 // progress prints a line for each change to a local server's contexts and members.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"fleetlens.io/fleetlens/internal/onboard"
+	"fleetlens.io/fleetlens/internal/cli/onboard"
 )
 
 // planner is what the commands that write to both the host and members share.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/rest"
 
-	"fleetlens.io/fleetlens/internal/inquiry"
+	inquiry "fleetlens.io/fleetlens/internal/cli/report"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )

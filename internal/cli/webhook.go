@@ -5,9 +5,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"fleetlens.io/fleetlens/internal/apiservice"
-	"fleetlens.io/fleetlens/internal/onboard"
-	"fleetlens.io/fleetlens/internal/podplugin"
+	"fleetlens.io/fleetlens/internal/addon/podplugin"
+	"fleetlens.io/fleetlens/internal/api/apiservice"
+	"fleetlens.io/fleetlens/internal/cli/onboard"
 )
 
 func newWebhookConfigCommand(streams genericiooptions.IOStreams) *cobra.Command {

@@ -13,13 +13,13 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/access"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/notify"
-	"fleetlens.io/fleetlens/internal/opensearch"
-	"fleetlens.io/fleetlens/internal/registry"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/opensearch"
-	"fleetlens.io/fleetlens/internal/registry"
+	"fleetlens.io/fleetlens/internal/member/access"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 

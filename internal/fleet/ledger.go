@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/lru"
 
-	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/member/access"
 )
 
 const maxRecords = 8192

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/member/access"
 )
 
 // Listing is one snapshot of a resource, as one caller may see it.

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
-	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 

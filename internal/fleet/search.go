@@ -1,8 +1,8 @@
 package fleet
 
 import (
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/registry"
 )
 
 // Cached returns what is being cached from a member, whether or not the caller may list it.

@@ -8,10 +8,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/registry"
-	"fleetlens.io/fleetlens/internal/table"
+	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/member/access"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // Sight is what one caller may see of one resource, worked out before the cache is touched. It is not safe for

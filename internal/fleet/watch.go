@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"fleetlens.io/fleetlens/internal/access"
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/member/access"
 )
 
 // Change is a watch event for one caller.

@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"fleetlens.io/fleetlens/internal/apiservice"
-	"fleetlens.io/fleetlens/internal/host"
-	"fleetlens.io/fleetlens/internal/indexer"
+	"fleetlens.io/fleetlens/internal/api/apiservice"
+	indexer "fleetlens.io/fleetlens/internal/index/worker"
+	"fleetlens.io/fleetlens/internal/source/host"
 )
 
 // IndexOptions are the flags of an index worker.

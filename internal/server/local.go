@@ -13,9 +13,9 @@ import (
 	genericserver "k8s.io/apiserver/pkg/server"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/kubeconfig"
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/registry"
+	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"fleetlens.io/fleetlens/internal/registry"
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/pkg/proxy"
 )
 

@@ -22,7 +22,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
 
-	"fleetlens.io/fleetlens/internal/replica"
+	"fleetlens.io/fleetlens/internal/server/replica"
 )
 
 var (

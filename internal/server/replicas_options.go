@@ -20,7 +20,7 @@ import (
 	configoptions "k8s.io/component-base/config/options"
 	"k8s.io/klog/v2"
 
-	"fleetlens.io/fleetlens/internal/replica"
+	"fleetlens.io/fleetlens/internal/server/replica"
 )
 
 const defaultHealthPort = 8081

@@ -12,11 +12,11 @@ import (
 	"k8s.io/client-go/rest"
 	cliflag "k8s.io/component-base/cli/flag"
 
-	"fleetlens.io/fleetlens/internal/apiservice"
+	"fleetlens.io/fleetlens/internal/addon/podplugin"
+	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/host"
-	"fleetlens.io/fleetlens/internal/podplugin"
-	"fleetlens.io/fleetlens/internal/servingcert"
+	"fleetlens.io/fleetlens/internal/server/servingcert"
+	"fleetlens.io/fleetlens/internal/source/host"
 )
 
 // ServeOptions are the flags of a server that is registered with a host.

@@ -24,10 +24,10 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"fleetlens.io/fleetlens/internal/cork"
+	roster "fleetlens.io/fleetlens/internal/api/members"
+	nodes "fleetlens.io/fleetlens/internal/api/nodepatch"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/nodes"
-	"fleetlens.io/fleetlens/internal/roster"
+	cork "fleetlens.io/fleetlens/internal/server/tlsbatch"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/openapi"
 	"fleetlens.io/fleetlens/pkg/proxy"

@@ -9,8 +9,8 @@ import (
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/client-go/rest"
 
-	"fleetlens.io/fleetlens/internal/servingcert"
-	"fleetlens.io/fleetlens/internal/virtualnode"
+	"fleetlens.io/fleetlens/internal/addon/virtualnode"
+	"fleetlens.io/fleetlens/internal/server/servingcert"
 )
 
 // VirtualNodeOptions are the flags of virtual nodes.

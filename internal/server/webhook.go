@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"fleetlens.io/fleetlens/internal/podplugin"
+	"fleetlens.io/fleetlens/internal/addon/podplugin"
 )
 
 // addPodPlugins opens the webhook's port, if there is one.

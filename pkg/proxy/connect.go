@@ -11,7 +11,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/rewrite"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
 )
 
 // connect streams logs, exec, attach, port-forward and proxy between the caller and the object's owner.

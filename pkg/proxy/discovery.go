@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/util/compatibility"
 
-	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 )
 
 // describe serves the paths by which clients learn about an API.

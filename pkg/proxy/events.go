@@ -13,7 +13,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/rawjson"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
 
 // eventSink is a watch's way to its client. Its methods report whether the client is still there.

@@ -18,10 +18,10 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/rawjson"
-	"fleetlens.io/fleetlens/internal/registry"
-	"fleetlens.io/fleetlens/internal/table"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // reply is a member's answer about one object.

@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/kube-openapi/pkg/handler3"
 
-	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 )
 
 const openAPIV3 = "/openapi/v3"

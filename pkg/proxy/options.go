@@ -14,7 +14,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/rewrite"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/rewrite"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
 )
 
 // outcomeOf says what the cache will show after a write that succeeded, if the write stored anything. uid is the

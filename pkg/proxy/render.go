@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/discovery"
-	"fleetlens.io/fleetlens/internal/rawjson"
-	"fleetlens.io/fleetlens/internal/rewrite"
-	"fleetlens.io/fleetlens/internal/table"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // renderer writes entries as one reply's client wants them.

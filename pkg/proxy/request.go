@@ -15,9 +15,9 @@ import (
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/streaming/pkg/httpstream"
 
-	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/rewrite"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 

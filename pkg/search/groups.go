@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"fleetlens.io/fleetlens/internal/quantity"
-	"fleetlens.io/fleetlens/internal/rawjson"
+	"fleetlens.io/fleetlens/internal/object/quantity"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 

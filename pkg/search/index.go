@@ -13,7 +13,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/opensearch"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
 )
 
 // What one query may fetch from the index to look at. Fetching an object takes several times as long as evaluating it.

@@ -11,9 +11,9 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"fleetlens.io/fleetlens/internal/opensearch"
-	"fleetlens.io/fleetlens/internal/quantity"
-	"fleetlens.io/fleetlens/internal/rawjson"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
+	"fleetlens.io/fleetlens/internal/object/quantity"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
 
 // key is something of the subject to sort or group by.

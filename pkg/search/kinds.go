@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/fleet"
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/registry"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 )
 
 // resolve returns the resources that a kind stands for: one, or those of a category such as all.

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 )
 
 func TestKindsAreSpelledAsForKubectl(t *testing.T) {

@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"fleetlens.io/fleetlens/internal/drift"
-	"fleetlens.io/fleetlens/internal/expr"
-	"fleetlens.io/fleetlens/internal/fulltext"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/rewrite"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
+	"fleetlens.io/fleetlens/internal/query/drift"
+	"fleetlens.io/fleetlens/internal/query/expr"
+	"fleetlens.io/fleetlens/internal/query/fulltext"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )

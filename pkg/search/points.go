@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"fleetlens.io/fleetlens/internal/opensearch"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
 )
 
 // An OpenSearch node holds 300 points in time by default, and counts one for each of its shards.

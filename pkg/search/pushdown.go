@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"fleetlens.io/fleetlens/internal/opensearch"
-	"fleetlens.io/fleetlens/internal/rawjson"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
 
 // maxOffset bounds the documents that a jump passes over, one request for each 10,000.

@@ -9,12 +9,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"fleetlens.io/fleetlens/internal/access"
-	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/fleet"
+	registry "fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/registry"
-	"fleetlens.io/fleetlens/internal/rewrite"
+	"fleetlens.io/fleetlens/internal/member/access"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )

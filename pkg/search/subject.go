@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/fulltext"
-	"fleetlens.io/fleetlens/internal/rawjson"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/query/fulltext"
 )
 
 // item is an object that the caller may see.

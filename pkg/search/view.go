@@ -15,11 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/discovery"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/rewrite"
-	"fleetlens.io/fleetlens/internal/table"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
+	"fleetlens.io/fleetlens/internal/object/table"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 

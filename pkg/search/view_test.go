@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"fleetlens.io/fleetlens/internal/discovery"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 

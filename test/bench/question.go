@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"fleetlens.io/fleetlens/internal/rawjson"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/test/workload"
 )
 

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	certutil "k8s.io/client-go/util/cert"
 
-	"fleetlens.io/fleetlens/internal/apiservice"
+	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/test/harness"
 )
 

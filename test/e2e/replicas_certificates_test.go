@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"fleetlens.io/fleetlens/internal/podplugin"
-	"fleetlens.io/fleetlens/internal/servingcert"
+	"fleetlens.io/fleetlens/internal/addon/podplugin"
+	"fleetlens.io/fleetlens/internal/server/servingcert"
 	"fleetlens.io/fleetlens/test/harness"
 )
 

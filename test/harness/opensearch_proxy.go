@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"fleetlens.io/fleetlens/internal/opensearch"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
 )
 
 // OpenSearchUser is the one user that the proxy before OpenSearch knows.

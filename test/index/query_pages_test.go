@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/opensearch"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/test/harness"
 	"fleetlens.io/fleetlens/test/querytest"
 )

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/opensearch"
 	"fleetlens.io/fleetlens/test/harness"
 )
 

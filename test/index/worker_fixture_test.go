@@ -22,7 +22,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"fleetlens.io/fleetlens/internal/opensearch"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/test/harness"
 )
 

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"fleetlens.io/fleetlens/internal/opensearch"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/test/harness"
 )
 

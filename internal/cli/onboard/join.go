@@ -1,0 +1,281 @@
+package onboard
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	certutil "k8s.io/client-go/util/cert"
+
+	"fleetlens.io/fleetlens/internal/cli/doctor"
+	"fleetlens.io/fleetlens/internal/member/access"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
+)
+
+const (
+	// joinedLabel marks all that a join made, with the member's name.
+	joinedLabel = "fleetlens.io/joined-as"
+	// ownRegistryLabel keeps the chart's default registry from a member that would refuse its lists.
+	ownRegistryLabel = "fleetlens.io/own-registry"
+	// memberIDAnnotation tells which cluster was joined, whatever its address.
+	memberIDAnnotation = "fleetlens.io/kube-system-uid"
+
+	pollInterval = 200 * time.Millisecond
+)
+
+var (
+	clusterKind        = fleetv1alpha1.SchemeGroupVersion.WithKind("Cluster")
+	registryKind       = fleetv1alpha1.SchemeGroupVersion.WithKind("ResourceRegistry")
+	secretKind         = corev1.SchemeGroupVersion.WithKind("Secret")
+	serviceAccountKind = corev1.SchemeGroupVersion.WithKind("ServiceAccount")
+)
+
+// Join adds a cluster to a fleet. Each run states the whole of its configuration.
+type Join struct {
+	Name         string
+	Host, Member *Target
+	// Namespace is the server's, on the host. MemberNamespace holds the service accounts.
+	Namespace, MemberNamespace string
+	Labels                     map[string]string
+	// Spec has its Secrets and impersonation filled in. Its endpoint, and CAFile, default to those of Member.
+	Spec   fleetv1alpha1.ClusterSpec
+	CAFile string
+
+	// Resources, Users and Groups narrow the service accounts' rights. The names are the host's.
+	Resources, Users, Groups []string
+	// Role, if set, is bound to the caller's identity in the member.
+	Role string
+	// VirtualNodeNamespaces are those in which the host's service accounts may run pods.
+	VirtualNodeNamespaces []string
+	// PodPlugins registers the plugins' webhook in the member, and gives them their rights.
+	PodPlugins bool
+	// Timeout bounds each wait: for a token, and for the member to be ready.
+	Timeout time.Duration
+}
+
+// Plan returns what the join writes, and changes nothing. The host's Secrets have no tokens.
+func (j *Join) Plan(ctx context.Context) (Plan, error) {
+	if err := j.validate(); err != nil {
+		return nil, err
+	}
+	ca, err := j.completeEndpoint()
+	if err != nil {
+		return nil, err
+	}
+	id, err := j.Member.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	resources, err := j.Member.findResources(j.Resources)
+	if err != nil {
+		return nil, err
+	}
+	plan := slices.Concat(j.account(reader, j.readerRules(resources)), j.account(impersonator, j.impersonatorRules()))
+	grants, err := j.virtualNodeGrants(ctx, resources)
+	if err != nil {
+		return nil, err
+	}
+	plan = append(plan, grants...)
+	if j.PodPlugins {
+		plan = append(plan, j.plugins().rights()...)
+	}
+	if j.Role != "" {
+		grant, err := j.grantCaller(ctx)
+		if err != nil {
+			return nil, err
+		}
+		plan = append(plan, grant)
+	}
+	plan = append(plan, j.credentials(reader, ca), j.credentials(impersonator, ca), j.cluster(id))
+	if len(resources) > 0 {
+		plan = append(plan, j.registry(resources))
+	}
+	return plan, nil
+}
+
+func (j *Join) validate() error {
+	if problems := validation.IsDNS1123Label(j.Name); len(problems) > 0 {
+		return fmt.Errorf("%q cannot be a member's name: %s", j.Name, problems[0])
+	}
+	for _, name := range slices.Concat(j.Users, j.Groups) {
+		if err := checkName(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// completeEndpoint fills in how the server reaches the member, and returns the CA to trust.
+func (j *Join) completeEndpoint() ([]byte, error) {
+	config := rest.CopyConfig(j.Member.config)
+	j.Spec.APIEndpoint = strings.TrimRight(cmp.Or(j.Spec.APIEndpoint, config.Host), "/")
+	j.Spec.TLSServerName = cmp.Or(j.Spec.TLSServerName, config.ServerName)
+	if j.CAFile != "" {
+		config.CAFile, config.CAData = j.CAFile, nil
+	}
+	if err := rest.LoadTLSFiles(config); err != nil {
+		return nil, err
+	}
+	if len(config.CAData) == 0 {
+		return nil, errors.New("the member's context names no certificate authority, and the server must verify the member: pass --member-ca-file")
+	}
+	// Only the certificates go on, since a PEM file may hold a key too.
+	certificates, err := certutil.ParseCertsPEM([]byte(strings.TrimPrefix(string(config.CAData), "\ufeff")))
+	if err != nil {
+		return nil, fmt.Errorf("the member's certificate authority is not PEM certificates: %w", err)
+	}
+	return certutil.EncodeCertificates(certificates...)
+}
+
+func (t *Target) identify(ctx context.Context) (string, error) {
+	namespace, err := t.kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", t.Name, err)
+	}
+	return string(namespace.UID), nil
+}
+
+func (j *Join) meta(namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{joinedLabel: j.Name}}
+}
+
+func (j *Join) grantCaller(ctx context.Context) (Step, error) {
+	review, err := j.Host.kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return Step{}, fmt.Errorf("asking the host who you are: %w", err)
+	}
+	user := review.Status.UserInfo.Username
+	if len(j.Users) > 0 && !slices.Contains(j.Users, user) {
+		return Step{}, fmt.Errorf("--grant would be of no use: the host knows you as %q, who is not in --impersonate-users", user)
+	}
+	// A binding's role cannot change, and another administrator may join again, so each pair has its own.
+	meta := j.meta("", "fleetlens-"+j.Name+"-grant-"+digest(user, j.Role))
+	subject := rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: access.NameIn(j.Spec.Identity, user)}
+	return j.Member.step(binding(meta, j.Role, subject)), j.Member.checkRole(ctx, j.Role)
+}
+
+func (j *Join) cluster(id string) Step {
+	cluster := &fleetv1alpha1.Cluster{TypeMeta: typeMeta(clusterKind), ObjectMeta: j.meta("", j.Name), Spec: j.Spec}
+	cluster.Annotations = map[string]string{memberIDAnnotation: id}
+	maps.Copy(cluster.Labels, j.Labels)
+	cluster.Labels[joinedLabel] = j.Name
+	if len(j.Resources) > 0 {
+		cluster.Labels[ownRegistryLabel] = "true"
+	}
+	cluster.Spec.SecretRef = fleetv1alpha1.SecretReference{Namespace: j.Namespace, Name: j.secretName(reader)}
+	cluster.Spec.ImpersonatorSecretRef = fleetv1alpha1.SecretReference{Namespace: j.Namespace, Name: j.secretName(impersonator)}
+	if len(j.Groups) > 0 {
+		// A member refuses a whole request for one group that may not be impersonated.
+		cluster.Spec.Impersonation = &fleetv1alpha1.Impersonation{Groups: slices.Compact(slices.Sorted(slices.Values(j.Groups)))}
+	}
+	return j.Host.step(cluster)
+}
+
+// Check is Plan.Check, and also refuses to give a member's name to another cluster.
+func (j *Join) Check(ctx context.Context, plan Plan) error {
+	if _, err := j.Host.resource(clusterKind, "").List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsNotFound(err) {
+		return fmt.Errorf("the host, %s, has no Cluster resource: install Fleetlens there, or name the host with --context", j.Host.config.Host)
+	}
+	if err := checkSameMember(ctx, j.Name, j.Host, j.Member); err != nil {
+		return err
+	}
+	if j.PodPlugins {
+		if err := j.plugins().check(ctx); err != nil {
+			return err
+		}
+	}
+	return plan.Check(ctx)
+}
+
+var errOtherCluster = errors.New("another cluster")
+
+func checkSameMember(ctx context.Context, name string, host, member *Target) error {
+	cluster, err := host.resource(clusterKind, "").Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", host.Name, err)
+	}
+	id, err := member.identify(ctx)
+	if joined := cluster.GetAnnotations()[memberIDAnnotation]; err == nil && joined != "" && joined != id {
+		return fmt.Errorf("%s is %w than the one at %s: check --member-context, or if the cluster was rebuilt, run fleetlens unjoin %[1]s --host-only",
+			name, errOtherCluster, member.config.Host)
+	}
+	return err
+}
+
+// Run carries out a plan that has passed Check, reports each object, and waits for the member to be ready. It
+// deletes what an earlier run made for a flag that this one lacks.
+func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) error {
+	first := slices.IndexFunc(plan, func(s Step) bool { return s.Target == j.Host })
+	if err := plan[:first].Apply(ctx, done); err != nil {
+		return err
+	}
+	for i, role := range []string{reader, impersonator} {
+		token, err := j.awaitToken(ctx, role)
+		if err != nil {
+			return err
+		}
+		secret := plan[first+i].Object.Object
+		if err := unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString(token), "data", fleetv1alpha1.SecretKeyToken); err != nil {
+			return err
+		}
+	}
+	if err := plan[first:].Apply(ctx, done); err != nil {
+		return err
+	}
+	if len(j.Resources) == 0 { // an earlier run may have had some
+		if err := (Plan{j.registry(nil)}).Delete(ctx, false, deleted); err != nil {
+			return err
+		}
+	}
+	if err := j.pruneVirtualNodeGrants(ctx); err != nil {
+		return err
+	}
+	if err := j.plugins().settle(ctx, j.PodPlugins, done, deleted); err != nil {
+		return err
+	}
+	return j.awaitReady(ctx)
+}
+
+func (j *Join) awaitReady(ctx context.Context) error {
+	client, err := versioned.NewForConfig(j.Host.config)
+	if err != nil {
+		return err
+	}
+	var ready *metav1.Condition
+	err = wait.PollUntilContextTimeout(ctx, pollInterval, j.Timeout, true, func(ctx context.Context) (bool, error) {
+		cluster, err := client.FleetV1alpha1().Clusters().Get(ctx, j.Name, metav1.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		if c := meta.FindStatusCondition(cluster.Status.Conditions, fleetv1alpha1.ConditionReady); c != nil && c.ObservedGeneration == cluster.Generation {
+			ready = c
+		}
+		return ready != nil && ready.Status == metav1.ConditionTrue, nil
+	})
+	switch {
+	case err == nil:
+		return nil
+	case ready != nil:
+		return fmt.Errorf("%s has joined, but is not ready: %s\n%s", j.Name, ready.Message, doctor.Remedy(j.Name, ready.Reason))
+	}
+	return fmt.Errorf("%s has joined, but the server has not reported on it (%w)\nRun fleetlens doctor to see whether the server is running", j.Name, err)
+}

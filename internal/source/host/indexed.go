@@ -1,0 +1,88 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/index/opensearch"
+	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+)
+
+// recordsTimeout is the longest that OpenSearch holds up the writing of statuses.
+const recordsTimeout = 5 * time.Second
+
+// indexReading is the index's records as they were last read, for the one goroutine that writes statuses.
+type indexReading struct {
+	records *fleet.Records
+	err     error
+	expires time.Time
+}
+
+// survey reads the records again after a second, or later if there are so many that it takes long.
+func (r *indexReading) survey(ctx context.Context, f *fleet.Fleet) *indexSurvey {
+	if start := time.Now(); start.After(r.expires) {
+		records, err := readRecords(ctx, f)
+		r.records, r.err = fleet.NewRecords(records, start), err
+		r.expires = time.Now().Add(min(time.Second+5*time.Since(start), maxStatusDelay))
+	}
+	return &indexSurvey{indexReading: *r, fleet: f}
+}
+
+func readRecords(ctx context.Context, f *fleet.Fleet) ([]*opensearch.Record, error) {
+	client, err := f.Store.Client()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, recordsTimeout)
+	defer cancel()
+	return client.Records(ctx, "")
+}
+
+// indexSurvey gathers what there is to say of one registry with a backendStore.
+type indexSurvey struct {
+	indexReading
+	fleet *fleet.Fleet
+	// behind are members, and why is the first one's reason.
+	behind []string
+	why    string
+	// cached are resources that another registry has served from memory.
+	cached []string
+}
+
+func (s *indexSurvey) synced(m *member.Member, resource *discovery.Resource, namespace string) bool {
+	if s.fleet.Registry.State(m, resource, namespace).Mode == registry.Cached && !slices.Contains(s.cached, resource.String()) {
+		s.cached = append(s.cached, resource.String())
+	}
+	state, records := s.fleet.IndexState(s.records, m, resource, namespace)
+	if at := slices.IndexFunc(records, func(r *opensearch.Record) bool { return r.Detail != "" }); at >= 0 {
+		state.Problem = fmt.Errorf("%s: %s", records[at].Problem, records[at].Detail)
+	}
+	if !resource.Can("watch") {
+		state.Problem = errors.New("they cannot be watched, so they cannot be indexed")
+	}
+	if state.Problem != nil && !slices.Contains(s.behind, m.Name) {
+		s.behind, s.why = append(s.behind, m.Name), cmp.Or(s.why, fmt.Sprintf("%s of %s: %v", resource, m.Name, state.Problem))
+	}
+	return state.Synced
+}
+
+func (s *indexSurvey) condition(otherwise metav1.Condition) metav1.Condition {
+	switch {
+	case s.err != nil:
+		return notReady("StoreUnavailable", "%v", s.err)
+	case len(s.behind) > 0:
+		return notReady("IndexBehind", "the index is not current for %s (%s)", fleet.Some(s.behind), s.why)
+	case len(s.cached) > 0:
+		otherwise.Message += fmt.Sprintf(", but %s are served from memory while a registry without a backendStore names them too", fleet.Some(s.cached))
+	}
+	return otherwise
+}

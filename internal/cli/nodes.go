@@ -14,7 +14,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	inquiry "fleetlens.io/fleetlens/internal/cli/report"
+	"fleetlens.io/fleetlens/internal/cli/report"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 	searchclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/search/v1alpha1"
@@ -140,7 +140,7 @@ func (r *nodePatchRun) report(results ...searchv1alpha1.NodeResult) {
 		if result.Message != "" {
 			line += ": " + result.Message
 		}
-		_, _ = fmt.Fprintln(out, inquiry.Plain(line))
+		_, _ = fmt.Fprintln(out, report.Plain(line))
 	}
 }
 

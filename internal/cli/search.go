@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	inquiry "fleetlens.io/fleetlens/internal/cli/report"
+	"fleetlens.io/fleetlens/internal/cli/report"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -43,7 +43,7 @@ Expressions are CEL over object, cells (the object's row in kubectl get -o wide)
   # Count pods, and add up their CPU requests, by node
   fleetlens search -k pods --column "cpu=podRequest(object, 'cpu')" --group-by cluster,Node`,
 	}
-	cmd.RunE = q.run(func(ctx context.Context, a *inquiry.Asker, words []string) (*inquiry.Report, error) {
+	cmd.RunE = q.run(func(ctx context.Context, a *report.Asker, words []string) (*report.Report, error) {
 		for _, column := range columns {
 			parts := columnFlag.FindStringSubmatch(column)
 			if parts == nil {
@@ -81,7 +81,7 @@ The cluster and the namespace may be left out where only one object has the name
 		Example: "  fleetlens tree deploy/web@m1 -n shop",
 		Args:    oneArgument("an object, such as deploy/web@m1"),
 	}
-	cmd.RunE = q.run(func(ctx context.Context, a *inquiry.Asker, args []string) (*inquiry.Report, error) {
+	cmd.RunE = q.run(func(ctx context.Context, a *report.Asker, args []string) (*report.Report, error) {
 		name.Kind, name.Name, _ = strings.Cut(args[0], "/")
 		if at := strings.LastIndex(name.Name, "@"); at >= 0 {
 			name.Name, name.Cluster = name.Name[:at], name.Name[at+1:]
@@ -101,14 +101,14 @@ func newDriftCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	q.spec.Drift = &searchv1alpha1.DriftSpec{}
 	var exitCode bool
 	var status *searchv1alpha1.QueryStatus
-	compare := q.run(func(ctx context.Context, a *inquiry.Asker, args []string) (report *inquiry.Report, err error) {
+	compare := q.run(func(ctx context.Context, a *report.Asker, args []string) (answer *report.Report, err error) {
 		if !slices.Contains([]string{"auto", "always", "never"}, q.color) {
 			return nil, fmt.Errorf("--color must be auto, always or never, not %q", q.color)
 		}
 		kinds, name, _ := strings.Cut(args[0], "/")
 		q.spec.Kinds = strings.Split(kinds, ",")
-		report, status, err = a.Drift(ctx, q.spec, name)
-		return report, err
+		answer, status, err = a.Drift(ctx, q.spec, name)
+		return answer, err
 	})
 	cmd := &cobra.Command{
 		Use:   "drift KIND[/NAME]",
@@ -152,7 +152,7 @@ func newProblemsCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Short:   "List crashing, pending and unready pods, workloads and nodes, with the reason",
 		Example: "  fleetlens problems --cluster-selector env=prod",
 		Args:    cobra.NoArgs,
-		RunE: q.run(func(ctx context.Context, a *inquiry.Asker, _ []string) (*inquiry.Report, error) {
+		RunE: q.run(func(ctx context.Context, a *report.Asker, _ []string) (*report.Report, error) {
 			return a.Problems(ctx, q.spec)
 		}),
 	})
@@ -165,7 +165,7 @@ func newImagesCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Short:   "Show which versions of each image run where",
 		Example: "  fleetlens images nginx",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: q.run(func(ctx context.Context, a *inquiry.Asker, args []string) (*inquiry.Report, error) {
+		RunE: q.run(func(ctx context.Context, a *report.Asker, args []string) (*report.Report, error) {
 			return a.Images(ctx, q.spec, strings.Join(args, ""))
 		}),
 	})
@@ -179,7 +179,7 @@ func newCapacityCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Short:   "Show the CPU and memory that pods request, against what nodes can allocate",
 		Example: "  fleetlens capacity --by namespace",
 		Args:    cobra.NoArgs,
-		RunE: q.run(func(ctx context.Context, a *inquiry.Asker, _ []string) (*inquiry.Report, error) {
+		RunE: q.run(func(ctx context.Context, a *report.Asker, _ []string) (*report.Report, error) {
 			return a.Capacity(ctx, q.spec, by)
 		}),
 	})

@@ -12,7 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/rest"
 
-	inquiry "fleetlens.io/fleetlens/internal/cli/report"
+	"fleetlens.io/fleetlens/internal/cli/report"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
@@ -41,16 +41,16 @@ func (q *question) withFilters(cmd *cobra.Command) *cobra.Command {
 
 func (q *question) withOutput(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&q.spec.Scope, "scope", "", "The scope to search. The default is the context's, or else view.")
-	cmd.Flags().StringVarP(&q.output, "output", "o", "table", "One of "+strings.Join(inquiry.Formats, ", ")+".")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(inquiry.Formats, cobra.ShellCompDirectiveNoFileComp)) // it has the flag
+	cmd.Flags().StringVarP(&q.output, "output", "o", "table", "One of "+strings.Join(report.Formats, ", ")+".")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(report.Formats, cobra.ShellCompDirectiveNoFileComp)) // it has the flag
 	q.Namespace = nil
 	return q.bind(cmd)
 }
 
-func (q *question) run(ask func(context.Context, *inquiry.Asker, []string) (*inquiry.Report, error)) func(*cobra.Command, []string) error {
+func (q *question) run(ask func(context.Context, *report.Asker, []string) (*report.Report, error)) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		if !slices.Contains(inquiry.Formats, q.output) {
-			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(inquiry.Formats, ", "), q.output)
+		if !slices.Contains(report.Formats, q.output) {
+			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(report.Formats, ", "), q.output)
 		}
 		if q.clusterSelector != "" {
 			if q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector); err != nil {
@@ -67,11 +67,11 @@ func (q *question) run(ask func(context.Context, *inquiry.Asker, []string) (*inq
 		if err != nil {
 			return err
 		}
-		report, err := ask(cmd.Context(), &inquiry.Asker{Queries: fleet.SearchV1alpha1().Queries(), Notes: q.ErrOut}, args)
+		answer, err := ask(cmd.Context(), &report.Asker{Queries: fleet.SearchV1alpha1().Queries(), Notes: q.ErrOut}, args)
 		if err != nil {
 			return err
 		}
-		return report.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))
+		return answer.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
@@ -25,7 +25,7 @@ import (
 
 // Options are fixed for a fleet's lifetime.
 type Options struct {
-	Registry registry.Options
+	Ingester ingest.Options
 	// ReadOnly makes every scope read-only, the members' own included.
 	ReadOnly bool
 	// HostCatalog, if set, describes resources to a scope that has no member to ask.
@@ -35,7 +35,7 @@ type Options struct {
 // Config is what a host's custom resources, or a kubeconfig, say the fleet is.
 type Config struct {
 	Members []member.Spec
-	Rules   []registry.Rule
+	Rules   []ingest.Rule
 	// Store is where the objects of indexed rules are, or nil.
 	Store *opensearch.Config
 	// Scopes come on top of the built-in ones. A member hides a scope of its name.
@@ -55,13 +55,13 @@ type Fleet struct {
 	Cache     *cache.Cache
 	Inventory *member.Inventory
 	Directory *discovery.Directory
-	Registry  *registry.Registry
+	Ingester  *ingest.Ingester
 	// Store has the objects of the registries with a backendStore.
 	Store opensearch.Store
 
-	options  Options
-	reviewer *access.Reviewer
-	ledger   *ledger
+	options       Options
+	reviewer      *access.Reviewer
+	visibilityLog *visibilityLog
 	// scopes is nil until the first Configure.
 	scopes       atomic.Pointer[map[string]Scope]
 	reconfigured notify.Signal
@@ -73,9 +73,9 @@ func New(options Options) *Fleet {
 		Cache: cache.New(time.Now()), Directory: &discovery.Directory{},
 		options: options, reviewer: access.NewReviewer(clock.RealClock{}),
 	}
-	f.Registry = registry.New(f.Cache, f.Directory, options.Registry)
-	f.Inventory = member.NewInventory(f.Directory.Follow, f.Registry.Follow)
-	f.ledger = newLedger(f.Cache)
+	f.Ingester = ingest.New(f.Cache, f.Directory, options.Ingester)
+	f.Inventory = member.NewInventory(f.Directory.Follow, f.Ingester.Follow)
+	f.visibilityLog = newVisibilityLog(f.Cache)
 	return f
 }
 
@@ -83,7 +83,7 @@ func New(options Options) *Fleet {
 func (f *Fleet) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { f.Cache.Run(ctx) })
-	running.Go(func() { f.Registry.Run(ctx) })
+	running.Go(func() { f.Ingester.Run(ctx) })
 	running.Wait()
 }
 
@@ -102,7 +102,7 @@ func (f *Fleet) Configure(ctx context.Context, config Config) {
 		delete(scopes, spec.Name)
 	}
 	f.Store.Configure(config.Store)
-	f.Registry.SetRules(config.Rules)
+	f.Ingester.SetRules(config.Rules)
 	f.Inventory.Apply(ctx, config.Members)
 	f.scopes.Store(&scopes)
 	f.reconfigured.Notify()

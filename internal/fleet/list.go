@@ -13,7 +13,7 @@ import (
 
 // Listing is one snapshot of a resource, as one caller may see it.
 type Listing struct {
-	*Sight
+	*Visibility
 	Collection *cache.Collection
 	snapshot   cache.Snapshot
 }
@@ -26,8 +26,8 @@ func (c *Caller) List(ctx context.Context, read Read, version int64) (*Listing, 
 	if err := c.refuseIndexedList(read); err != nil {
 		return nil, err
 	}
-	s := survey{Read: read, verb: "list"}
-	standings := c.survey(ctx, s)
+	s := check{Read: read, verb: "list"}
+	states := c.checkMembers(ctx, s)
 	if ctx.Err() != nil { // the verdicts are unknown for no fault of the members, and must not be recorded
 		return nil, ctx.Err()
 	}
@@ -37,10 +37,10 @@ func (c *Caller) List(ctx context.Context, read Read, version int64) (*Listing, 
 	// A change that this very list finds must come before its version, or its own watch would be refused.
 	for record == nil || record.changed.Load() > l.snapshot.Version {
 		l.snapshot = l.Collection.Snapshot()
-		record, included = c.note(s, standings, l.snapshot)
+		record, included = c.note(s, states, l.snapshot)
 	}
 	var err error
-	if l.Sight, err = c.see(s, standings); err != nil {
+	if l.Visibility, err = c.see(s, states); err != nil {
 		return nil, err
 	}
 	l.include(included)
@@ -64,8 +64,8 @@ func tooOld(version int64) error {
 	return Errorf(http.StatusGone, "too old resource version: %d is not in the fleet's history: list again", version)
 }
 
-// note enters a read in the ledger.
-func (c *Caller) note(s survey, standings []Standing, snapshot cache.Snapshot) (*record, map[uint64]bool) {
+// note enters a read in the visibility log.
+func (c *Caller) note(s check, states []MemberState, snapshot cache.Snapshot) (*record, map[uint64]bool) {
 	outcomes := make([]outcome, 0, len(c.Members)+len(c.outside))
 	for _, m := range c.outside {
 		outcomes = append(outcomes, outcome{member: m.ID})
@@ -75,16 +75,16 @@ func (c *Caller) note(s survey, standings []Standing, snapshot cache.Snapshot) (
 			outcomes = append(outcomes, outcome{member: m.ID})
 		}
 	}
-	for i := range standings {
-		if standing := &standings[i]; standing.Serves() {
+	for i := range states {
+		if state := &states[i]; state.Serves() {
 			outcomes = append(outcomes, outcome{
-				member: standing.Member.ID, included: standing.Answer == access.Allowed,
-				tentative: standing.Answer == access.Unknown && !snapshot.Any(cache.Range{Cluster: standing.Member.Name}),
+				member: state.Member.ID, included: state.Answer == access.Allowed,
+				tentative: state.Answer == access.Unknown && !snapshot.Any(cache.Range{Cluster: state.Member.Name}),
 			})
 		}
 	}
 	key := recordKey{c.Identity.Key(), c.Scope.Name, s.Resource.GVR, access.DigestOf(s.Namespace, s.Selection.Text[0], s.Selection.Text[1])}
-	return c.fleet.ledger.note(key, s.verb == "watch", outcomes)
+	return c.fleet.visibilityLog.note(key, s.verb == "watch", outcomes)
 }
 
 // Version returns the snapshot's version.

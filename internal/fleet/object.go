@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
@@ -61,8 +61,8 @@ func (o *Object) key() cache.Key {
 	return cache.Key{Namespace: o.Namespace, Name: o.Name, Cluster: o.Member.Name}
 }
 
-func (o *Object) state() registry.State {
-	return o.caller.fleet.Registry.State(o.Member, o.Resource, o.Namespace)
+func (o *Object) state() ingest.State {
+	return o.caller.fleet.Ingester.State(o.Member, o.Resource, o.Namespace)
 }
 
 func (o *Object) held() *cache.Entry {
@@ -77,19 +77,19 @@ func (o *Object) held() *cache.Entry {
 func (o *Object) FromCache(ctx context.Context) (*cache.Entry, int64, error) {
 	c := *o.caller
 	c.Members = []*member.Member{o.Member}
-	s := survey{Read: Read{o.Resource, o.Namespace, &rewrite.Selection{}}, verb: "get", name: o.Name}
-	standings := c.survey(ctx, s)
-	if standings[0].Answer == access.Unknown { // whoever could list it a moment ago has seen it
+	s := check{Read: Read{o.Resource, o.Namespace, &rewrite.Selection{}}, verb: "get", name: o.Name}
+	states := c.checkMembers(ctx, s)
+	if states[0].Answer == access.Unknown { // whoever could list it a moment ago has seen it
 		s.orList, s.hurried = true, true
-		standings = c.survey(ctx, s)
+		states = c.checkMembers(ctx, s)
 	}
-	if standings[0].Mode != registry.Cached {
+	if states[0].Mode != ingest.Cached {
 		return nil, 0, errors.New("it is not cached")
 	}
-	if err := c.unanswerable(s, standings); err != nil {
+	if err := c.unanswerable(s, states); err != nil {
 		return nil, 0, err
 	}
-	if stale := standings[0].Staleness(); stale != "" {
+	if stale := states[0].Staleness(); stale != "" {
 		Warn(ctx, stale)
 	}
 	e := o.held()
@@ -105,7 +105,7 @@ func (o *Object) Version(ctx context.Context, reply *cache.Entry) int64 {
 		return 0
 	}
 	if !o.collection.Seen(reply) {
-		if state := o.state(); state.Mode == registry.Cached && state.Synced && state.StaleSince.IsZero() {
+		if state := o.state(); state.Mode == ingest.Cached && state.Synced && state.StaleSince.IsZero() {
 			ctx, cancel := context.WithTimeout(ctx, catchUpWait)
 			defer cancel()
 			o.collection.Await(ctx, o.Namespace, func() bool { return o.collection.Seen(reply) })
@@ -170,7 +170,7 @@ func (o *Object) UID() string {
 // warns: the write has succeeded all the same.
 func (o *Object) Await(ctx context.Context, outcome Outcome) {
 	// A first list that is under way may have begun before the write. If there is none, it will come after.
-	if state := o.state(); state.Mode != registry.Cached || !state.Synced && (state.Began.IsZero() || state.Problem != nil) {
+	if state := o.state(); state.Mode != ingest.Cached || !state.Synced && (state.Began.IsZero() || state.Problem != nil) {
 		return
 	}
 	waiting, cancel := context.WithTimeout(ctx, writeWait)

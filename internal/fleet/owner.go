@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/object/rewrite"
@@ -47,7 +47,7 @@ func (c *Caller) Locate(ctx context.Context, resource *discovery.Resource, names
 // In returns an object, which need not exist, of a member that is already known. named says whether the caller
 // named that member.
 func (c *Caller) In(m *member.Member, resource *discovery.Resource, namespace, name string, named bool, intent Intent) (*Object, error) {
-	if !IsNamespaces(resource) && c.fleet.Registry.State(m, resource, namespace).Mode == registry.Unselected {
+	if !IsNamespaces(resource) && c.fleet.Ingester.State(m, resource, namespace).Mode == ingest.Unselected {
 		return nil, c.notSelected(resource, namespace)
 	}
 	if intent == ToChange {
@@ -66,24 +66,24 @@ func (c *Caller) Object(m *member.Member, resource *discovery.Resource, namespac
 }
 
 func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {
-	s := survey{Read: Read{resource, namespace, &rewrite.Selection{}}, verb: "get", name: name, orList: true}
+	s := check{Read: Read{resource, namespace, &rewrite.Selection{}}, verb: "get", name: name, orList: true}
 	if err := c.refuseIndexedName(s); err != nil {
 		return nil, err
 	}
-	holders, standings := c.holders(ctx, s)
+	holders, states := c.holders(ctx, s)
 	if intent == ToChange && len(holders) == 1 {
-		others, otherStandings := c.holdersInOtherVersions(ctx, s, standings)
-		holders, standings = append(holders, others...), append(standings, otherStandings...)
+		others, otherStates := c.holdersInOtherVersions(ctx, s, states)
+		holders, states = append(holders, others...), append(states, otherStates...)
 	}
 	var doubts, warnings []string
 	retry := false
-	for i := range standings {
-		if standing := &standings[i]; standing.Doubt() != "" {
-			doubts = append(doubts, standing.Member.Name+": "+standing.Doubt())
-			warnings = append(warnings, fmt.Sprintf("cluster %s is left out: %s", standing.Member.Name, standing.Doubt()))
-			retry = retry || standing.waitingHelps()
-		} else if standing.Staleness() != "" {
-			warnings = append(warnings, standing.Staleness())
+	for i := range states {
+		if state := &states[i]; state.Doubt() != "" {
+			doubts = append(doubts, state.Member.Name+": "+state.Doubt())
+			warnings = append(warnings, fmt.Sprintf("cluster %s is left out: %s", state.Member.Name, state.Doubt()))
+			retry = retry || state.waitingHelps()
+		} else if state.Staleness() != "" {
+			warnings = append(warnings, state.Staleness())
 		}
 	}
 	what := fmt.Sprintf("%s %q", resource, name)
@@ -101,7 +101,7 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 	case len(doubts) > 0:
 		return nil, unavailable(retry, what+" may be in a cluster that cannot answer", doubts)
 	}
-	if err := c.unanswerable(s, standings); err != nil {
+	if err := c.unanswerable(s, states); err != nil {
 		return nil, err
 	}
 	Warn(ctx, warnings...)
@@ -109,40 +109,40 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 }
 
 // holders returns the members in which the caller can see the name.
-func (c *Caller) holders(ctx context.Context, s survey) ([]*member.Member, []Standing) {
+func (c *Caller) holders(ctx context.Context, s check) ([]*member.Member, []MemberState) {
 	// kubectl gets the Namespace after any 404, and would report that as missing if it were not served.
 	uncachedNamespace := IsNamespaces(s.Resource) && !slices.ContainsFunc(c.Members, func(m *member.Member) bool { return c.serves(m, s.Resource) })
-	if uncachedNamespace || len(c.Homes(s.Read).Indexed) > 0 || !s.Resource.Can("watch") {
-		var standings []Standing
+	if uncachedNamespace || len(c.Placement(s.Read).Indexed) > 0 || !s.Resource.Can("watch") {
+		var states []MemberState
 		for _, m := range c.Members {
-			standing := Standing{Member: m, State: registry.State{Mode: registry.Live}}
+			state := MemberState{Member: m, State: ingest.State{Mode: ingest.Live}}
 			if c.awaitCatalog(ctx, m); !uncachedNamespace {
-				standing.State = c.fleet.Registry.State(m, s.Resource, s.Namespace)
+				state.State = c.fleet.Ingester.State(m, s.Resource, s.Namespace)
 			}
-			standings = append(standings, standing)
+			states = append(states, state)
 		}
-		return c.askWhoHolds(ctx, s, standings), standings
+		return c.askWhoHolds(ctx, s, states), states
 	}
-	standings := c.survey(ctx, s)
+	states := c.checkMembers(ctx, s)
 	copies := c.fleet.Cache.Collection(s.Resource.GVR).Copies(s.Namespace, s.name)
 	var holders []*member.Member
-	for i := range standings {
-		m := standings[i].Member
-		if standings[i].Answers() && slices.ContainsFunc(copies, func(e *cache.Entry) bool { return e.Source().Member == m.ID }) {
+	for i := range states {
+		m := states[i].Member
+		if states[i].Answers() && slices.ContainsFunc(copies, func(e *cache.Entry) bool { return e.Source().Member == m.ID }) {
 			holders = append(holders, m)
 		}
 	}
-	return holders, standings
+	return holders, states
 }
 
 // holdersInOtherVersions asks the members that serve the resource, but not in this version. A copy there makes a
 // name just as ambiguous.
-func (c *Caller) holdersInOtherVersions(ctx context.Context, s survey, standings []Standing) ([]*member.Member, []Standing) {
-	var asked []Standing
-	for i := range standings {
-		m := standings[i].Member
-		if standings[i].Mode == registry.Absent && len(c.CatalogOf(m).Versions(s.Resource.GVR.GroupResource())) > 0 {
-			asked = append(asked, Standing{Member: m, State: registry.State{Mode: registry.Live}})
+func (c *Caller) holdersInOtherVersions(ctx context.Context, s check, states []MemberState) ([]*member.Member, []MemberState) {
+	var asked []MemberState
+	for i := range states {
+		m := states[i].Member
+		if states[i].Mode == ingest.Absent && len(c.CatalogOf(m).Versions(s.Resource.GVR.GroupResource())) > 0 {
+			asked = append(asked, MemberState{Member: m, State: ingest.State{Mode: ingest.Live}})
 		}
 	}
 	return c.askWhoHolds(ctx, s, asked), asked

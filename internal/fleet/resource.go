@@ -79,7 +79,7 @@ func (c *Caller) Resource(ctx context.Context, gvr schema.GroupVersionResource) 
 }
 
 func (c *Caller) serves(m *member.Member, resource *discovery.Resource) bool {
-	return resource != nil && c.fleet.Registry.Selected(m.Spec(), resource)
+	return resource != nil && c.fleet.Ingester.Selected(m.Spec(), resource)
 }
 
 func (c *Caller) notSelected(resource *discovery.Resource, namespace string) error {
@@ -191,7 +191,7 @@ func (c *Caller) mergeHostCatalog(ctx context.Context, merged *discovery.Catalog
 		return RetryLater("scope %q has no members, and the host's APIs cannot be discovered: %v", c.Scope.Name, err)
 	}
 	for _, resource := range catalog.Resources {
-		if c.fleet.Registry.Mentions(resource) {
+		if c.fleet.Ingester.Mentions(resource) {
 			merged.Merge(resource)
 		}
 	}

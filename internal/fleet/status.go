@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -17,7 +17,7 @@ import (
 
 // Status describes a member's health and its part of the cache. The conditions have no times.
 func (f *Fleet) Status(m *member.Member) fleetv1alpha1.ClusterStatus {
-	health, report := m.Health(), f.Registry.Report(m)
+	health, report := m.Health(), f.Ingester.Report(m)
 	ready := metav1.Condition{Type: fleetv1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: "Ready", Message: "it answers"}
 	if health.Problem != nil {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, health.Problem.Reason, health.Problem.Message
@@ -44,7 +44,7 @@ func (f *Fleet) Status(m *member.Member) fleetv1alpha1.ClusterStatus {
 	return status
 }
 
-func (f *Fleet) syncedCondition(m *member.Member, report registry.Report) metav1.Condition {
+func (f *Fleet) syncedCondition(m *member.Member, report ingest.Report) metav1.Condition {
 	not := func(reason, message string) metav1.Condition {
 		return metav1.Condition{Type: fleetv1alpha1.ConditionSynced, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 	}
@@ -71,8 +71,8 @@ func (f *Fleet) syncedCondition(m *member.Member, report registry.Report) metav1
 }
 
 // Listable returns those of a member's streams whose objects a caller may list.
-func (f *Fleet) Listable(ctx context.Context, m *member.Member, id access.Identity) []registry.Stream {
-	streams := f.Registry.Report(m).Streams
+func (f *Fleet) Listable(ctx context.Context, m *member.Member, id access.Identity) []ingest.Stream {
+	streams := f.Ingester.Report(m).Streams
 	if f.reviewer.Ask(ctx, m, id, access.Question{Verb: "list", Group: "*", Resource: "*"}).Answer == access.Allowed {
 		return streams
 	}
@@ -86,5 +86,5 @@ func (f *Fleet) Listable(ctx context.Context, m *member.Member, id access.Identi
 		})
 	}
 	asking.Wait()
-	return slices.DeleteFunc(streams, func(s registry.Stream) bool { return s.Resource == nil })
+	return slices.DeleteFunc(streams, func(s ingest.Stream) bool { return s.Resource == nil })
 }

@@ -20,165 +20,165 @@ type Change struct {
 	Version int64
 }
 
-// Stream is a caller's open watch. Its Listing is the collection as it was when the watch was opened.
-type Stream struct {
+// Watch is a caller's open watch. Its Listing is the collection as it was when the watch was opened.
+type Watch struct {
 	*Listing
 	caller  *Caller
 	watcher *cache.Watcher
 	record  *record
 	// since is the version from which the caller's view of the members is known to have held.
 	since int64
-	// settled has the members whose outcome is from the latest survey, and not only remembered.
+	// settled has the members whose outcome is from the latest check, and not only remembered.
 	settled    map[uint64]bool
 	renew      *time.Timer
 	namespaces namespaceCopies
 	changes    []Change
 }
 
-// Watch opens a watch of the changes after a version or, if that is 0, after the stream's Listing. The caller must
+// Watch opens a watch of the changes after a version or, if that is 0, after the watch's Listing. The caller must
 // close it. An error with the code 410 belongs in the stream.
-func (c *Caller) Watch(ctx context.Context, read Read, after int64) (*Stream, error) {
-	s := &Stream{
+func (c *Caller) Watch(ctx context.Context, read Read, after int64) (*Watch, error) {
+	w := &Watch{
 		Listing: &Listing{Collection: c.fleet.Cache.Collection(read.Resource.GVR)}, caller: c,
 		renew: time.NewTimer(access.Lifetime),
 	}
-	survey := survey{Read: read, verb: "watch"}
-	standings, included, err := s.review(ctx, survey)
+	watching := check{Read: read, verb: "watch"}
+	states, included, err := w.review(ctx, watching)
 	if err != nil {
 		return nil, err
 	}
-	if s.Sight, err = c.see(survey, standings); err != nil {
+	if w.Visibility, err = c.see(watching, states); err != nil {
 		return nil, err
 	}
-	s.include(included)
-	if s.since = after; after == 0 {
-		s.since = s.snapshot.Version
+	w.include(included)
+	if w.since = after; after == 0 {
+		w.since = w.snapshot.Version
 	}
-	if s.since < s.record.changed.Load() {
+	if w.since < w.record.changed.Load() {
 		return nil, rightsChanged()
 	}
 	if IsNamespaces(read.Resource) {
-		start, err := s.Collection.SnapshotAt(s.since, "")
+		start, err := w.Collection.SnapshotAt(w.since, "")
 		if err != nil {
 			return nil, tooOld(after)
 		}
-		s.namespaces = newNamespaceCopies(s.copies(start, cache.Range{}))
+		w.namespaces = newNamespaceCopies(w.copies(start, cache.Range{}))
 	}
-	if s.watcher, err = s.Collection.Watch(read.Namespace, s.since); err != nil {
+	if w.watcher, err = w.Collection.Watch(read.Namespace, w.since); err != nil {
 		return nil, tooOld(after)
 	}
-	return s, nil
+	return w, nil
 }
 
 // review asks the members about the watch, and about the list that goes with it: if the right to list changes,
 // what the caller holds from their last list is wrong too.
-func (s *Stream) review(ctx context.Context, watching survey) ([]Standing, map[uint64]bool, error) {
-	c, listing := s.caller, watching
+func (w *Watch) review(ctx context.Context, watching check) ([]MemberState, map[uint64]bool, error) {
+	c, listing := w.caller, watching
 	if err := c.refuseIndexedList(watching.Read); err != nil {
 		return nil, nil, err
 	}
 	listing.verb, listing.hurried = "list", true
-	standings := c.survey(ctx, watching)
-	listStandings := c.survey(ctx, listing)
-	if !slices.EqualFunc(standings, listStandings, func(a, b Standing) bool { return a.Answer == b.Answer }) {
+	states := c.checkMembers(ctx, watching)
+	listStates := c.checkMembers(ctx, listing)
+	if !slices.EqualFunc(states, listStates, func(a, b MemberState) bool { return a.Answer == b.Answer }) {
 		// A change in the right to list has just ended the decision on watching. If the old one were recorded, the
 		// caller's next watch would find the same change again, and be refused.
 		watching.hurried = true
-		standings = c.survey(ctx, watching)
+		states = c.checkMembers(ctx, watching)
 	}
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
 	var included map[uint64]bool
-	for first := true; first || s.record.changed.Load() > s.snapshot.Version; first = false {
-		s.snapshot = s.Collection.Snapshot()
-		c.note(listing, listStandings, s.snapshot)
-		s.record, included = c.note(watching, standings, s.snapshot)
+	for first := true; first || w.record.changed.Load() > w.snapshot.Version; first = false {
+		w.snapshot = w.Collection.Snapshot()
+		c.note(listing, listStates, w.snapshot)
+		w.record, included = c.note(watching, states, w.snapshot)
 	}
 
-	s.settled = map[uint64]bool{}
+	w.settled = map[uint64]bool{}
 	for member := range included {
-		s.settled[member] = !included[member]
+		w.settled[member] = !included[member]
 	}
 	expires := time.Now().Add(access.Lifetime)
-	for _, standing := range slices.Concat(standings, listStandings) {
-		if !standing.Serves() {
+	for _, state := range slices.Concat(states, listStates) {
+		if !state.Serves() {
 			continue
 		}
-		s.settled[standing.Member.ID] = s.settled[standing.Member.ID] || included[standing.Member.ID]
-		if standing.Expires.Before(expires) {
-			expires = standing.Expires
+		w.settled[state.Member.ID] = w.settled[state.Member.ID] || included[state.Member.ID]
+		if state.Expires.Before(expires) {
+			expires = state.Expires
 		}
 	}
-	s.renew.Reset(time.Until(expires))
-	return standings, included, nil
+	w.renew.Reset(time.Until(expires))
+	return states, included, nil
 }
 
 // refresh works out again what the caller may see, and fails if that has changed for any member.
-func (s *Stream) refresh(ctx context.Context) error {
-	c, err := s.caller.fleet.open(s.caller.Scope.Name, s.caller.Identity)
-	if err != nil || c.Direct != s.caller.Direct || c.Scope.QualifiedNames != s.caller.Scope.QualifiedNames {
-		return Errorf(http.StatusGone, "scope %q has changed: list again", s.caller.Scope.Name)
+func (w *Watch) refresh(ctx context.Context) error {
+	c, err := w.caller.fleet.open(w.caller.Scope.Name, w.caller.Identity)
+	if err != nil || c.Direct != w.caller.Direct || c.Scope.QualifiedNames != w.caller.Scope.QualifiedNames {
+		return Errorf(http.StatusGone, "scope %q has changed: list again", w.caller.Scope.Name)
 	}
-	s.caller = c
-	_, included, err := s.review(ctx, survey{Read: s.Read, verb: "watch", hurried: true})
-	s.snapshot = cache.Snapshot{}
+	w.caller = c
+	_, included, err := w.review(ctx, check{Read: w.Read, verb: "watch", hurried: true})
+	w.snapshot = cache.Snapshot{}
 	if err != nil {
 		return err
 	}
-	for member, was := range s.included {
+	for member, was := range w.included {
 		if is, known := included[member]; known && is != was {
 			return rightsChanged()
 		}
 	}
-	s.include(included)
+	w.include(included)
 	return nil
 }
 
 // Next waits for changes, or for a tick, and returns them with the version that they bring the caller to. They
-// are valid until the next call. The stream's Listing is not valid after the first.
-func (s *Stream) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int64, error) {
-	s.snapshot = cache.Snapshot{} // an open watch must not keep old entries alive
+// are valid until the next call. The watch's Listing is not valid after the first.
+func (w *Watch) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int64, error) {
+	w.snapshot = cache.Snapshot{} // an open watch must not keep old entries alive
 	for {
 		var err error
 		ticked := false
 		select {
-		case <-s.watcher.Ready():
+		case <-w.watcher.Ready():
 		case <-tick:
 			ticked = true
-		case <-s.renew.C:
-			err = s.refresh(ctx)
-		case <-s.caller.reconfigured:
-			err = s.refresh(ctx)
+		case <-w.renew.C:
+			err = w.refresh(ctx)
+		case <-w.caller.reconfigured:
+			err = w.refresh(ctx)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
 		if err != nil {
 			return nil, 0, err
 		}
-		if version, err := s.collect(ctx); err != nil || ticked || len(s.changes) > 0 {
-			return s.changes, version, err
+		if version, err := w.collect(ctx); err != nil || ticked || len(w.changes) > 0 {
+			return w.changes, version, err
 		}
 	}
 }
 
-func (s *Stream) collect(ctx context.Context) (int64, error) {
-	clear(s.changes)
-	s.changes = s.changes[:0]
-	events, version, err := s.watcher.Next()
+func (w *Watch) collect(ctx context.Context) (int64, error) {
+	clear(w.changes)
+	w.changes = w.changes[:0]
+	events, version, err := w.watcher.Next()
 	if errors.Is(err, cache.ErrExpired) {
 		return 0, Errorf(http.StatusGone, "this watch has fallen behind the fleet's history: list again")
 	}
 	for _, event := range events {
-		if err := s.settle(ctx, event); err != nil {
+		if err := w.settle(ctx, event); err != nil {
 			return 0, err
 		}
-		if change, ok := s.translate(event); ok {
-			s.changes = append(s.changes, change)
+		if change, ok := w.translate(event); ok {
+			w.changes = append(w.changes, change)
 		}
 	}
 	// This comes last: a caller who was told of a version after the change could resume from it, and never learn.
-	if s.record.changed.Load() > s.since {
+	if w.record.changed.Load() > w.since {
 		return 0, rightsChanged()
 	}
 	return version, nil
@@ -186,33 +186,33 @@ func (s *Stream) collect(ctx context.Context) (int64, error) {
 
 // settle makes sure that it is known whether the caller sees the member that an event is from. It may have just
 // joined, or left.
-func (s *Stream) settle(ctx context.Context, event cache.Event) error {
+func (w *Watch) settle(ctx context.Context, event cache.Event) error {
 	member := event.After.Source().Member
-	if s.settled[member] || event.Deleted && s.included[member] {
+	if w.settled[member] || event.Deleted && w.included[member] {
 		return nil
 	}
-	if err := s.refresh(ctx); err != nil {
+	if err := w.refresh(ctx); err != nil {
 		return err
 	}
-	if _, known := s.included[member]; !known {
+	if _, known := w.included[member]; !known {
 		return rightsChanged()
 	}
-	s.settled[member] = true
+	w.settled[member] = true
 	return nil
 }
 
-func (s *Stream) translate(event cache.Event) (Change, bool) {
+func (w *Watch) translate(event cache.Event) (Change, bool) {
 	var before, after *cache.Entry
-	if event.Before != nil && s.Shows(event.Before) {
+	if event.Before != nil && w.Shows(event.Before) {
 		before = event.Before
 	}
-	if !event.Deleted && s.Shows(event.After) {
+	if !event.Deleted && w.Shows(event.After) {
 		after = event.After
 	}
-	if s.namespaces != nil && (before != nil || after != nil) {
-		before, after = s.namespaces.apply(event.After.Key(), after)
+	if w.namespaces != nil && (before != nil || after != nil) {
+		before, after = w.namespaces.apply(event.After.Key(), after)
 	}
-	change := Change{Type: watch.Modified, Entry: after, Version: s.watcher.Version(event)}
+	change := Change{Type: watch.Modified, Entry: after, Version: w.watcher.Version(event)}
 	switch {
 	case before == after:
 		return Change{}, false
@@ -227,7 +227,7 @@ func (s *Stream) translate(event cache.Event) (Change, bool) {
 }
 
 // Close ends the watch.
-func (s *Stream) Close() {
-	s.renew.Stop()
-	s.watcher.Stop()
+func (w *Watch) Close() {
+	w.renew.Stop()
+	w.watcher.Stop()
 }

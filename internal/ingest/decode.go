@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"encoding/json"

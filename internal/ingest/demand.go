@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"context"
@@ -23,7 +23,7 @@ const (
 
 // Demand notes that a caller who may read it has asked for a member's resource. Unless a rule selects that on
 // demand, it does nothing.
-func (r *Registry) Demand(m *member.Member, resource *discovery.Resource, namespace string) {
+func (r *Ingester) Demand(m *member.Member, resource *discovery.Resource, namespace string) {
 	catalog, _ := r.directory.Catalog(m)
 	own, f := catalog.Lookup(resource.GVR), r.feed(m)
 	if own == nil || f == nil {
@@ -63,7 +63,7 @@ func (f *feed) withdraw(matches func(target, time.Time) bool) {
 }
 
 // Run ends on-demand streams that are idle, or have outgrown their memory, until ctx ends.
-func (r *Registry) Run(ctx context.Context) {
+func (r *Ingester) Run(ctx context.Context) {
 	wait.Until(func() {
 		for _, f := range r.allFeeds() {
 			f.withdraw(func(_ target, asked time.Time) bool { return time.Since(asked) > r.options.OnDemandIdle })
@@ -74,7 +74,7 @@ func (r *Registry) Run(ctx context.Context) {
 
 // makeRoom withdraws demands that have been idle for at least idle, the longest first, until what is cached on
 // demand fits its memory. It reports whether it does.
-func (r *Registry) makeRoom(idle time.Duration) bool {
+func (r *Ingester) makeRoom(idle time.Duration) bool {
 	type tenant struct {
 		*stream
 		asked time.Time
@@ -114,7 +114,7 @@ func (r *Registry) makeRoom(idle time.Duration) bool {
 
 // fits returns an error if an on-demand stream's list, as far as it has come, has no room.
 func (s *stream) fits() error {
-	r := s.feed.registry
+	r := s.feed.ingester
 	if !s.onDemand.Load() || s.staged.Load() <= r.options.OnDemandBytes && r.makeRoom(inUse) {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"context"
@@ -19,7 +19,7 @@ const listsPerMember = 4
 
 // feed is one member's streams.
 type feed struct {
-	registry *Registry
+	ingester *Ingester
 	member   *member.Member
 	lists    slots
 	restarts atomic.Int64
@@ -36,9 +36,9 @@ type target struct {
 	namespace string
 }
 
-func newFeed(r *Registry, m *member.Member) *feed {
+func newFeed(r *Ingester, m *member.Member) *feed {
 	return &feed{
-		registry: r, member: m, lists: make(slots, listsPerMember),
+		ingester: r, member: m, lists: make(slots, listsPerMember),
 		streams: map[schema.GroupVersionResource]map[string]*stream{}, demands: map[target]time.Time{},
 	}
 }
@@ -61,7 +61,7 @@ func (f *feed) reconcile(ctx context.Context, catalog *discovery.Catalog) {
 	if catalog == nil {
 		return
 	}
-	rules := *f.registry.rules.Load()
+	rules := *f.ingester.rules.Load()
 	for _, resource := range catalog.Resources {
 		if resource.Can("watch") {
 			f.reconcileResource(ctx, resource, cover(rules, f.member.Spec(), resource), demanded[resource.GVR])
@@ -125,7 +125,7 @@ func (f *feed) reconcileResource(ctx context.Context, resource *discovery.Resour
 
 // dropObjects removes from the cache what stopped streams had put there, unless others carry on with it.
 func (f *feed) dropObjects(gvr schema.GroupVersionResource, stopped []*stream, kept []string, c coverage) {
-	collection := f.registry.cache.Collection(gvr)
+	collection := f.ingester.cache.Collection(gvr)
 	collection.Replace(f.member.Name, func(namespace string) bool { return !c.includes(namespace) }, nil)
 	for _, s := range stopped {
 		if s.synced() && !includes(kept, s.namespace) && len(c.answering(s.namespace)) > 0 && len(c.onDemand) > 0 {

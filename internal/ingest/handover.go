@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"cmp"
@@ -19,8 +19,8 @@ import (
 const (
 	// maxMarkBytes bounds a set of Marks as JSON, since it travels in an annotation.
 	maxMarkBytes = 64 << 10
-	// maxDebt ends the wait for a version that will never come, because the member was restored from a backup.
-	maxDebt = 2 * time.Minute
+	// maxCatchUp ends the wait for a version that will never come, because the member was restored from a backup.
+	maxCatchUp = 2 * time.Minute
 )
 
 var errBehind = errors.New("this replica has just taken over, and has yet to see changes that the last one saw")
@@ -29,52 +29,52 @@ var errBehind = errors.New("this replica has just taken over, and has yet to see
 // "group/version/resource/namespace" and then by member.
 type Marks map[string]map[string]uint64
 
-// headway is how far a stream has come, for those who cannot read its position. A version that is no number is 0.
-type headway struct {
+// position is how far a stream has come, for those who cannot read its version. A version that is no number is 0.
+type position struct {
 	reached atomic.Uint64
 	// changed is the version of the last event. Unlike that of a list or a bookmark, every replica gets to see it.
 	changed   atomic.Uint64
 	changedAt atomic.Int64
-	owed      atomic.Pointer[debt]
+	goal      atomic.Pointer[catchUpTarget]
 }
 
-type debt struct {
+type catchUpTarget struct {
 	version uint64
 	since   time.Time
 }
 
-func (h *headway) reach(version string) {
+func (p *position) reach(version string) {
 	number, _ := strconv.ParseUint(version, 10, 64)
-	h.reached.Store(number)
+	p.reached.Store(number)
 }
 
-func (h *headway) change(version string) {
-	h.reach(version)
-	h.changed.Store(h.reached.Load())
-	h.changedAt.Store(time.Now().UnixMicro())
+func (p *position) change(version string) {
+	p.reach(version)
+	p.changed.Store(p.reached.Load())
+	p.changedAt.Store(time.Now().UnixMicro())
 }
 
 // beginList forgets versions that the member may no longer have. A new list has all that anyone has seen.
-func (h *headway) beginList() {
-	h.changed.Store(0)
-	h.owed.Store(nil)
+func (p *position) beginList() {
+	p.changed.Store(0)
+	p.goal.Store(nil)
 }
 
 // behindSince returns when the stream was found to be behind another replica's, or zero if it is not.
-func (h *headway) behindSince() time.Time {
-	if owed := h.owed.Load(); owed != nil && h.reached.Load() < owed.version && time.Since(owed.since) < maxDebt {
-		return owed.since
+func (p *position) behindSince() time.Time {
+	if goal := p.goal.Load(); goal != nil && p.reached.Load() < goal.version && time.Since(goal.since) < maxCatchUp {
+		return goal.since
 	}
 	return time.Time{}
 }
 
 // Progress returns the streams that have changed last, for a successor's CatchUp.
-func (r *Registry) Progress() Marks {
-	return r.marks(func(s *stream) (uint64, int64) { return s.headway.changed.Load(), s.headway.changedAt.Load() })
+func (r *Ingester) Progress() Marks {
+	return r.marks(func(s *stream) (uint64, int64) { return s.position.changed.Load(), s.position.changedAt.Load() })
 }
 
 // Demands returns the on-demand streams that were asked for last, for a follower's Mirror. Each version is 1.
-func (r *Registry) Demands() Marks {
+func (r *Ingester) Demands() Marks {
 	return r.marks(func(s *stream) (uint64, int64) {
 		if !s.onDemand.Load() || !s.synced() {
 			return 0, 0
@@ -85,7 +85,7 @@ func (r *Registry) Demands() Marks {
 
 // marks returns the streams for which describe gives a version, as many of the most recent as fit. It calls
 // describe with the feed locked.
-func (r *Registry) marks(describe func(*stream) (version uint64, recency int64)) Marks {
+func (r *Ingester) marks(describe func(*stream) (version uint64, recency int64)) Marks {
 	type mark struct {
 		*stream
 		version uint64
@@ -119,7 +119,7 @@ func (r *Registry) marks(describe func(*stream) (version uint64, recency int64))
 	return marks
 }
 
-func (r *Registry) eachMark(marks Marks, do func(*feed, target, uint64)) {
+func (r *Ingester) eachMark(marks Marks, do func(*feed, target, uint64)) {
 	feeds := map[string]*feed{}
 	for _, f := range r.allFeeds() {
 		feeds[f.member.Name] = f
@@ -135,26 +135,26 @@ func (r *Registry) eachMark(marks Marks, do func(*feed, target, uint64)) {
 }
 
 // Mirror asks for what another replica caches on demand, as far as the rules allow.
-func (r *Registry) Mirror(demands Marks) {
+func (r *Ingester) Mirror(demands Marks) {
 	r.eachMark(demands, func(f *feed, t target, _ uint64) { r.Demand(f.member, &discovery.Resource{GVR: t.gvr}, t.namespace) })
 }
 
 // CatchUp waits until the streams have come as far as another replica's had, or ctx ends. Those that have not
 // count as stale until they do. It does not wait for a stream whose readers are warned already.
-func (r *Registry) CatchUp(ctx context.Context, progress Marks) {
+func (r *Ingester) CatchUp(ctx context.Context, progress Marks) {
 	var behind []*stream
 	r.eachMark(progress, func(f *feed, t target, version uint64) {
 		// A stream that does not exist yet will begin with a list.
-		if s := f.serving(t); s != nil && s.headway.reached.Load() < version {
-			if owed := s.headway.owed.Load(); owed == nil || owed.version < version || s.headway.behindSince().IsZero() {
-				s.headway.owed.Store(&debt{version, time.Now()})
+		if s := f.serving(t); s != nil && s.position.reached.Load() < version {
+			if goal := s.position.goal.Load(); goal == nil || goal.version < version || s.position.behindSince().IsZero() {
+				s.position.goal.Store(&catchUpTarget{version, time.Now()})
 			}
 			behind = append(behind, s)
 		}
 	})
 	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
 		return !slices.ContainsFunc(behind, func(s *stream) bool {
-			return s.synced() && s.status.Load().err == nil && s.feed.member.Health().Ready() && !s.headway.behindSince().IsZero()
+			return s.synced() && s.status.Load().err == nil && s.feed.member.Health().Ready() && !s.position.behindSince().IsZero()
 		}), nil
 	})
 }

@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"cmp"
@@ -37,7 +37,7 @@ func (s *stream) list() error {
 		return err
 	}
 	s.collection.BeginList(m.ID)
-	s.headway.beginList()
+	s.position.beginList()
 
 	var source *cache.Source
 	var entries []*cache.Entry
@@ -70,7 +70,7 @@ func (s *stream) list() error {
 	if source == nil {
 		source = s.describe(definition, page.Columns)
 	}
-	s.progress = progress{position: page.ResourceVersion, outages: outages}
+	s.progress = progress{version: page.ResourceVersion, outages: outages}
 	s.commit(source, entries)
 	return nil
 }
@@ -84,7 +84,7 @@ func (s *stream) page(query url.Values, each EachObject) (Page, error) {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	// The slot is taken only now, so that a member that does not answer holds none.
-	pages := s.feed.registry.pages
+	pages := s.feed.ingester.pages
 	if err := pages.take(ctx); err != nil {
 		return Page{}, err
 	}
@@ -105,8 +105,8 @@ func (s *stream) commit(source *cache.Source, entries []*cache.Entry) {
 			other.stop()
 			other.retired.Store(true)
 			narrower = append(narrower, other)
-			if other.outages == s.outages && cache.Newer(other.position, s.position) {
-				s.ahead[other.namespace] = other.position
+			if other.outages == s.outages && cache.Newer(other.version, s.version) {
+				s.ahead[other.namespace] = other.version
 			}
 		}
 	}
@@ -128,8 +128,8 @@ func (s *stream) checkContinuity() error {
 	if err != nil {
 		return err
 	}
-	if cache.Newer(s.position, page.ResourceVersion) || s.describe(definition, page.Columns) != s.status.Load().source {
-		s.position = ""
+	if cache.Newer(s.version, page.ResourceVersion) || s.describe(definition, page.Columns) != s.status.Load().source {
+		s.version = ""
 	}
 	return nil
 }

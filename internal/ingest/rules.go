@@ -1,5 +1,5 @@
-// Package registry turns registries and demand into streams from the members that fill the cache.
-package registry
+// Package ingest turns registries and demand into streams from the members that fill the cache.
+package ingest
 
 import (
 	"fmt"
@@ -87,12 +87,12 @@ func (rule Rule) indexes(spec *member.Spec, kind schema.GroupKind) bool {
 }
 
 // Indexes reports whether a rule has a backendStore.
-func (r *Registry) Indexes() bool {
+func (r *Ingester) Indexes() bool {
 	return slices.ContainsFunc(*r.rules.Load(), func(rule Rule) bool { return rule.Indexed })
 }
 
 // Indexed returns the namespaces of the streams that index a member's resource.
-func (r *Registry) Indexed(m *member.Member, resource *discovery.Resource) []string {
+func (r *Ingester) Indexed(m *member.Member, resource *discovery.Resource) []string {
 	return IndexedNamespaces(*r.rules.Load(), m.Spec(), resource)
 }
 

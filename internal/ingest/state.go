@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"cmp"
@@ -46,7 +46,7 @@ type State struct {
 }
 
 // State returns the state of a member's resource for a request in a namespace, or in all for "".
-func (r *Registry) State(m *member.Member, resource *discovery.Resource, namespace string) State {
+func (r *Ingester) State(m *member.Member, resource *discovery.Resource, namespace string) State {
 	catalog, err := r.directory.Catalog(m)
 	own := catalog.Lookup(resource.GVR)
 	c := cover(*r.rules.Load(), m.Spec(), cmp.Or(own, resource))
@@ -110,7 +110,7 @@ func (state *State) add(s *stream) {
 		state.Problem = status.err
 	}
 	state.StaleSince = earliest(state.StaleSince, status.staleSince)
-	if since := s.headway.behindSince(); status.source != nil && status.err == nil && !since.IsZero() {
+	if since := s.position.behindSince(); status.source != nil && status.err == nil && !since.IsZero() {
 		state.StaleSince, state.Problem = earliest(state.StaleSince, since), cmp.Or(state.Problem, errBehind)
 	}
 	if status.source == nil && s.began.After(state.Began) {
@@ -152,7 +152,7 @@ type Report struct {
 }
 
 // Report returns the state of a member's streams, by resource and namespace.
-func (r *Registry) Report(m *member.Member) Report {
+func (r *Ingester) Report(m *member.Member) Report {
 	f := r.feed(m)
 	if f == nil {
 		return Report{}

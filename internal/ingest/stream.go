@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"context"
@@ -42,8 +42,8 @@ type stream struct {
 	// staged is the size of the list that is being read.
 	staged atomic.Int64
 	// retired is set when a cluster-wide stream has taken over.
-	retired atomic.Bool
-	headway headway
+	retired  atomic.Bool
+	position position
 
 	// The rest belongs to run, and may be read once it has ended.
 	progress
@@ -53,8 +53,8 @@ type stream struct {
 }
 
 type progress struct {
-	// position is the member's version to watch from, or "" if a list must come first.
-	position string
+	// version is the member's version to watch from, or "" if a list must come first.
+	version string
 	// ahead holds the positions of narrower streams that had come further than the list that replaced them.
 	ahead map[string]string
 	// outages is the member's count when the list was made. Any outage might hide a restore from a backup, after
@@ -74,7 +74,7 @@ type streamStatus struct {
 func newStream(ctx context.Context, f *feed, resource *discovery.Resource, namespace string) *stream {
 	s := &stream{
 		feed: f, resource: resource, namespace: namespace, began: time.Now(), done: make(chan struct{}),
-		collection: f.registry.cache.Collection(resource.GVR),
+		collection: f.ingester.cache.Collection(resource.GVR),
 	}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	s.status.Store(&streamStatus{})
@@ -113,7 +113,7 @@ func (s *stream) run() {
 	m := s.feed.member
 	backoff := member.NewBackoff(maxRetryDelay)
 	for m.WaitReady(s.ctx) {
-		began, from := time.Now(), s.position
+		began, from := time.Now(), s.version
 		err := s.follow()
 		if s.ctx.Err() != nil {
 			return
@@ -122,7 +122,7 @@ func (s *stream) run() {
 			continue
 		}
 		s.feed.restarts.Add(1)
-		if s.fruitless++; time.Since(began) > maxRetryDelay || from != "" && s.position != from {
+		if s.fruitless++; time.Since(began) > maxRetryDelay || from != "" && s.version != from {
 			s.fruitless = 0
 		}
 		s.noteFailure(err)
@@ -141,14 +141,14 @@ func (s *stream) run() {
 // follow brings the cache up to date and keeps it so. It returns nil when the watch has run its time.
 func (s *stream) follow() error {
 	if s.outages != s.feed.member.Health().Outages {
-		s.position = ""
+		s.version = ""
 	}
-	if s.position != "" && s.interrupted {
+	if s.version != "" && s.interrupted {
 		if err := s.checkContinuity(); err != nil {
 			return err
 		}
 	}
-	if s.position == "" {
+	if s.version == "" {
 		if s.synced() {
 			s.setStale(errRelisting)
 		}
@@ -168,7 +168,7 @@ func (s *stream) noteFailure(err error) {
 		return // gateways cut watches all the time, and it is stale only if the next attempt fails
 	case errors.Is(err, ErrCut) && s.fruitless < maxFruitless, apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
 	default:
-		s.position = ""
+		s.version = ""
 	}
 	if was := s.status.Load().err; was == nil || was.Error() != err.Error() {
 		klog.FromContext(s.ctx).V(1).Info("Stream failed", "member", s.feed.member.Name,

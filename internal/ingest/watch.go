@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"errors"
@@ -13,10 +13,10 @@ import (
 
 func (s *stream) watch() error {
 	source := s.status.Load().source
-	s.headway.reach(s.position)
-	return s.remote().Watch(s.ctx, s.position, Watcher{
+	s.position.reach(s.version)
+	return s.remote().Watch(s.ctx, s.version, Watcher{
 		Opened:   func() { s.setCurrent(source) },
-		Bookmark: func(version string) { s.position = version; s.headway.reach(version) },
+		Bookmark: func(version string) { s.version = version; s.position.reach(version) },
 		Change:   func(kind watch.EventType, reply table.Single) error { return s.apply(source, kind, reply) },
 	})
 }
@@ -36,7 +36,7 @@ func (s *stream) apply(source *cache.Source, kind watch.EventType, reply table.S
 	default:
 		s.collection.Put(e)
 	}
-	s.position = strings.Clone(e.MemberVersion())
-	s.headway.change(s.position)
+	s.version = strings.Clone(e.MemberVersion())
+	s.position.change(s.version)
 	return nil
 }

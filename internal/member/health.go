@@ -50,7 +50,7 @@ type Health struct {
 	// Outages counts the times that the member stopped answering.
 	Outages int
 
-	checked   *links
+	checked   *transports
 	checkedAt time.Time
 	// retryAfter is how long the member asked to be left alone when it failed the probe.
 	retryAfter time.Duration
@@ -159,7 +159,7 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 func examine(ctx context.Context, s *settings, health *Health, returning bool) *Problem {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	read := func(req *http.Request) (*http.Response, error) { return s.links.send(s.links.reader, req) }
+	read := func(req *http.Request) (*http.Response, error) { return s.transports.send(s.transports.reader, req) }
 
 	var info version.Info
 	err := Decode(read, NewRequest(ctx, http.MethodGet, "/version", nil, nil), &info)
@@ -176,13 +176,13 @@ func examine(ctx context.Context, s *settings, health *Health, returning bool) *
 			return diagnose(err)
 		}
 	}
-	if returning || health.checked != s.links || time.Since(health.checkedAt) > impersonationProbeInterval {
+	if returning || health.checked != s.transports || time.Since(health.checkedAt) > impersonationProbeInterval {
 		if s.spec.Identity != "" {
-			if problem := checkImpersonation(ctx, s.links, returning || health.checked != s.links); problem != nil {
+			if problem := checkImpersonation(ctx, s.transports, returning || health.checked != s.transports); problem != nil {
 				return problem
 			}
 		}
-		health.checked, health.checkedAt = s.links, time.Now()
+		health.checked, health.checkedAt = s.transports, time.Now()
 	}
 	return nil
 }
@@ -204,12 +204,12 @@ func started(ctx context.Context, read func(*http.Request) (*http.Response, erro
 	return nil
 }
 
-func checkImpersonation(ctx context.Context, l *links, first bool) *Problem {
+func checkImpersonation(ctx context.Context, t *transports, first bool) *Problem {
 	req := NewRequest(ctx, http.MethodPost, "/apis/authentication.k8s.io/v1/selfsubjectreviews", nil,
 		strings.NewReader(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
 	req.Header.Set(authenticationv1.ImpersonateUserHeader, ProbeUser)
 	var review authenticationv1.SelfSubjectReview
-	err := Decode(func(req *http.Request) (*http.Response, error) { return l.send(l.actor, req) }, req, &review)
+	err := Decode(func(req *http.Request) (*http.Response, error) { return t.send(t.actor, req) }, req, &review)
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return Problemf(ReasonBadCredentials, "it rejects the impersonator's credentials")

@@ -33,9 +33,9 @@ type Member struct {
 }
 
 type settings struct {
-	spec    Spec
-	links   *links
-	problem *Problem
+	spec       Spec
+	transports *transports
+	problem    *Problem
 	// identityEpoch counts the changes to how callers are impersonated.
 	identityEpoch uint64
 }
@@ -60,7 +60,7 @@ func (m *Member) IdentityEpoch() uint64 { return m.settings.Load().identityEpoch
 
 func (m *Member) configure(spec Spec) {
 	old := m.settings.Load()
-	next := &settings{spec: spec, links: old.links, problem: spec.Problem, identityEpoch: old.identityEpoch}
+	next := &settings{spec: spec, transports: old.transports, problem: spec.Problem, identityEpoch: old.identityEpoch}
 	rotated := spec.Credentials != old.spec.Credentials
 	if spec.Identity != old.spec.Identity || !reflect.DeepEqual(spec.Impersonation, old.spec.Impersonation) ||
 		rotated && spec.Identity == "" {
@@ -68,17 +68,17 @@ func (m *Member) configure(spec Spec) {
 	}
 	switch {
 	case spec.Problem != nil:
-		next.links = nil
-	case old.links == nil || rotated:
+		next.transports = nil
+	case old.transports == nil || rotated:
 		var err error
-		if next.links, err = m.newLinks(&spec); err != nil {
+		if next.transports, err = m.newTransports(&spec); err != nil {
 			next.problem = Problemf(ReasonBadCredentials, "its credentials cannot be used: %v", err)
 		}
 	}
 	m.settings.Store(next)
-	if next.links != old.links || !reflect.DeepEqual(next.problem, old.problem) {
+	if next.transports != old.transports || !reflect.DeepEqual(next.problem, old.problem) {
 		// Watches that are open carry on with the old credentials, so that a rotation costs no list.
-		old.links.closeIdle()
+		old.transports.closeIdle()
 		m.Recheck()
 	}
 	m.Notify()

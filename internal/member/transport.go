@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/util/connrotation"
 )
 
-// links is a member's long-lived transports. The reader has its own, so that a large list delays no caller.
-type links struct {
+// transports are a member's long-lived connections. The reader has its own, so that a large list delays no caller.
+type transports struct {
 	server                  *url.URL
 	reader, actor, upgrader http.RoundTripper
 	pools                   []*http.Transport
@@ -30,29 +30,29 @@ type links struct {
 	plugin *PluginGuard
 }
 
-func (m *Member) newLinks(spec *Spec) (*links, error) {
+func (m *Member) newTransports(spec *Spec) (*transports, error) {
 	server, _, err := rest.DefaultServerUrlFor(spec.Reader)
 	if err != nil {
 		return nil, err
 	}
-	l := &links{server: server}
+	t := &transports{server: server}
 	if plugin := spec.Reader.ExecProvider; plugin != nil {
-		l.plugin = NewPluginGuard(plugin.Command)
+		t.plugin = NewPluginGuard(plugin.Command)
 	}
 	var errs [3]error
-	l.reader, errs[0] = l.add(spec.Reader, m.requests, true)
-	l.actor, errs[1] = l.add(spec.Actor, m.requests, true)
-	l.upgrader, errs[2] = l.add(spec.Actor, m.upgrades, false)
+	t.reader, errs[0] = t.add(spec.Reader, m.requests, true)
+	t.actor, errs[1] = t.add(spec.Actor, m.requests, true)
+	t.upgrader, errs[2] = t.add(spec.Actor, m.upgrades, false)
 	for _, err := range errs {
 		if err != nil {
 			return nil, err
 		}
 	}
-	return l, nil
+	return t, nil
 }
 
 // add builds a transport by hand, because client-go's are shared between clusters and can never be closed.
-func (l *links) add(config *rest.Config, tracker *connrotation.ConnectionTracker, http2 bool) (http.RoundTripper, error) {
+func (t *transports) add(config *rest.Config, tracker *connrotation.ConnectionTracker, http2 bool) (http.RoundTripper, error) {
 	config = rest.AddUserAgent(rest.CopyConfig(config), "fleet")
 	settings, err := config.TransportConfig()
 	if err != nil {
@@ -85,16 +85,16 @@ func (l *links) add(config *rest.Config, tracker *connrotation.ConnectionTracker
 	if pool.Proxy == nil {
 		pool.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
-	l.pools = append(l.pools, pool)
-	if l.plugin != nil {
-		return l.plugin.Transport(settings, pool)
+	t.pools = append(t.pools, pool)
+	if t.plugin != nil {
+		return t.plugin.Transport(settings, pool)
 	}
 	return transport.HTTPWrappersForConfig(settings, pool)
 }
 
-func (l *links) closeIdle() {
-	if l != nil {
-		for _, pool := range l.pools {
+func (t *transports) closeIdle() {
+	if t != nil {
+		for _, pool := range t.pools {
 			pool.CloseIdleConnections()
 		}
 	}
@@ -102,7 +102,7 @@ func (l *links) closeIdle() {
 
 // send completes a request whose URL is only a path and a query. It never follows a redirect, so credentials go
 // to the member's own address alone.
-func (l *links) send(via http.RoundTripper, req *http.Request) (*http.Response, error) {
+func (t *transports) send(via http.RoundTripper, req *http.Request) (*http.Response, error) {
 	// Names come from callers. A member, or a gateway, would resolve "pods/.." to the Namespace that holds them.
 	for segment := range strings.SplitSeq(req.URL.Path, "/") {
 		if segment == "." || segment == ".." {
@@ -112,8 +112,8 @@ func (l *links) send(via http.RoundTripper, req *http.Request) (*http.Response, 
 	out := *req
 	out.Host, out.RequestURI = "", ""
 	out.URL = &url.URL{
-		Scheme: l.server.Scheme, Host: l.server.Host,
-		Path: strings.TrimSuffix(l.server.Path, "/") + req.URL.Path, RawQuery: req.URL.RawQuery,
+		Scheme: t.server.Scheme, Host: t.server.Host,
+		Path: strings.TrimSuffix(t.server.Path, "/") + req.URL.Path, RawQuery: req.URL.RawQuery,
 	}
 	return via.RoundTrip(&out)
 }
@@ -142,7 +142,7 @@ func (t readerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if s.problem != nil {
 		return nil, s.problem
 	}
-	return t.m.noticeFailure(s.links.send(s.links.reader, req))
+	return t.m.noticeFailure(s.transports.send(s.transports.reader, req))
 }
 
 // Read sends a request with the credentials that fill the cache. Any answer but 200 is an error.
@@ -162,17 +162,17 @@ func (m *Member) Act(req *http.Request) (*http.Response, error) {
 	var health *Health
 	m.Wait(ctx, func() bool { // new credentials take a moment to be checked
 		s, health = m.settings.Load(), m.Health()
-		return !health.Ready() || health.checked == s.links
+		return !health.Ready() || health.checked == s.transports
 	})
 	switch {
 	case !health.Ready():
 		return nil, fmt.Errorf("%w (%w)", health.Problem, ErrNotSent)
-	case health.checked != s.links:
+	case health.checked != s.transports:
 		return nil, fmt.Errorf("its new credentials have not been checked yet (%w)", ErrNotSent)
 	case req.Header.Get("Upgrade") != "":
-		return m.noticeFailure(s.links.send(s.links.upgrader, req))
+		return m.noticeFailure(s.transports.send(s.transports.upgrader, req))
 	}
-	return m.noticeFailure(s.links.send(s.links.actor, req))
+	return m.noticeFailure(s.transports.send(s.transports.actor, req))
 }
 
 func (m *Member) noticeFailure(resp *http.Response, err error) (*http.Response, error) {

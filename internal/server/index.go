@@ -18,7 +18,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"fleetlens.io/fleetlens/internal/api/apiservice"
-	indexer "fleetlens.io/fleetlens/internal/index/worker"
+	"fleetlens.io/fleetlens/internal/index/worker"
 	"fleetlens.io/fleetlens/internal/source/host"
 )
 
@@ -28,14 +28,14 @@ type IndexOptions struct {
 	Namespace   string
 	BindAddress net.IP
 	HealthPort  int
-	Worker      indexer.Options
+	Worker      worker.Options
 }
 
 // NewIndexOptions returns the defaults.
 func NewIndexOptions() *IndexOptions {
 	return &IndexOptions{
 		Namespace: apiservice.DefaultNamespace, BindAddress: net.IPv4(127, 0, 0, 1),
-		Worker: indexer.Options{LeaseDuration: 15 * time.Second, AuditInterval: 10 * time.Minute, Shards: 1, ConcurrentLists: 8},
+		Worker: worker.Options{LeaseDuration: 15 * time.Second, AuditInterval: 10 * time.Minute, Shards: 1, ConcurrentLists: 8},
 	}
 }
 
@@ -89,31 +89,31 @@ func (o *IndexOptions) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	worker := indexer.New(o.Worker, client.Leases(o.Namespace))
-	legacyregistry.MustRegister(worker.Metrics()...)
+	w := worker.New(o.Worker, client.Leases(o.Namespace))
+	legacyregistry.MustRegister(w.Metrics()...)
 	if o.HealthPort != 0 {
 		listener, err := net.Listen("tcp", net.JoinHostPort(o.BindAddress.String(), strconv.Itoa(o.HealthPort)))
 		if err != nil {
 			return fmt.Errorf("--health-port: %w", err)
 		}
-		server := &http.Server{Handler: workerHealth(worker), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+		server := &http.Server{Handler: workerHealth(w), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 		defer server.Close()
 		go func() { _ = server.Serve(listener) }() // ends with Close
 	}
 	followMemoryLimit(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { h.Configure(ctx, worker) })
-	worker.Run(ctx)
+	running.Go(func() { h.Configure(ctx, w) })
+	w.Run(ctx)
 	running.Wait()
 	return nil
 }
 
-func workerHealth(worker *indexer.Worker) http.Handler {
+func workerHealth(w *worker.Worker) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", legacyregistry.Handler())
 	healthz.InstallLivezHandler(mux)
 	healthz.InstallReadyzHandler(mux, healthz.NamedCheck("lease", func(*http.Request) error {
-		if !worker.Ready() {
+		if !w.Ready() {
 			return errors.New("the worker has not read the fleet's configuration, or cannot renew its Lease")
 		}
 		return nil

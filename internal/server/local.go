@@ -13,7 +13,7 @@ import (
 	genericserver "k8s.io/apiserver/pkg/server"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -169,7 +169,7 @@ func (l *Local) Run(ctx context.Context, observer LocalObserver, use func(contex
 
 // apply configures the fleet, and then writes its kubeconfig, so that no context comes before its scope.
 func (l *Local) apply(ctx context.Context, reading *kubeconfig.Reading) error {
-	config := fleet.Config{Rules: []registry.Rule{{Selectors: []fleetv1alpha1.ResourceSelector{
+	config := fleet.Config{Rules: []ingest.Rule{{Selectors: []fleetv1alpha1.ResourceSelector{
 		{APIVersion: fleetv1alpha1.Wildcard, Kind: fleetv1alpha1.Wildcard, OnDemand: true},
 		{APIVersion: "v1", Kind: "Secret", OnDemand: true},
 	}}}}

@@ -38,7 +38,7 @@ func (m *memberMetrics) DescribeWithStability(ch chan<- *metrics.Desc) {
 
 func (m *memberMetrics) CollectWithStability(ch chan<- metrics.Metric) {
 	for _, member := range m.fleet.Inventory.Members() {
-		report := m.fleet.Registry.Report(member)
+		report := m.fleet.Ingester.Report(member)
 		var usage cache.Usage
 		var ready, staleness float64
 		for _, stream := range report.Streams {

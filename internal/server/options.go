@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/pkg/proxy"
 )
 
@@ -65,6 +65,6 @@ func (l *Limits) Validate() []error {
 	return errs
 }
 
-func (l *Limits) registry() registry.Options {
-	return registry.Options{OnDemandBytes: l.OnDemandMemory.Value(), OnDemandIdle: l.OnDemandIdle, ConcurrentLists: l.ConcurrentLists}
+func (l *Limits) ingest() ingest.Options {
+	return ingest.Options{OnDemandBytes: l.OnDemandMemory.Value(), OnDemandIdle: l.OnDemandIdle, ConcurrentLists: l.ConcurrentLists}
 }

@@ -24,10 +24,10 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	roster "fleetlens.io/fleetlens/internal/api/members"
-	nodes "fleetlens.io/fleetlens/internal/api/nodepatch"
+	"fleetlens.io/fleetlens/internal/api/members"
+	"fleetlens.io/fleetlens/internal/api/nodepatch"
 	"fleetlens.io/fleetlens/internal/fleet"
-	cork "fleetlens.io/fleetlens/internal/server/tlsbatch"
+	"fleetlens.io/fleetlens/internal/server/tlsbatch"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/openapi"
 	"fleetlens.io/fleetlens/pkg/proxy"
@@ -56,10 +56,10 @@ type Config struct {
 }
 
 func newConfig(limits Limits, options fleet.Options) *Config {
-	options.Registry, limits.Proxy.Send = limits.registry(), nodes.Send
+	options.Ingester, limits.Proxy.Send = limits.ingest(), nodepatch.Send
 	c := &Config{Fleet: fleet.New(options), Handlers: map[string]http.Handler{}, limits: limits, scheme: newScheme()}
 	c.Tasks = append(c.Tasks, fitMemory, c.Fleet.Run)
-	c.Storage = map[string]rest.Storage{"members": roster.New(c.Fleet)}
+	c.Storage = map[string]rest.Storage{"members": members.New(c.Fleet)}
 	c.codecs = serializer.NewCodecFactory(c.scheme)
 
 	generic := genericserver.NewConfig(c.codecs)
@@ -143,7 +143,7 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 		}), config)
 		return awaitAuthorities(chain, config)
 	}
-	c.Generic.SecureServing.Listener = cork.Listener{Listener: c.Generic.SecureServing.Listener}
+	c.Generic.SecureServing.Listener = tlsbatch.Listener{Listener: c.Generic.SecureServing.Listener}
 	server, err := c.Generic.Complete(nil).New("fleetlens", genericserver.NewEmptyDelegate())
 	if err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 	for path, handler := range c.Handlers {
 		server.Handler.NonGoRestfulMux.UnlistedHandle(path, handler)
 	}
-	c.Storage["nodepatches"] = nodes.NewStorage(c.Fleet, c.Generic.Authorization.Authorizer)
+	c.Storage["nodepatches"] = nodepatch.NewStorage(c.Fleet, c.Generic.Authorization.Authorizer)
 	c.Storage["queries"] = search.New(c.Fleet, c.Generic.Authorization.Authorizer)
 	group := genericserver.NewDefaultAPIGroupInfo(searchv1alpha1.GroupName, c.scheme, metav1.ParameterCodec, c.codecs)
 	group.PrioritizedVersions = []schema.GroupVersion{searchv1alpha1.SchemeGroupVersion}

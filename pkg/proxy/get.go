@@ -44,7 +44,7 @@ func (r *request) getLive(w http.ResponseWriter, f format, object *fleet.Object)
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	req, replies := r.outgoing(ctx, object, f, "", nil), make(chan *reply, 1)
-	go func() { replies <- r.exchange(object, req) }()
+	go func() { replies <- r.roundTrip(object, req) }()
 
 	var rp *reply
 	select {

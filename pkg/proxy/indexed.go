@@ -15,7 +15,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/table"
@@ -30,7 +30,7 @@ const maxIndexedWatch = 5 * time.Minute
 // indexedObject returns the one object that a list or a watch of a kind in the index asks for, or nil.
 func (r *request) indexedObject(o *listOptions) *fleet.Object {
 	name, byName := o.Selection.Common.Exactly(cache.FieldName)
-	if !byName || o.Selection.Pinned == "" || r.resource.Namespaced && o.Namespace == "" || len(r.caller.Homes(o.Read).Indexed) == 0 {
+	if !byName || o.Selection.Pinned == "" || r.resource.Namespaced && o.Namespace == "" || len(r.caller.Placement(o.Read).Indexed) == 0 {
 		return nil
 	}
 	return r.caller.Object(r.caller.Member(o.Selection.Pinned), r.resource, o.Namespace, name)
@@ -41,22 +41,22 @@ func (p *proxy) listIndexed(w http.ResponseWriter, r *request, o *listOptions) e
 	if o.Continue != "" || o.ResourceVersionMatch == metav1.ResourceVersionMatchExact {
 		return fleet.Errorf(http.StatusBadRequest, "%s are kept in OpenSearch, so the fleet has no versions of them to page through or go back to", r.resource)
 	}
-	sight, entries, version, err := p.present(r, o)
+	visibility, entries, version, err := p.present(r, o)
 	if err != nil {
 		return err
 	}
-	rd := r.newRenderer(o.format, r.qualifiesList(o, nil), sight.Columns)
-	r.sendList(w, sight, rd, version, "", slices.Values(entries), p.fleet.Cache.Collection(r.resource.GVR).Number)
+	rd := r.newRenderer(o.format, r.qualifiesList(o, nil), visibility.Columns)
+	r.sendList(w, visibility, rd, version, "", slices.Values(entries), p.fleet.Cache.Collection(r.resource.GVR).Number)
 	return nil
 }
 
 // present lists the name in its member. The version is 0 if nothing has it.
-func (p *proxy) present(r *request, o *listOptions) (_ *fleet.Sight, _ []*cache.Entry, version int64, _ error) {
-	sight, entries, err := r.caller.ListLive(r.Context(), o.Read, o.format.form == tableRow)
+func (p *proxy) present(r *request, o *listOptions) (_ *fleet.Visibility, _ []*cache.Entry, version int64, _ error) {
+	visibility, entries, err := r.caller.ListLive(r.Context(), o.Read, o.format.form == tableRow)
 	for _, e := range entries {
 		version = max(version, p.fleet.Cache.Collection(r.resource.GVR).Number(e))
 	}
-	return sight, entries, version, err
+	return visibility, entries, version, err
 }
 
 func (p *proxy) watchIndexed(w http.ResponseWriter, r *request, o *listOptions, object *fleet.Object, initial bool) error {
@@ -72,14 +72,14 @@ func (p *proxy) watchIndexed(w http.ResponseWriter, r *request, o *listOptions, 
 		"labelSelector": {o.Selection.Common.LabelSelector()}, "fieldSelector": {o.Selection.Common.FieldSelector()},
 	}, nil)
 	if o.format.form == tableRow {
-		req.Header.Set("Accept", registry.AcceptTable)
+		req.Header.Set("Accept", ingest.AcceptTable)
 	}
 	resp, err := member.OnlySuccess(r.caller.Send(object.Member, req)) //nolint:bodyclose // closed below, or by OnlySuccess
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	sight, entries, version, err := p.present(r, o)
+	visibility, entries, version, err := p.present(r, o)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (p *proxy) watchIndexed(w http.ResponseWriter, r *request, o *listOptions, 
 			return
 		}
 		s := &indexedWatch{
-			watchSession: watchSession{listOptions: o, out: out, rd: r.newRenderer(o.format, r.qualifiesList(o, nil), sight.Columns)},
+			watchSession: watchSession{listOptions: o, out: out, rd: r.newRenderer(o.format, r.qualifiesList(o, nil), visibility.Columns)},
 			object:       object, collection: p.fleet.Cache.Collection(r.resource.GVR), listed: entries,
 		}
 		if initial {
@@ -144,7 +144,7 @@ func (s *indexedWatch) relay(body io.Reader) {
 		}
 		single, err := table.ReadSingle(rawjson.View(event.Object.Raw))
 		if source == nil {
-			source = registry.LiveSource(s.object.Member, s.object.Resource, single.Columns)
+			source = ingest.LiveSource(s.object.Member, s.object.Resource, single.Columns)
 		}
 		var e *cache.Entry
 		if err == nil {

@@ -44,7 +44,7 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 		}
 	}
 	rd := r.newRenderer(o.format, at.Qualified, listing.Columns)
-	r.sendList(w, listing.Sight, rd, listing.Version(), next, items, listing.Collection.Version)
+	r.sendList(w, listing.Visibility, rd, listing.Version(), next, items, listing.Collection.Version)
 	return nil
 }
 
@@ -77,20 +77,20 @@ func (p *proxy) listLive(w http.ResponseWriter, r *request, o *listOptions) erro
 	if o.Continue != "" || o.ResourceVersionMatch == metav1.ResourceVersionMatchExact {
 		return fleet.Errorf(http.StatusBadRequest, "%s cannot be watched, so the fleet keeps no versions of it to page through or go back to", r.resource)
 	}
-	sight, entries, err := r.caller.ListLive(r.Context(), o.Read, o.format.form == tableRow)
+	visibility, entries, err := r.caller.ListLive(r.Context(), o.Read, o.format.form == tableRow)
 	if err != nil {
 		return err
 	}
-	rd := r.newRenderer(o.format, r.qualifiesList(o, func() bool { return false }), sight.Columns)
-	r.sendList(w, sight, rd, 0, "", slices.Values(entries), p.fleet.Cache.Collection(r.resource.GVR).Number)
+	rd := r.newRenderer(o.format, r.qualifiesList(o, func() bool { return false }), visibility.Columns)
+	r.sendList(w, visibility, rd, 0, "", slices.Values(entries), p.fleet.Cache.Collection(r.resource.GVR).Number)
 	return nil
 }
 
-func (r *request) sendList(w http.ResponseWriter, sight *fleet.Sight, rd *renderer, version int64, next string,
+func (r *request) sendList(w http.ResponseWriter, visibility *fleet.Visibility, rd *renderer, version int64, next string,
 	items iter.Seq[*cache.Entry], versionOf func(*cache.Entry) int64,
 ) {
-	fleet.Warn(r.Context(), sight.Warnings...)
-	r.auditMembers(sight.Clusters()...)
+	fleet.Warn(r.Context(), visibility.Warnings...)
+	r.auditMembers(visibility.Clusters()...)
 	out := r.newOutput(w, http.StatusOK, runtime.ContentTypeJSON)
 	defer out.finish()
 	out.buffer = rd.appendListStart(out.buffer, version, next, true)

@@ -63,7 +63,7 @@ func (p *proxy) watch(w http.ResponseWriter, r *request) error {
 
 type watchSession struct {
 	*listOptions
-	stream *fleet.Stream
+	stream *fleet.Watch
 	out    eventSink
 	rd     *renderer
 	memo   *eventMemo

@@ -38,7 +38,7 @@ func (p *proxy) write(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	uid := object.UID()
-	rp := r.exchange(object, r.outgoing(r.Context(), object, f, body.ContentType, undone))
+	rp := r.roundTrip(object, r.outgoing(r.Context(), object, f, body.ContentType, undone))
 	if fleet.Warn(r.Context(), rp.warnings...); rp.err != nil {
 		return rp.err
 	}

@@ -43,7 +43,7 @@ func newIndex(caller *fleet.Caller, points *points, page *page) *index {
 }
 
 func (x *index) open(ctx context.Context, r *read, asked fleet.Read) (err error) {
-	r.extract, err = x.caller.Extract(ctx, asked, func() (*fleet.Records, error) {
+	r.indexListing, err = x.caller.IndexListing(ctx, asked, func() (*fleet.Records, error) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		resource := opensearch.ResourceName(r.resource.GVR)
@@ -53,7 +53,7 @@ func (x *index) open(ctx context.Context, r *read, asked fleet.Read) (err error)
 		return x.records[resource], x.err
 	})
 	if err == nil {
-		r.sight = r.extract.Sight
+		r.visibility = r.indexListing.Visibility
 	}
 	return err
 }
@@ -119,7 +119,7 @@ func (x *index) explain(ctx context.Context, err error) error {
 func filterOf(reads []*read, n narrowing) opensearch.Filter {
 	filter := opensearch.Filter{Owner: n.Owner, Selectors: n.Filter, Words: n.words}
 	for _, r := range reads {
-		filter.Slices = append(filter.Slices, r.extract.Slices...)
+		filter.Slices = append(filter.Slices, r.indexListing.Slices...)
 	}
 	return filter
 }
@@ -141,7 +141,7 @@ func (x *index) objects(ctx context.Context, reads []*read, n narrowing) iter.Se
 				return
 			}
 			// The index cannot compare a label with a number.
-			if reads[0].sight.Selection.In(object.Cluster()).Matches(object.Entry) && !yield(object, nil) {
+			if reads[0].visibility.Selection.In(object.Cluster()).Matches(object.Entry) && !yield(object, nil) {
 				return
 			}
 		}
@@ -157,7 +157,7 @@ func (x *index) fetch(ctx context.Context, reads []*read, search opensearch.Sear
 		}
 		generations := map[string]fleet.Generation{}
 		for _, r := range reads {
-			maps.Copy(generations, r.extract.Generations)
+			maps.Copy(generations, r.indexListing.Generations)
 		}
 		for hit, err := range x.held.Scan(ctx, search) {
 			var object item

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 )
@@ -128,18 +128,18 @@ func cachedReads(caller *fleet.Caller, members []*member.Member, namespaces []st
 
 // distinct drops the streams whose objects another one has: in all namespaces, in another version, or, for events,
 // in the core group.
-func distinct(streams []registry.Stream) []registry.Stream {
-	same := func(s registry.Stream) schema.GroupResource {
+func distinct(streams []ingest.Stream) []ingest.Stream {
+	same := func(s ingest.Stream) schema.GroupResource {
 		if s.Resource.GVR.Group == "events.k8s.io" {
 			return schema.GroupResource{Resource: s.Resource.GVR.Resource}
 		}
 		return s.Resource.GVR.GroupResource()
 	}
-	slices.SortStableFunc(streams, func(a, b registry.Stream) int {
+	slices.SortStableFunc(streams, func(a, b ingest.Stream) int {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Resource.GVR.Group, b.Resource.GVR.Group))
 	})
 	kept := map[schema.GroupResource][]string{}
-	return slices.DeleteFunc(streams, func(s registry.Stream) bool {
+	return slices.DeleteFunc(streams, func(s ingest.Stream) bool {
 		namespaces := kept[same(s)]
 		// Someone else's demand that cannot be met is no part of what is cached.
 		if s.OnDemand && !s.Synced || slices.Contains(namespaces, "") || slices.Contains(namespaces, s.Namespace) {

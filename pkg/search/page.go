@@ -111,8 +111,8 @@ func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
 func (v *view) hash() uint64 {
 	hash := fnv.New64a()
 	for _, r := range v.reads {
-		if r.sight != nil {
-			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.sight.Clusters(), r.extract != nil)
+		if r.visibility != nil {
+			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.visibility.Clusters(), r.indexListing != nil)
 		}
 		if v.comparing {
 			for _, part := range r.parts {

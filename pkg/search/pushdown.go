@@ -40,7 +40,7 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 		done, err = x.count(ctx, r, &filter)
 	default:
 		why = "sort"
-		done, err = x.turnPage(ctx, r, kinds, reads, filter)
+		done, err = x.fetchPage(ctx, r, kinds, reads, filter)
 	}
 	if done || err != nil {
 		return done, err
@@ -88,7 +88,7 @@ func orderOf(ctx context.Context, r *run, kinds []kind, reads []*read) ([]opense
 
 func agesAreCreated(reads []*read) bool {
 	for _, r := range reads {
-		for _, g := range r.extract.Generations {
+		for _, g := range r.indexListing.Generations {
 			if !g.AgeIsCreated() {
 				return false
 			}
@@ -97,8 +97,8 @@ func agesAreCreated(reads []*read) bool {
 	return true
 }
 
-// turnPage fetches only the page's objects.
-func (x *index) turnPage(ctx context.Context, r *run, kinds []kind, reads []*read, filter opensearch.Filter) (bool, error) {
+// fetchPage fetches only the page's objects.
+func (x *index) fetchPage(ctx context.Context, r *run, kinds []kind, reads []*read, filter opensearch.Filter) (bool, error) {
 	order, err := orderOf(ctx, r, kinds, reads)
 	if order == nil {
 		return false, err

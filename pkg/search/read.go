@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
@@ -29,17 +29,17 @@ type read struct {
 	// onDemand is set for an unnamed read that every member has only because someone asked.
 	onDemand bool
 
-	asked fleet.Read
-	homes fleet.Homes
-	store store
+	asked     fleet.Read
+	placement fleet.Placement
+	store     store
 
-	// Once it is open, it has a sight or an error, and a part for each member that was asked.
-	sight *fleet.Sight
-	err   error
-	parts []part
-	// One of these goes with the sight, as the store has it.
-	listing *fleet.Listing
-	extract *fleet.Extract
+	// Once it is open, it has a visibility or an error, and a part for each member that was asked.
+	visibility *fleet.Visibility
+	err        error
+	parts      []part
+	// One of these goes with the visibility, as the store has it.
+	listing      *fleet.Listing
+	indexListing *fleet.IndexListing
 }
 
 type readKey struct {
@@ -73,7 +73,7 @@ func (r *read) locate(caller *fleet.Caller, labelSelector, fieldSelector string)
 	}
 	r.asked = fleet.Read{Resource: r.resource, Namespace: r.namespace}
 	if r.asked.Selection, r.err = rewrite.ParseSelection(labelSelector, fieldSelector, caller.Names()); r.err == nil {
-		r.homes = caller.Homes(r.asked)
+		r.placement = caller.Placement(r.asked)
 	}
 }
 
@@ -85,8 +85,8 @@ func (r *read) open(ctx context.Context, caller *fleet.Caller) {
 		r.fail(r.err)
 		return
 	}
-	for i := range r.sight.Standings {
-		r.parts = append(r.parts, r.partOf(caller, &r.sight.Standings[i]))
+	for i := range r.visibility.States {
+		r.parts = append(r.parts, r.partOf(caller, &r.visibility.States[i]))
 	}
 }
 
@@ -116,25 +116,25 @@ func (r *read) refusal() string {
 	return fmt.Sprintf("you may not list %s", r.resource)
 }
 
-func (r *read) partOf(caller *fleet.Caller, s *fleet.Standing) part {
+func (r *read) partOf(caller *fleet.Caller, s *fleet.MemberState) part {
 	is := func(state searchv1alpha1.MemberState, format string, args ...any) part {
 		return part{QueryMember: searchv1alpha1.QueryMember{Name: s.Member.Name, State: state, Message: fmt.Sprintf(format, args...)}}
 	}
 	switch others := caller.CatalogOf(s.Member).Versions(r.resource.GVR.GroupResource()); {
-	case s.Mode == registry.Unselected:
+	case s.Mode == ingest.Unselected:
 		return is(searchv1alpha1.MemberLeftOut, "no ResourceRegistry selects its %s", r.resource)
-	case s.Mode == registry.Absent && len(others) > 0:
+	case s.Mode == ingest.Absent && len(others) > 0:
 		return is(searchv1alpha1.MemberLeftOut, "it serves %s as %s, not %s", r.resource, others[0].GVR.Version, r.resource.GVR.Version)
-	case s.Mode == registry.Absent:
+	case s.Mode == ingest.Absent:
 		return is(searchv1alpha1.MemberCurrent, "")
-	case s.Mode == registry.Live:
+	case s.Mode == ingest.Live:
 		return is(searchv1alpha1.MemberLeftOut, "its %s cannot be watched", r.resource)
 	case s.Answer == access.Refused:
 		return is(searchv1alpha1.MemberForbidden, "%s", r.refusal())
 	case s.Doubt() != "":
 		return is(searchv1alpha1.MemberLeftOut, "%s", s.Doubt())
 	}
-	for _, want := range r.sight.Selection.In(s.Member.Name).Fields {
+	for _, want := range r.visibility.Selection.In(s.Member.Name).Fields {
 		if s.Source != nil && !s.Source.Selects(want.Field) {
 			return is(searchv1alpha1.MemberLeftOut, "it cannot select %s by %s", r.resource, want.Field)
 		}
@@ -143,7 +143,7 @@ func (r *read) partOf(caller *fleet.Caller, s *fleet.Standing) part {
 	case s.Staleness() != "":
 		return is(searchv1alpha1.MemberStale, "%s", s.Staleness())
 	case len(s.Only) > 0:
-		kept := map[bool]string{false: "cached", true: "indexed"}[s.Mode == registry.Indexed]
+		kept := map[bool]string{false: "cached", true: "indexed"}[s.Mode == ingest.Indexed]
 		p := is(searchv1alpha1.MemberLeftOut, "its %s are %s only in some namespaces: %s", r.resource, kept, strings.Join(s.Only, ", "))
 		p.only = s.Only
 		return p

@@ -201,7 +201,7 @@ func (n *neighbourhood) describe() *searchv1alpha1.QueryStatus {
 // scan yields a read's objects within a range. Whoever gives a filter must check it too. A walk asks the same many
 // times, so what the index has answered is remembered.
 func (n *neighbourhood) scan(ctx context.Context, r *read, within cache.Range) iter.Seq[item] {
-	if r.sight == nil || n.err != nil {
+	if r.visibility == nil || n.err != nil {
 		return slices.Values([]item{})
 	}
 	objects := func(yield func(item) bool) {
@@ -211,7 +211,7 @@ func (n *neighbourhood) scan(ctx context.Context, r *read, within cache.Range) i
 			}
 		}
 	}
-	if r.extract == nil {
+	if r.indexListing == nil {
 		return objects
 	}
 	key := scanKey{r, within.Owner, within.Filter.LabelSelector(), within.Filter.FieldSelector()}

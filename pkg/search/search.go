@@ -25,10 +25,10 @@ import (
 const timeout = 30 * time.Second
 
 type storage struct {
-	fleet  *fleet.Fleet
-	host   authorizer.Authorizer
-	turns  turns
-	points points
+	fleet   *fleet.Fleet
+	host    authorizer.Authorizer
+	limiter userLimiter
+	points  points
 }
 
 var _ interface {
@@ -78,7 +78,7 @@ func (s *storage) Create(ctx context.Context, object runtime.Object, validate re
 }
 
 func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
-	release, err := s.turns.await(ctx, u.GetName())
+	release, err := s.limiter.await(ctx, u.GetName())
 	if err != nil {
 		return nil, err
 	}

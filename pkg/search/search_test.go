@@ -25,7 +25,7 @@ func TestAUsersQueriesWaitTheirTurnUntilTheyTimeOutOrAreTooMany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &storage{}
 		for range maxRunning {
-			if _, err := s.turns.await(t.Context(), "alice"); err != nil {
+			if _, err := s.limiter.await(t.Context(), "alice"); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -37,7 +37,7 @@ func TestAUsersQueriesWaitTheirTurnUntilTheyTimeOutOrAreTooMany(t *testing.T) {
 		if err := create(t.Context(), s, "alice"); !apierrors.IsTooManyRequests(err) {
 			t.Errorf("one more: %v", err)
 		}
-		if _, err := s.turns.await(t.Context(), "bob"); err != nil {
+		if _, err := s.limiter.await(t.Context(), "bob"); err != nil {
 			t.Errorf("another user: %v", err)
 		}
 		for range maxPending - maxRunning {
@@ -45,7 +45,7 @@ func TestAUsersQueriesWaitTheirTurnUntilTheyTimeOutOrAreTooMany(t *testing.T) {
 				t.Errorf("one that waited: %v", err)
 			}
 		}
-		if pending := s.turns.queues["alice"].pending; pending != maxRunning {
+		if pending := s.limiter.queues["alice"].pending; pending != maxRunning {
 			t.Errorf("%d queries are still counted", pending)
 		}
 	})

@@ -39,7 +39,7 @@ type memory struct {
 
 func (m memory) open(ctx context.Context, r *read, asked fleet.Read) (err error) {
 	if r.listing, err = m.caller.List(ctx, asked, m.version); err == nil {
-		r.sight = r.listing.Sight
+		r.visibility = r.listing.Visibility
 	}
 	return err
 }
@@ -67,7 +67,7 @@ func (memory) shortcut(context.Context, *run, []kind) (bool, error) { return fal
 
 // refuseBothStores refuses reads whose objects no one snapshot holds, and says how to split them.
 func refuseBothStores(reads []*read) error {
-	cached, indexed := homesOf(reads, false), homesOf(reads, true)
+	cached, indexed := placementOf(reads, false), placementOf(reads, true)
 	if cached == "" || indexed == "" {
 		return nil
 	}
@@ -76,14 +76,14 @@ func refuseBothStores(reads []*read) error {
 }
 
 // homesOf describes the part of some reads that is in one store, in as few words as tell it from the rest.
-func homesOf(reads []*read, indexed bool) string {
+func placementOf(reads []*read, indexed bool) string {
 	type share struct {
 		namespaces, clusters []string
 		partial, byCluster   bool
 	}
 	shares := map[string]*share{}
 	for _, r := range reads {
-		here, there := r.homes.Cached, r.homes.Indexed
+		here, there := r.placement.Cached, r.placement.Indexed
 		if indexed {
 			here, there = there, here
 		}

@@ -148,7 +148,7 @@ func (v *view) open(ctx context.Context, reads []*read) error {
 	return ctx.Err()
 }
 
-func isIndexed(r *read) bool { return len(r.homes.Indexed) > 0 }
+func isIndexed(r *read) bool { return len(r.placement.Indexed) > 0 }
 
 // unanswerable returns the error of a view in which no read, or a bad one, was asked for.
 func (v *view) unanswerable() error {
@@ -237,7 +237,7 @@ type kind struct {
 	reads []*read
 }
 
-// kinds returns the kinds that have a sight, by name.
+// kinds returns the kinds that have a visibility, by name.
 func (v *view) kinds() []kind {
 	slices.SortStableFunc(v.reads, func(a, b *read) int {
 		return cmp.Or(strings.Compare(a.resource.Kind, b.resource.Kind), strings.Compare(a.resource.GVR.String(), b.resource.GVR.String()),
@@ -245,7 +245,7 @@ func (v *view) kinds() []kind {
 	})
 	var kinds []kind
 	for _, r := range v.reads {
-		if r.sight == nil {
+		if r.visibility == nil {
 			continue
 		}
 		if len(kinds) == 0 || kinds[len(kinds)-1].GVR != r.resource.GVR {
@@ -264,8 +264,8 @@ func (k kind) objects(ctx context.Context, n narrowing) iter.Seq2[item, error] {
 func (k kind) sources() []*cache.Source {
 	var sources []*cache.Source
 	for _, r := range k.reads {
-		for i := range r.sight.Standings {
-			if s := &r.sight.Standings[i]; s.Answers() && s.Source != nil {
+		for i := range r.visibility.States {
+			if s := &r.visibility.States[i]; s.Answers() && s.Source != nil {
 				sources = append(sources, s.Source)
 			}
 		}

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
@@ -117,12 +117,12 @@ func (c *Controller) Run(ctx context.Context) {
 
 // cacheMembers has the nodes and pods of the members in use cached, whether or not a registry selects them.
 func (c *Controller) cacheMembers(nodes map[types.UID]*node) {
-	var rules []registry.Rule
+	var rules []ingest.Rule
 	for _, n := range nodes {
 		targets, _ := member.NewSelector(fleetv1alpha1.ClusterSelector{ClusterNames: []string{n.cluster}}) // only labels can be invalid
-		rules = append(rules, registry.Rule{Targets: targets, Selectors: []fleetv1alpha1.ResourceSelector{
+		rules = append(rules, ingest.Rule{Targets: targets, Selectors: []fleetv1alpha1.ResourceSelector{
 			{APIVersion: "v1", Kind: "Node"}, {APIVersion: "v1", Kind: "Pod"},
 		}})
 	}
-	c.fleet.Registry.Require(component, rules)
+	c.fleet.Ingester.Require(component, rules)
 }

@@ -51,7 +51,7 @@ func (v *view) problem(m *member.Member) (_ *cause, settled bool) {
 		if resource == nil {
 			return causef(reasonNotSynced, "the API of member %s is not known yet", m.Name), err != nil && !m.Health().Connecting()
 		}
-		state := v.fleet.Registry.State(m, resource, "")
+		state := v.fleet.Ingester.State(m, resource, "")
 		stale := !state.StaleSince.IsZero() && time.Since(state.StaleSince) > staleAfter
 		switch {
 		case state.Synced && len(state.Only) == 0 && !stale:

@@ -1,4 +1,4 @@
-package roster
+package members
 
 import (
 	"context"
@@ -23,7 +23,7 @@ import (
 )
 
 type storage struct {
-	roster
+	tracker
 }
 
 var _ interface {
@@ -37,7 +37,7 @@ var _ interface {
 // New returns the storage of the members resource.
 func New(f *fleet.Fleet) rest.Storage {
 	start := f.Cache.Mark()
-	return &storage{roster{fleet: f, members: map[string]*searchv1alpha1.Member{}, floor: start, version: start}}
+	return &storage{tracker{fleet: f, members: map[string]*searchv1alpha1.Member{}, floor: start, version: start}}
 }
 
 func (*storage) New() runtime.Object     { return &searchv1alpha1.Member{} }

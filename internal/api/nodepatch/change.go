@@ -1,6 +1,6 @@
-// Package nodes changes nodes across the fleet, and holds writes to them to a member's policy. It reaches members
+// Package nodepatch changes nodes across the fleet, and holds writes to them to a member's policy. It reaches members
 // only as the caller.
-package nodes
+package nodepatch
 
 import (
 	"maps"

@@ -1,4 +1,4 @@
-package indexer
+package worker
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // lister reads a generation's list, and holds one object at a time.
 type lister struct {
 	*generation
-	definition registry.Definition
+	definition ingest.Definition
 	// read and bytes count the objects so far, those that were read twice included.
 	read, bytes int
 }
@@ -83,13 +83,13 @@ func (g *generation) build() error {
 }
 
 // next writes one page. To write an object twice does no harm.
-func (l *lister) next(token string) (registry.Page, error) {
+func (l *lister) next(token string) (ingest.Page, error) {
 	x := l.session
 	retry := newRetry(l.ctx, maxRetryDelay, "Asking for a page again")
 	for attempt := 1; ; attempt++ {
 		limit, before := firstPage, l.read
 		if l.read > 0 {
-			limit = registry.PageLimit(l.read, l.bytes)
+			limit = ingest.PageLimit(l.read, l.bytes)
 		}
 		page, err := l.page(url.Values{"limit": {strconv.Itoa(limit)}, "continue": {token}}, l.add)
 		if err == nil {
@@ -138,18 +138,18 @@ func (l *lister) commit() error {
 	return nil
 }
 
-func (g *generation) page(query url.Values, each registry.EachObject) (registry.Page, error) {
+func (g *generation) page(query url.Values, each ingest.EachObject) (ingest.Page, error) {
 	ctx, cancel := context.WithTimeout(g.ctx, pageTimeout)
 	defer cancel()
 	resp, err := g.session.remote.Request(ctx, query)
 	if err != nil {
-		return registry.Page{}, err
+		return ingest.Page{}, err
 	}
 	defer resp.Body.Close()
-	return registry.ReadPage(resp.Body, each)
+	return ingest.ReadPage(resp.Body, each)
 }
 
-func (g *generation) shapeOf(d registry.Definition, columns []metav1.TableColumnDefinition) opensearch.Shape {
+func (g *generation) shapeOf(d ingest.Definition, columns []metav1.TableColumnDefinition) opensearch.Shape {
 	return opensearch.Shape{Kind: g.session.remote.Resource.Kind, Columns: columns, DatePaths: d.DatePaths, SelectableFields: d.SelectableFields}
 }
 

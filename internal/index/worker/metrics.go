@@ -1,4 +1,4 @@
-package indexer
+package worker
 
 import "k8s.io/component-base/metrics"
 

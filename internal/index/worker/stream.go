@@ -1,4 +1,4 @@
-package indexer
+package worker
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 )
 
 const (
@@ -34,14 +34,14 @@ var (
 type stream struct {
 	worker *Worker
 	name   opensearch.Stream
-	remote registry.Remote
+	remote ingest.Remote
 
 	ctx    context.Context
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-func newStream(ctx context.Context, w *Worker, name opensearch.Stream, remote registry.Remote) *stream {
+func newStream(ctx context.Context, w *Worker, name opensearch.Stream, remote ingest.Remote) *stream {
 	s := &stream{worker: w, name: name, remote: remote, done: make(chan struct{})}
 	logger := klog.FromContext(ctx).WithValues("member", name.Cluster, "resource", name.Resource, "namespace", name.Namespace)
 	s.ctx, s.cancel = context.WithCancel(klog.NewContext(ctx, logger))

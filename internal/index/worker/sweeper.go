@@ -1,4 +1,4 @@
-package indexer
+package worker
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 )
@@ -100,7 +100,7 @@ func (s *sweeper) selected(config *fleet.Config, r *opensearch.Record) bool {
 			resource = catalog.Lookup(gvr)
 		}
 	}
-	return resource != nil && slices.Contains(registry.IndexedNamespaces(config.Rules, &config.Members[at], resource), r.Namespace)
+	return resource != nil && slices.Contains(ingest.IndexedNamespaces(config.Rules, &config.Members[at], resource), r.Namespace)
 }
 
 func generationsOf(records []*opensearch.Record) sets.Set[string] {

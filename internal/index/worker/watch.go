@@ -1,4 +1,4 @@
-package indexer
+package worker
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
@@ -38,7 +38,7 @@ func (g *generation) keepWatching() error {
 		began, from := time.Now(), g.reached().position
 		err := g.checkContinuity(interrupted)
 		if err == nil {
-			err = x.remote.Watch(g.ctx, from, registry.Watcher{Opened: g.opened, Bookmark: func(version string) { g.advance(version, 0) }, Change: g.change})
+			err = x.remote.Watch(g.ctx, from, ingest.Watcher{Opened: g.opened, Bookmark: func(version string) { g.advance(version, 0) }, Change: g.change})
 		}
 		if interrupted = err != nil; !interrupted {
 			continue
@@ -50,7 +50,7 @@ func (g *generation) keepWatching() error {
 		switch {
 		case g.ctx.Err() != nil:
 			return err
-		case errors.Is(err, registry.ErrCut) && fruitless < maxFruitless:
+		case errors.Is(err, ingest.ErrCut) && fruitless < maxFruitless:
 			// Gateways cut watches all the time, and it is stale only if the next attempt fails.
 		case errors.Is(err, errBehind), apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
 			x.update(func() { g.problem = err })

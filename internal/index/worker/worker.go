@@ -1,8 +1,8 @@
-// Package indexer is `fleetlens index`: a worker that streams its share of the members into the index.
+// Package worker is `fleetlens index`: a worker that streams its share of the members into the index.
 //
 // Leases only divide the work. What keeps the index right when two workers overlap is in the index itself: a write
 // carries the member's version, each list is a generation of its own, and a stream's record has one writer.
-package indexer
+package worker
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/notify"
@@ -116,7 +116,7 @@ func (w *Worker) Run(ctx context.Context) {
 func (w *Worker) takeShare(ctx context.Context, config *fleet.Config) {
 	indexed := map[string]member.Spec{}
 	for _, spec := range config.Members {
-		if slices.ContainsFunc(config.Rules, func(rule registry.Rule) bool { return rule.Indexed && rule.Targets.Matches(&spec) }) {
+		if slices.ContainsFunc(config.Rules, func(rule ingest.Rule) bool { return rule.Indexed && rule.Targets.Matches(&spec) }) {
 			// A worker acts for no caller, so it never sends the impersonator's credentials.
 			spec.Identity, spec.Actor = "", spec.Reader
 			indexed[spec.Name] = spec
@@ -167,16 +167,16 @@ type streamKey struct {
 	namespaced bool
 }
 
-func (w *Worker) streamsOf(m *member.Member) map[streamKey]registry.Remote {
+func (w *Worker) streamsOf(m *member.Member) map[streamKey]ingest.Remote {
 	catalog, _ := w.directory.Catalog(m)
 	if catalog == nil {
 		return nil
 	}
-	wanted := map[streamKey]registry.Remote{}
+	wanted := map[streamKey]ingest.Remote{}
 	for _, resource := range catalog.Resources {
-		for _, namespace := range registry.IndexedNamespaces(w.config.Load().Rules, m.Spec(), resource) {
+		for _, namespace := range ingest.IndexedNamespaces(w.config.Load().Rules, m.Spec(), resource) {
 			name := opensearch.Stream{Cluster: m.Name, Resource: opensearch.ResourceName(resource.GVR), Namespace: namespace}
-			wanted[streamKey{name, resource.Kind, resource.Namespaced}] = registry.Remote{Member: m, Resource: resource, Namespace: namespace}
+			wanted[streamKey{name, resource.Kind, resource.Namespaced}] = ingest.Remote{Member: m, Resource: resource, Namespace: namespace}
 		}
 	}
 	return wanted

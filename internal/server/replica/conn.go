@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"fleetlens.io/fleetlens/internal/member"
-	cork "fleetlens.io/fleetlens/internal/server/tlsbatch"
+	"fleetlens.io/fleetlens/internal/server/tlsbatch"
 )
 
 // quietTime is how long a connection that is being wound up must have been silent before it is closed.
@@ -35,7 +35,7 @@ type conn struct {
 }
 
 func newConn(socket net.Conn, first []byte, t *term) *conn {
-	c := &conn{Conn: cork.Wrap(socket), term: t, first: first}
+	c := &conn{Conn: tlsbatch.Wrap(socket), term: t, first: first}
 	c.open, c.close = context.WithCancel(t.ctx)
 	c.draining, c.drain = context.WithCancel(context.Background())
 	c.dismissed, c.dismiss = context.WithCancel(c.draining)

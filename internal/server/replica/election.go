@@ -143,7 +143,7 @@ func (e *election) step(ctx context.Context, began time.Time, resigning bool) (t
 	case e.stopping.Load():
 		return next, nil
 	default:
-		e.fleet.Registry.Mirror(e.known.demands)
+		e.fleet.Ingester.Mirror(e.known.demands)
 		if turn := e.turn(); time.Now().Before(turn) {
 			return began.Add(min(next.Sub(began), turn.Sub(began))), nil
 		}
@@ -212,7 +212,7 @@ func (e *election) hold(ctx context.Context, lease *coordinationv1.Lease, base i
 	c := e.fleet.Cache
 	next := record{
 		holder: e.identity, reserved: max(e.known.reserved, base+c.Version()-c.Base()+headroom),
-		addresses: map[string]string{}, demands: e.fleet.Registry.Demands(),
+		addresses: map[string]string{}, demands: e.fleet.Ingester.Demands(),
 	}
 	if e.known.holder == "" || e.known.holder == e.identity {
 		next.releasedBy = e.known.releasedBy
@@ -235,7 +235,7 @@ func (e *election) release(ctx context.Context, lease *coordinationv1.Lease) err
 		t.handOver()
 	}
 	err := e.write(ctx, lease, record{
-		reserved: e.known.reserved, releasedBy: e.identity, demands: e.fleet.Registry.Demands(), progress: e.fleet.Registry.Progress(),
+		reserved: e.known.reserved, releasedBy: e.identity, demands: e.fleet.Ingester.Demands(), progress: e.fleet.Ingester.Progress(),
 	})
 	if err == nil {
 		klog.FromContext(ctx).Info("Handed the Lease over")

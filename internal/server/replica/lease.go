@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 )
 
 const (
@@ -40,11 +40,11 @@ type record struct {
 	// addresses has the holder's listeners, by name.
 	addresses map[string]string
 	// demands is what the holder caches on demand.
-	demands registry.Marks
+	demands ingest.Marks
 	// releasedBy is the last holder if it gave the Lease up, and may still be finishing its requests.
 	releasedBy string
 	// progress is how far its streams had come.
-	progress registry.Marks
+	progress ingest.Marks
 }
 
 // annotations gives the fields that a Lease has no place for. Each is an annotation, in JSON.

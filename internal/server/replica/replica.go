@@ -132,7 +132,7 @@ func (r *Replica) isWarm() bool {
 	listing := func(m *member.Member) bool {
 		_, err := r.fleet.Directory.Catalog(m)
 		health := m.Health()
-		return health.Connecting() || health.Ready() && err == nil && !r.fleet.Registry.Report(m).Listed()
+		return health.Connecting() || health.Ready() && err == nil && !r.fleet.Ingester.Report(m).Listed()
 	}
 	if !r.warm.Load() && r.fleet.Configured() && (time.Since(r.started) > maxWarmUp || !slices.ContainsFunc(r.fleet.Inventory.Members(), listing)) {
 		r.warm.Store(true)

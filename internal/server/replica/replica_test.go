@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 )
 
 const (
@@ -156,7 +156,7 @@ func TestWhoMayTakeTheLeaseWhen(t *testing.T) {
 }
 
 func TestAWinnerThatMissedTheAnswerStillKnowsWhatToCatchUpWith(t *testing.T) {
-	e, progress := newElection(newTestReplica(), nil), registry.Marks{"/v1/pods/": {"m1": 7}}
+	e, progress := newElection(newTestReplica(), nil), ingest.Marks{"/v1/pods/": {"m1": 7}}
 	e.observe(record{releasedBy: "other", progress: progress})
 	if e.observe(record{holder: e.identity}); !reflect.DeepEqual(e.known.progress, progress) {
 		t.Errorf("it would catch up with %v", e.known.progress)
@@ -165,12 +165,12 @@ func TestAWinnerThatMissedTheAnswerStillKnowsWhatToCatchUpWith(t *testing.T) {
 
 func TestALeaseKeepsItsRecordAndOthersAnnotations(t *testing.T) {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"team": "sre"}}}
-	marks := registry.Marks{"apps/v1/deployments/": {"m1": 7}}
+	marks := ingest.Marks{"apps/v1/deployments/": {"m1": 7}}
 	full := record{reserved: maxReservation, addresses: map[string]string{"https": "[::1]:8443"}, demands: marks, releasedBy: "a", progress: marks}
 	if full.annotate(lease); !reflect.DeepEqual(readRecord(t.Context(), lease), full) {
 		t.Errorf("the record is written as %v", lease.Annotations)
 	}
-	record{reserved: 5, demands: registry.Marks{}}.annotate(lease)
+	record{reserved: 5, demands: ingest.Marks{}}.annotate(lease)
 	if want := map[string]string{"team": "sre", "fleetlens.io/reserved-version": "5"}; !reflect.DeepEqual(lease.Annotations, want) {
 		t.Errorf("the annotations are %v", lease.Annotations)
 	}

@@ -9,7 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 )
 
 // catchUpWait is how long a new leader waits for changes that the last one had seen. Past it, readers are warned.
@@ -36,7 +36,7 @@ type standing struct {
 	cutOff bool
 }
 
-func (r *Replica) beginTerm(ctx context.Context, progress registry.Marks) *term {
+func (r *Replica) beginTerm(ctx context.Context, progress ingest.Marks) *term {
 	t := &term{replica: r}
 	t.ctx, t.end = context.WithCancel(ctx)
 	t.standing.Store(&standing{})
@@ -44,7 +44,7 @@ func (r *Replica) beginTerm(ctx context.Context, progress registry.Marks) *term 
 	go func() {
 		ctx, cancel := context.WithTimeout(t.ctx, catchUpWait)
 		defer cancel()
-		r.fleet.Registry.CatchUp(ctx, progress)
+		r.fleet.Ingester.CatchUp(ctx, progress)
 		t.caughtUp.Store(true)
 		r.changed.Notify()
 	}()

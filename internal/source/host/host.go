@@ -20,7 +20,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/notify"
@@ -140,7 +140,7 @@ func (h *Host) config() (fleet.Config, map[types.UID]int64) {
 	for _, r := range all(h.registries.List) {
 		generations[r.UID] = r.Generation
 		if targets, err := member.NewSelector(r.Spec.TargetCluster); err == nil && h.storeProblem(r) == nil {
-			config.Rules = append(config.Rules, registry.Rule{Targets: targets, Selectors: r.Spec.ResourceSelectors, Indexed: r.Spec.BackendStore != nil})
+			config.Rules = append(config.Rules, ingest.Rule{Targets: targets, Selectors: r.Spec.ResourceSelectors, Indexed: r.Spec.BackendStore != nil})
 		}
 	}
 	for _, scope := range all(h.scopes.List) {

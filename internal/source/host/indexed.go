@@ -12,7 +12,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 )
@@ -27,14 +27,14 @@ type indexReading struct {
 	expires time.Time
 }
 
-// survey reads the records again after a second, or later if there are so many that it takes long.
-func (r *indexReading) survey(ctx context.Context, f *fleet.Fleet) *indexSurvey {
+// report reads the records again after a second, or later if there are so many that it takes long.
+func (r *indexReading) report(ctx context.Context, f *fleet.Fleet) *indexReport {
 	if start := time.Now(); start.After(r.expires) {
 		records, err := readRecords(ctx, f)
 		r.records, r.err = fleet.NewRecords(records, start), err
 		r.expires = time.Now().Add(min(time.Second+5*time.Since(start), maxStatusDelay))
 	}
-	return &indexSurvey{indexReading: *r, fleet: f}
+	return &indexReport{indexReading: *r, fleet: f}
 }
 
 func readRecords(ctx context.Context, f *fleet.Fleet) ([]*opensearch.Record, error) {
@@ -47,8 +47,8 @@ func readRecords(ctx context.Context, f *fleet.Fleet) ([]*opensearch.Record, err
 	return client.Records(ctx, "")
 }
 
-// indexSurvey gathers what there is to say of one registry with a backendStore.
-type indexSurvey struct {
+// indexReport gathers what there is to say of one registry with a backendStore.
+type indexReport struct {
 	indexReading
 	fleet *fleet.Fleet
 	// behind are members, and why is the first one's reason.
@@ -58,8 +58,8 @@ type indexSurvey struct {
 	cached []string
 }
 
-func (s *indexSurvey) synced(m *member.Member, resource *discovery.Resource, namespace string) bool {
-	if s.fleet.Registry.State(m, resource, namespace).Mode == registry.Cached && !slices.Contains(s.cached, resource.String()) {
+func (s *indexReport) synced(m *member.Member, resource *discovery.Resource, namespace string) bool {
+	if s.fleet.Ingester.State(m, resource, namespace).Mode == ingest.Cached && !slices.Contains(s.cached, resource.String()) {
 		s.cached = append(s.cached, resource.String())
 	}
 	state, records := s.fleet.IndexState(s.records, m, resource, namespace)
@@ -75,7 +75,7 @@ func (s *indexSurvey) synced(m *member.Member, resource *discovery.Resource, nam
 	return state.Synced
 }
 
-func (s *indexSurvey) condition(otherwise metav1.Condition) metav1.Condition {
+func (s *indexReport) condition(otherwise metav1.Condition) metav1.Condition {
 	switch {
 	case s.err != nil:
 		return notReady("StoreUnavailable", "%v", s.err)

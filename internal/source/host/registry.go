@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -23,12 +23,12 @@ func (h *Host) registryStatus(ctx context.Context, f *fleet.Fleet, r *fleetv1alp
 	}
 	synced := func(m *member.Member, resource *discovery.Resource, namespace string) bool {
 		// A wildcard skips what is indexed.
-		state := f.Registry.State(m, resource, namespace)
-		return state.Synced || state.OnDemand || state.Mode == registry.Indexed || state.Mode == registry.Unselected && f.Registry.Indexes()
+		state := f.Ingester.State(m, resource, namespace)
+		return state.Synced || state.OnDemand || state.Mode == ingest.Indexed || state.Mode == ingest.Unselected && f.Ingester.Indexes()
 	}
-	var index *indexSurvey
+	var index *indexReport
 	if r.Spec.BackendStore != nil {
-		index = h.index.survey(ctx, f)
+		index = h.index.report(ctx, f)
 		synced = index.synced
 	}
 	var status fleetv1alpha1.ResourceRegistryStatus
@@ -64,13 +64,13 @@ func selectorStatus(f *fleet.Fleet, members []*member.Member, selector fleetv1al
 		}
 		found, synced := false, true
 		for _, resource := range catalog.Resources {
-			if found = found || registry.Selects(selector, resource); !selector.OnDemand && registry.Selects(selector, resource) {
+			if found = found || ingest.Selects(selector, resource); !selector.OnDemand && ingest.Selects(selector, resource) {
 				synced = isSynced(m, resource, selector.Namespace) && synced
 			}
 		}
 		switch {
 		case !found:
-			status.Missing, why = append(status.Missing, m.Name), cmp.Or(why, registry.WhyNot(selector, catalog))
+			status.Missing, why = append(status.Missing, m.Name), cmp.Or(why, ingest.WhyNot(selector, catalog))
 		case synced:
 			status.Synced = append(status.Synced, m.Name)
 		default:

@@ -1,5 +1,5 @@
-// Package roster serves the members resource: each member's labels, health and freshness.
-package roster
+// Package members serves the members resource: each member's labels, health and freshness.
+package members
 
 import (
 	"maps"
@@ -20,8 +20,8 @@ import (
 
 const maxHistory = 1024
 
-// roster turns the members' states into versioned objects. It looks at them only when someone asks.
-type roster struct {
+// tracker turns the members' states into versioned objects. It looks at them only when someone asks.
+type tracker struct {
 	fleet *fleet.Fleet
 
 	mu      sync.Mutex
@@ -37,61 +37,61 @@ type change struct {
 }
 
 // look returns the members by name, and their version. The objects are shared.
-func (r *roster) look() ([]*searchv1alpha1.Member, int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.version < r.fleet.Cache.Base() { // this replica has taken over, and its versions so far are void
-		r.version = r.fleet.Cache.Mark()
-		r.floor, r.history, r.members = r.version, nil, map[string]*searchv1alpha1.Member{}
+func (t *tracker) look() ([]*searchv1alpha1.Member, int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.version < t.fleet.Cache.Base() { // this replica has taken over, and its versions so far are void
+		t.version = t.fleet.Cache.Mark()
+		t.floor, t.history, t.members = t.version, nil, map[string]*searchv1alpha1.Member{}
 	}
-	present := r.fleet.Inventory.Members()
-	for _, name := range slices.Sorted(maps.Keys(r.members)) {
-		if m := member.Find(present, name); m == nil || uidOf(m) != r.members[name].UID {
-			r.record(r.members[name], nil)
-			delete(r.members, name)
+	present := t.fleet.Inventory.Members()
+	for _, name := range slices.Sorted(maps.Keys(t.members)) {
+		if m := member.Find(present, name); m == nil || uidOf(m) != t.members[name].UID {
+			t.record(t.members[name], nil)
+			delete(t.members, name)
 		}
 	}
 	var members []*searchv1alpha1.Member
 	for _, m := range present {
-		before := r.members[m.Name]
-		if after := r.describe(m, before); !equality.Semantic.DeepEqual(before, after) {
-			after.ResourceVersion = strconv.FormatInt(r.record(before, after), 10)
-			r.members[m.Name] = after
+		before := t.members[m.Name]
+		if after := t.describe(m, before); !equality.Semantic.DeepEqual(before, after) {
+			after.ResourceVersion = strconv.FormatInt(t.record(before, after), 10)
+			t.members[m.Name] = after
 		}
-		members = append(members, r.members[m.Name])
+		members = append(members, t.members[m.Name])
 	}
-	return members, r.version
+	return members, t.version
 }
 
-func (r *roster) record(before, after *searchv1alpha1.Member) int64 {
-	r.version = r.fleet.Cache.Mark()
-	if r.history = append(r.history, change{before, after, r.version}); len(r.history) > maxHistory {
-		r.floor, r.history = r.history[0].version, r.history[1:]
+func (t *tracker) record(before, after *searchv1alpha1.Member) int64 {
+	t.version = t.fleet.Cache.Mark()
+	if t.history = append(t.history, change{before, after, t.version}); len(t.history) > maxHistory {
+		t.floor, t.history = t.history[0].version, t.history[1:]
 	}
-	return r.version
+	return t.version
 }
 
 // since returns the changes after a version, and false if the history does not have them.
-func (r *roster) since(version int64) ([]change, bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (t *tracker) since(version int64) ([]change, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	var changes []change
-	for _, c := range r.history {
+	for _, c := range t.history {
 		if c.version > version {
 			changes = append(changes, c)
 		}
 	}
-	return changes, version >= r.floor && version <= r.version
+	return changes, version >= t.floor && version <= t.version
 }
 
 func uidOf(m *member.Member) types.UID {
 	return types.UID(strconv.FormatInt(m.Joined.UnixMicro(), 36) + "-" + strconv.FormatUint(m.ID, 36))
 }
 
-func (r *roster) describe(m *member.Member, before *searchv1alpha1.Member) *searchv1alpha1.Member {
+func (t *tracker) describe(m *member.Member, before *searchv1alpha1.Member) *searchv1alpha1.Member {
 	described := &searchv1alpha1.Member{
 		ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: uidOf(m), Labels: m.Spec().Labels, CreationTimestamp: metav1.NewTime(m.Joined)},
-		Status:     searchv1alpha1.MemberStatus{ClusterStatus: r.fleet.Status(m), Writes: m.Spec().Writes},
+		Status:     searchv1alpha1.MemberStatus{ClusterStatus: t.fleet.Status(m), Writes: m.Spec().Writes},
 	}
 	status := &described.Status
 	conditions := status.Conditions
@@ -106,7 +106,7 @@ func (r *roster) describe(m *member.Member, before *searchv1alpha1.Member) *sear
 			status.StaleSince = resource.StaleSince
 		}
 	}
-	for _, scope := range r.fleet.Scopes() {
+	for _, scope := range t.fleet.Scopes() {
 		if scope.Targets.Matches(m.Spec()) {
 			status.Scopes = append(status.Scopes, scope.Name)
 		}

@@ -16,9 +16,9 @@ import (
 
 const maxRecords = 8192
 
-// ledger remembers which members each caller's lists and watches included. When that changes for a member,
+// visibilityLog remembers which members each caller's lists and watches included. When that changes for a member,
 // objects appear or vanish for the caller without any event, so a watch or a continue from before must start over.
-type ledger struct {
+type visibilityLog struct {
 	cache *cache.Cache
 
 	mu      sync.Mutex
@@ -51,8 +51,8 @@ type outcome struct {
 	tentative bool
 }
 
-func newLedger(c *cache.Cache) *ledger {
-	l := &ledger{cache: c}
+func newVisibilityLog(c *cache.Cache) *visibilityLog {
+	l := &visibilityLog{cache: c}
 	l.records = lru.NewWithEvictionFunc(maxRecords, func(_ lru.Key, value any) {
 		if time.Since(value.(*record).used) < cache.HistoryAge {
 			l.forgotten = c.Version()
@@ -62,7 +62,7 @@ func newLedger(c *cache.Cache) *ledger {
 }
 
 // note records the outcomes of a list or a watch. It returns the record, and the members that the read includes.
-func (l *ledger) note(key recordKey, watching bool, outcomes []outcome) (*record, map[uint64]bool) {
+func (l *visibilityLog) note(key recordKey, watching bool, outcomes []outcome) (*record, map[uint64]bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	value, _ := l.records.Get(key)

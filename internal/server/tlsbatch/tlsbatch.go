@@ -1,6 +1,6 @@
-// Package cork joins the TLS records of a long reply into few system calls. crypto/tls writes each record of 16 KiB
+// Package tlsbatch joins the TLS records of a long reply into few system calls. crypto/tls writes each record of 16 KiB
 // by itself, and waking the client for each costs more than making the reply.
-package cork
+package tlsbatch
 
 import (
 	"net"

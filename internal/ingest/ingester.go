@@ -1,4 +1,4 @@
-package registry
+package ingest
 
 import (
 	"context"
@@ -24,8 +24,8 @@ type Options struct {
 	ConcurrentLists int
 }
 
-// Registry runs the streams of all members.
-type Registry struct {
+// Ingester runs the streams of all members.
+type Ingester struct {
 	options   Options
 	cache     *cache.Cache
 	directory *discovery.Directory
@@ -40,9 +40,9 @@ type Registry struct {
 	rulesBy map[string][]Rule
 }
 
-// New returns a registry without rules.
-func New(c *cache.Cache, directory *discovery.Directory, options Options) *Registry {
-	r := &Registry{
+// New returns an ingester without rules.
+func New(c *cache.Cache, directory *discovery.Directory, options Options) *Ingester {
+	r := &Ingester{
 		options: options, cache: c, directory: directory,
 		pages: make(slots, options.ConcurrentLists), feeds: map[*member.Member]*feed{}, rulesBy: map[string][]Rule{},
 	}
@@ -51,11 +51,11 @@ func New(c *cache.Cache, directory *discovery.Directory, options Options) *Regis
 }
 
 // SetRules replaces the rules of the fleet's configuration.
-func (r *Registry) SetRules(rules []Rule) { r.Require("", rules) }
+func (r *Ingester) SetRules(rules []Rule) { r.Require("", rules) }
 
 // Require replaces the rules that a feature of the server needs, whatever the configuration says. They add up with
 // the others, so what they select is served too.
-func (r *Registry) Require(feature string, rules []Rule) {
+func (r *Ingester) Require(feature string, rules []Rule) {
 	r.rulesMu.Lock()
 	r.rulesBy[feature] = rules
 	r.rules.Store(new(slices.Concat(slices.Collect(maps.Values(r.rulesBy))...)))
@@ -66,20 +66,20 @@ func (r *Registry) Require(feature string, rules []Rule) {
 }
 
 // Selected reports whether a rule selects any of a member's resource.
-func (r *Registry) Selected(spec *member.Spec, resource *discovery.Resource) bool {
+func (r *Ingester) Selected(spec *member.Spec, resource *discovery.Resource) bool {
 	c := cover(*r.rules.Load(), spec, resource)
 	return len(c.always)+len(c.onDemand)+len(c.indexed) > 0
 }
 
 // Mentions reports whether a rule selects a resource, whichever members it is for.
-func (r *Registry) Mentions(resource *discovery.Resource) bool {
+func (r *Ingester) Mentions(resource *discovery.Resource) bool {
 	return slices.ContainsFunc(*r.rules.Load(), func(rule Rule) bool {
 		return slices.ContainsFunc(rule.Selectors, func(s fleetv1alpha1.ResourceSelector) bool { return Selects(s, resource) })
 	})
 }
 
 // Follow runs a member's streams until ctx ends, and then deletes its objects.
-func (r *Registry) Follow(ctx context.Context, m *member.Member) {
+func (r *Ingester) Follow(ctx context.Context, m *member.Member) {
 	f := newFeed(r, m)
 	r.mu.Lock()
 	r.feeds[m] = f
@@ -100,13 +100,13 @@ func (r *Registry) Follow(ctx context.Context, m *member.Member) {
 	delete(r.feeds, m)
 }
 
-func (r *Registry) feed(m *member.Member) *feed {
+func (r *Ingester) feed(m *member.Member) *feed {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.feeds[m]
 }
 
-func (r *Registry) allFeeds() []*feed {
+func (r *Ingester) allFeeds() []*feed {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Values(r.feeds))

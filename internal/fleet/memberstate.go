@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
@@ -24,22 +24,22 @@ type Read struct {
 	Selection *rewrite.Selection
 }
 
-// Standing is where one member stands for one read.
-type Standing struct {
+// MemberState is where one member stands for one read.
+type MemberState struct {
 	Member *member.Member
-	registry.State
+	ingest.State
 	// Verdict is set if the member serves the resource.
 	access.Verdict
 }
 
 // Serves reports whether the member has a part in the read, whatever the caller's rights.
-func (s *Standing) Serves() bool { return s.Mode != registry.Unselected && s.Mode != registry.Absent }
+func (s *MemberState) Serves() bool { return s.Mode != ingest.Unselected && s.Mode != ingest.Absent }
 
 // Answers reports whether the member's objects are known, and the caller may see them.
-func (s *Standing) Answers() bool { return s.Answer == access.Allowed && s.Synced }
+func (s *MemberState) Answers() bool { return s.Answer == access.Allowed && s.Synced }
 
 // Doubt says why the member, which may have objects for the caller, cannot answer. Otherwise it returns "".
-func (s *Standing) Doubt() string {
+func (s *MemberState) Doubt() string {
 	switch {
 	case !s.Serves() || s.Answers() || s.Answer == access.Refused:
 		return ""
@@ -52,7 +52,7 @@ func (s *Standing) Doubt() string {
 }
 
 // Staleness says how old the member's objects are and why, if they are served although they are not current.
-func (s *Standing) Staleness() string {
+func (s *MemberState) Staleness() string {
 	if !s.Answers() || s.StaleSince.IsZero() {
 		return ""
 	}
@@ -60,12 +60,12 @@ func (s *Standing) Staleness() string {
 }
 
 // waitingHelps reports whether a doubt is likely to pass by itself.
-func (s *Standing) waitingHelps() bool {
+func (s *MemberState) waitingHelps() bool {
 	return isYoung(s.Member) && (s.Problem == nil || s.Member.Health().Connecting())
 }
 
-// survey says how to find the members' standings.
-type survey struct {
+// check says how to find the members' member states.
+type check struct {
 	Read
 	verb string
 	// name is set for a request about one object.
@@ -76,10 +76,10 @@ type survey struct {
 	hurried bool
 }
 
-// survey returns the standing of each member that the read's selectors leave. Members that have to be waited for
+// checkMembers returns the state of each member that the read's selectors leave. Members that have to be waited for
 // are waited for in parallel.
-func (c *Caller) survey(ctx context.Context, s survey) []Standing {
-	standings := make([]Standing, 0, len(c.Members))
+func (c *Caller) checkMembers(ctx context.Context, s check) []MemberState {
+	states := make([]MemberState, 0, len(c.Members))
 	var waiting sync.WaitGroup
 	var filter *cache.Filter
 	var question access.Question
@@ -89,17 +89,17 @@ func (c *Caller) survey(ctx context.Context, s survey) []Standing {
 		} else if next != filter {
 			filter, question = next, s.question(next)
 		}
-		standings = append(standings, Standing{Member: m, State: c.fleet.Registry.State(m, s.Resource, s.Namespace)})
-		standing, question := &standings[len(standings)-1], question
-		if !c.settleAtOnce(s, standing, question) {
-			waiting.Go(func() { c.settle(ctx, s, standing, question) })
+		states = append(states, MemberState{Member: m, State: c.fleet.Ingester.State(m, s.Resource, s.Namespace)})
+		state, question := &states[len(states)-1], question
+		if !c.settleAtOnce(s, state, question) {
+			waiting.Go(func() { c.settle(ctx, s, state, question) })
 		}
 	}
 	waiting.Wait()
-	return standings
+	return states
 }
 
-func (s survey) question(filter *cache.Filter) access.Question {
+func (s check) question(filter *cache.Filter) access.Question {
 	q := access.Question{Verb: s.verb, Group: s.Resource.GVR.Group, Resource: s.Resource.GVR.Resource, Namespace: s.Namespace, Name: s.name}
 	if s.name == "" {
 		q.Name, _ = filter.Exactly(cache.FieldName)
@@ -108,62 +108,62 @@ func (s survey) question(filter *cache.Filter) access.Question {
 	return q
 }
 
-func (c *Caller) settleAtOnce(s survey, standing *Standing, q access.Question) bool {
-	if !standing.Serves() {
+func (c *Caller) settleAtOnce(s check, state *MemberState, q access.Question) bool {
+	if !state.Serves() {
 		return true
 	}
 	var known bool
-	standing.Verdict, known = c.fleet.reviewer.Recall(standing.Member, c.Identity, q)
+	state.Verdict, known = c.fleet.reviewer.Recall(state.Member, c.Identity, q)
 	switch {
-	case known && standing.Answers():
-		if standing.OnDemand {
-			c.fleet.Registry.Demand(standing.Member, s.Resource, s.Namespace)
+	case known && state.Answers():
+		if state.OnDemand {
+			c.fleet.Ingester.Demand(state.Member, s.Resource, s.Namespace)
 		}
 		return true
-	case known && standing.Answer == access.Refused:
+	case known && state.Answer == access.Refused:
 		return !s.orList
 	}
 	return false
 }
 
-func (c *Caller) settle(ctx context.Context, s survey, standing *Standing, q access.Question) {
-	m := standing.Member
+func (c *Caller) settle(ctx context.Context, s check, state *MemberState, q access.Question) {
+	m := state.Member
 	if !s.hurried {
 		c.awaitCatalog(ctx, m)
 	}
-	if standing.State = c.fleet.Registry.State(m, s.Resource, s.Namespace); !standing.Serves() {
-		standing.Verdict = access.Verdict{}
+	if state.State = c.fleet.Ingester.State(m, s.Resource, s.Namespace); !state.Serves() {
+		state.Verdict = access.Verdict{}
 		return
 	}
-	standing.Verdict = c.fleet.reviewer.Ask(ctx, m, c.Identity, q)
-	if q.Verb = "list"; s.orList && standing.Answer != access.Allowed {
+	state.Verdict = c.fleet.reviewer.Ask(ctx, m, c.Identity, q)
+	if q.Verb = "list"; s.orList && state.Answer != access.Allowed {
 		// A member that has just kept the caller waiting is not waited for again.
 		listing, _ := c.fleet.reviewer.Recall(m, c.Identity, q)
-		if standing.Answer == access.Refused {
+		if state.Answer == access.Refused {
 			listing = c.fleet.reviewer.Ask(ctx, m, c.Identity, q)
 		}
 		if listing.Answer == access.Allowed {
-			standing.Verdict = listing
+			state.Verdict = listing
 		}
 	}
-	if standing.Answer == access.Allowed {
-		c.awaitSync(ctx, s, standing)
+	if state.Answer == access.Allowed {
+		c.awaitSync(ctx, s, state)
 	}
 }
 
-func (c *Caller) awaitSync(ctx context.Context, s survey, standing *Standing) {
-	m := standing.Member
+func (c *Caller) awaitSync(ctx context.Context, s check, state *MemberState) {
+	m := state.Member
 	done := func() bool {
-		c.fleet.Registry.Demand(m, s.Resource, s.Namespace)
-		standing.State = c.fleet.Registry.State(m, s.Resource, s.Namespace)
-		return standing.Synced || standing.Problem != nil || !standing.Serves() || standing.Mode == registry.Indexed
+		c.fleet.Ingester.Demand(m, s.Resource, s.Namespace)
+		state.State = c.fleet.Ingester.State(m, s.Resource, s.Namespace)
+		return state.Synced || state.Problem != nil || !state.Serves() || state.Mode == ingest.Indexed
 	}
 	if done() || s.hurried || c.CatalogOf(m) == nil {
 		return
 	}
 	patience := maxSyncWait
-	if !standing.Began.IsZero() {
-		patience = min(patience, syncGrace-time.Since(standing.Began))
+	if !state.Began.IsZero() {
+		patience = min(patience, syncGrace-time.Since(state.Began))
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -171,20 +171,20 @@ func (c *Caller) awaitSync(ctx context.Context, s survey, standing *Standing) {
 }
 
 // unanswerable returns the error for a read that no member answers, or nil if one does or none has a part in it.
-func (c *Caller) unanswerable(s survey, standings []Standing) error {
+func (c *Caller) unanswerable(s check, states []MemberState) error {
 	var doubts []string
-	var refusing *Standing
+	var refusing *MemberState
 	retry, unselected := false, 0
-	for i := range standings {
-		switch standing := &standings[i]; {
-		case standing.Answers():
+	for i := range states {
+		switch state := &states[i]; {
+		case state.Answers():
 			return nil
-		case standing.Doubt() != "":
-			doubts = append(doubts, standing.Member.Name+": "+standing.Doubt())
-			retry = retry || standing.waitingHelps()
-		case standing.Serves():
-			refusing = standing
-		case standing.Mode == registry.Unselected:
+		case state.Doubt() != "":
+			doubts = append(doubts, state.Member.Name+": "+state.Doubt())
+			retry = retry || state.waitingHelps()
+		case state.Serves():
+			refusing = state
+		case state.Mode == ingest.Unselected:
 			unselected++
 		}
 	}
@@ -199,7 +199,7 @@ func (c *Caller) unanswerable(s survey, standings []Standing) error {
 	return nil
 }
 
-func (c *Caller) forbidden(s survey, refusing *Standing) error {
+func (c *Caller) forbidden(s check, refusing *MemberState) error {
 	where := "at the cluster scope"
 	if s.Namespace != "" {
 		where = fmt.Sprintf("in the namespace %q", s.Namespace)

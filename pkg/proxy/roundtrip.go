@@ -18,7 +18,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	registry "fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/table"
@@ -68,14 +68,14 @@ func (r *request) outgoing(ctx context.Context, object *fleet.Object, f format, 
 		req.Header.Set("Content-Type", contentType)
 	}
 	if f.form == tableRow {
-		req.Header.Set("Accept", registry.AcceptTable)
+		req.Header.Set("Accept", ingest.AcceptTable)
 	}
 	return req
 }
 
-// exchange sends a request to an object's member and reads the answer. It leaves the caller's own reply alone, so
+// roundTrip sends a request to an object's member and reads the answer. It leaves the caller's own reply alone, so
 // it may run beside the handler.
-func (r *request) exchange(object *fleet.Object, req *http.Request) *reply {
+func (r *request) roundTrip(object *fleet.Object, req *http.Request) *reply {
 	resp, err := r.options.Send(r.caller, object.Member, req) //nolint:bodyclose // ErrorFrom or ReadAll closes it
 	if err != nil {
 		return &reply{err: err}
@@ -115,7 +115,7 @@ func (rp *reply) open(object *fleet.Object) error {
 		return json.Unmarshal(rawjson.Bytes(single.Object), rp.status)
 	case gjson.Get(single.Object, "metadata").IsObject():
 		rp.object = single.Object
-		source := registry.LiveSource(object.Member, object.Resource, single.Columns)
+		source := ingest.LiveSource(object.Member, object.Resource, single.Columns)
 		rp.entry, err = source.LiveEntry(rawjson.Bytes(single.Object), rawjson.Bytes(single.Cells))
 	}
 	return err

@@ -1,6 +1,6 @@
-// Package inquiry turns an operator's questions into queries, and the answers into reports. It is a client of the
+// Package report turns an operator's questions into queries, and the answers into reports. It is a client of the
 // API, and nothing that it prints can steer a terminal or a spreadsheet.
-package inquiry
+package report
 
 import (
 	"context"

@@ -1,0 +1,163 @@
+package fleet
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/member/access"
+	"fleetlens.io/fleetlens/internal/object/table"
+)
+
+// Visibility is what one caller may see of one resource, worked out before the cache is touched. It is not safe for
+// concurrent use.
+type Visibility struct {
+	Read
+	States []MemberState
+	// Warnings say in what ways the answer is partial or stale.
+	Warnings []string
+
+	included map[uint64]bool
+	filters  map[uint64]*cache.Filter
+}
+
+// Shows reports whether the caller may see an entry, and has selected it.
+func (s *Visibility) Shows(e *cache.Entry) bool {
+	id := e.Source().Member
+	filter, known := s.filters[id]
+	if !known {
+		if s.included[id] {
+			filter = s.Selection.In(e.Cluster())
+		}
+		s.filters[id] = filter
+	}
+	return filter != nil && filter.Matches(e)
+}
+
+func (s *Visibility) include(included map[uint64]bool) {
+	s.included, s.filters = included, map[uint64]*cache.Filter{}
+}
+
+// copies yields every entry of a snapshot that the caller sees within a range.
+func (s *Visibility) copies(snapshot cache.Snapshot, within cache.Range) iter.Seq[*cache.Entry] {
+	within.Namespace, within.Filter = s.Namespace, s.Selection.Common
+	if s.Selection.Pinned != "" {
+		within.Cluster = s.Selection.Pinned
+	}
+	return func(yield func(*cache.Entry) bool) {
+		for e := range snapshot.Scan(within) {
+			if s.Shows(e) && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// Columns returns the Table columns of the members that answer.
+func (s *Visibility) Columns() *table.Merged {
+	var layouts []*table.Layout
+	for i := range s.States {
+		if state := &s.States[i]; state.Answers() && state.Source != nil {
+			layouts = append(layouts, state.Source.Layout)
+		}
+	}
+	return table.Merge(layouts)
+}
+
+// Clusters returns the names of the members that answer.
+func (s *Visibility) Clusters() []string {
+	var names []string
+	for i := range s.States {
+		if s.States[i].Answers() {
+			names = append(names, s.States[i].Member.Name)
+		}
+	}
+	return names
+}
+
+// see turns member states into a visibility that has yet to be told which members it includes.
+func (c *Caller) see(s check, states []MemberState) (*Visibility, error) {
+	if err := c.unanswerable(s, states); err != nil {
+		return nil, err
+	}
+	visibility := &Visibility{Read: s.Read, States: states}
+	if err := visibility.checkFields(); err != nil {
+		return nil, err
+	}
+	switch {
+	case len(c.Members) == 0:
+		visibility.warn("scope %q has no members", c.Scope.Name)
+	case len(states) == 0:
+		visibility.warn("the selector matches no cluster of scope %q", c.Scope.Name)
+	}
+	for i := range states {
+		c.explain(visibility, s.verb, &states[i])
+	}
+	return visibility, nil
+}
+
+func (s *Visibility) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Warnings, text) {
+		s.Warnings = append(s.Warnings, text)
+	}
+}
+
+func (c *Caller) explain(visibility *Visibility, verb string, state *MemberState) {
+	m, resource := state.Member, visibility.Resource
+	switch {
+	case !state.Serves():
+		if others := c.CatalogOf(m).Versions(resource.GVR.GroupResource()); state.Mode == ingest.Absent && len(others) > 0 {
+			visibility.warn("cluster %s is left out: it serves %s as %s, not %s", m.Name, resource, others[0].GVR.Version, resource.GVR.Version)
+		}
+	case state.Answer == access.Refused && m.Spec().Identity == "":
+		visibility.warn("cluster %s is left out: its context may not %s %s %s", m.Name, verb, resource, visibility.place())
+	case state.Answer == access.Refused: // a tenant is not told about the clusters of others
+		visibility.warn("clusters where you may not %s %s %s are left out", verb, resource, visibility.place())
+	case state.Doubt() != "":
+		visibility.warn("cluster %s is left out: %s", m.Name, state.Doubt())
+	case state.Staleness() != "":
+		visibility.warn("%s", state.Staleness())
+	}
+	if state.Answers() && len(state.Only) > 0 {
+		visibility.warn("%s are cached only in some namespaces: %s", resource, strings.Join(state.Only, ", "))
+	}
+}
+
+func (s *Visibility) place() string {
+	switch {
+	case s.Namespace != "":
+		return "in namespace " + s.Namespace
+	case s.Resource.Namespaced:
+		return "in all namespaces"
+	}
+	return "at the cluster scope"
+}
+
+// checkFields refuses a field that no member selects by, as kube-apiserver does.
+func (s *Visibility) checkFields() error {
+	lacking, answering := map[string][]string{}, 0
+	for i := range s.States {
+		state := &s.States[i]
+		if !state.Answers() || state.Source == nil {
+			continue
+		}
+		answering++
+		for _, want := range s.Selection.In(state.Member.Name).Fields {
+			if !state.Source.Selects(want.Field) && !slices.Contains(lacking[want.Field], state.Member.Name) {
+				lacking[want.Field] = append(lacking[want.Field], state.Member.Name)
+			}
+		}
+	}
+	for field, members := range lacking {
+		if len(members) == answering {
+			return apierrors.NewBadRequest("field label not supported: " + field)
+		}
+		s.warn("clusters that cannot select %s by %s are left out: %s", s.Resource, field, strings.Join(members, ", "))
+	}
+	return nil
+}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/table"
 	"fleetlens.io/fleetlens/test/workload"
 )
@@ -118,7 +119,7 @@ func BenchmarkAppendJSON(b *testing.B) {
 	var out []byte
 	total := 0
 	for i := 0; b.Loop(); i = (i + 1) % benchPods {
-		out = c.entries[i].AppendJSON(out[:0], cache.MinVersion)
+		out = c.entries[i].AppendJSON(out[:0], resourceversion.Min)
 		total += len(out)
 	}
 	b.SetBytes(int64(total / b.N))

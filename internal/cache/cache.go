@@ -14,11 +14,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-)
 
-// MinVersion is the least fleet resourceVersion. Versions count from the clock in microseconds, so all have the
-// same number of digits, which lets an entry keep a place for one, and all fit in a JavaScript number.
-const MinVersion = 1_000_000_000_000_000
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
+)
 
 // ErrExpired means that a version is not, or no longer, in the history.
 var ErrExpired = errors.New("the version is no longer in the history")
@@ -35,7 +33,7 @@ type Cache struct {
 // New returns an empty cache whose versions are above those of any that started before now.
 func New(now time.Time) *Cache {
 	c := &Cache{collections: map[schema.GroupVersionResource]*Collection{}}
-	c.base.Store(max(now.UnixMicro(), MinVersion))
+	c.base.Store(max(now.UnixMicro(), resourceversion.Min))
 	return c
 }
 

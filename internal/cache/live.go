@@ -2,8 +2,9 @@ package cache
 
 import (
 	"slices"
-	"strconv"
 	"strings"
+
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 )
 
 const (
@@ -28,19 +29,11 @@ type liveNumber struct {
 	awaited bool
 }
 
-// Newer reports whether one of a member's resourceVersions is known to be later than another. Those of
-// kube-apiserver are numbers; those of an aggregated API may be anything.
-func Newer(version, than string) bool {
-	a, errA := strconv.ParseUint(version, 10, 64)
-	b, errB := strconv.ParseUint(than, 10, 64)
-	return errA == nil && errB == nil && a > b
-}
-
 // isAhead reports whether a later state than e already has a number. Then e is passed over: it would get a
 // higher number than a state that replaced it, and that state is on its way.
 func (l *liveNumbers) isAhead(e *Entry) bool {
 	return slices.ContainsFunc(l.byKey[e.Key()], func(n *liveNumber) bool {
-		return n.awaited && n.member == e.source.Member && Newer(n.memberVersion, e.MemberVersion())
+		return n.awaited && n.member == e.source.Member && resourceversion.Newer(n.memberVersion, e.MemberVersion())
 	})
 }
 
@@ -94,7 +87,7 @@ func (c *Collection) placeOf(reply *Entry) (seq int64, seen bool) {
 			seq, seen = at, true
 			return true
 		}
-		if Newer(e.MemberVersion(), version) {
+		if resourceversion.Newer(e.MemberVersion(), version) {
 			seq, seen = at-1, true
 		}
 		return false
@@ -142,7 +135,7 @@ func (c *Collection) numberOf(reply *Entry) (int64, bool) {
 		if n.memberVersion == reply.MemberVersion() {
 			return n.seq, true
 		}
-		if n.awaited && Newer(n.memberVersion, reply.MemberVersion()) && (!known || n.seq <= seq) {
+		if n.awaited && resourceversion.Newer(n.memberVersion, reply.MemberVersion()) && (!known || n.seq <= seq) {
 			seq, known = n.seq-1, true
 		}
 	}

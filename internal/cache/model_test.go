@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
 
@@ -178,7 +179,7 @@ func (w *world) checkWatch(version int64, from modelState) {
 		}
 		event, key := events[0], events[0].After.Key()
 		before, existed := state[key]
-		if watcher.Version(event) <= version || existed != (event.Before != nil) || existed && readBack(w.T, event.Before, MinVersion) != before {
+		if watcher.Version(event) <= version || existed != (event.Before != nil) || existed && readBack(w.T, event.Before, resourceversion.Min) != before {
 			w.Fatalf("after %d, the event %d for %v does not follow from %v", version, watcher.Version(event), key, before)
 		}
 		if version, state[key] = watcher.Version(event), readBack(w.T, event.After, watcher.Version(event)); event.Deleted {
@@ -241,7 +242,7 @@ func TestAnOlderStateNeverGetsAHigherNumber(t *testing.T) {
 					t.Fatalf("seed %d: %v has number %d for version %d, and %d for %d", seed, key, number, memberVersion, otherNumber, otherVersion)
 				}
 			}
-			if got, ok := w.collection.MemberVersion(1, key, number); ok && Newer(got, strconv.Itoa(memberVersion)) {
+			if got, ok := w.collection.MemberVersion(1, key, number); ok && resourceversion.Newer(got, strconv.Itoa(memberVersion)) {
 				t.Fatalf("seed %d: the number of version %d of %v would overwrite version %s", seed, memberVersion, key, got)
 			}
 			if issued[key] == nil {
@@ -254,7 +255,7 @@ func TestAnOlderStateNeverGetsAHigherNumber(t *testing.T) {
 			delivered++
 			w.collection.Put(w.entry(next.key, next.pod))
 			if held := w.collection.Get(next.key); held != nil {
-				note(next.key, readBack(t, held, MinVersion).version, w.collection.Version(held))
+				note(next.key, readBack(t, held, resourceversion.Min).version, w.collection.Version(held))
 			}
 		}
 		for range 300 {
@@ -353,7 +354,7 @@ func TestAMemberCannotSayThatAnObjectIsAnothers(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := `{"kind":"Pod","apiVersion":"v1","metadata":{"name":"x","labels":{"fleetlens.io/cluster":"m2"},"annotations":{"fleetlens.io/cluster":"m1"}}}`
-	if got := string(e.AppendJSON(nil, MinVersion)); got != want || e.Labels().Has("fleetlens.io/cluster") {
+	if got := string(e.AppendJSON(nil, resourceversion.Min)); got != want || e.Labels().Has("fleetlens.io/cluster") {
 		t.Errorf("it is served as %s", got)
 	}
 }

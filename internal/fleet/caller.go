@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/warning"
 
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/object/rewrite"
@@ -23,7 +24,7 @@ import (
 
 // Caller is one user in one scope, for the length of a request.
 type Caller struct {
-	Scope    Scope
+	Scope    config.Scope
 	Identity access.Identity
 	// Members are those that the scope reaches, by name. To this caller no others exist.
 	Members []*member.Member
@@ -53,7 +54,7 @@ func (f *Fleet) open(scopeName string, id access.Identity) (*Caller, error) {
 	c := &Caller{Identity: id, fleet: f, reconfigured: f.reconfigured.Changed()}
 	all := f.Inventory.Members()
 	if c.Direct = member.Find(all, scopeName); c.Direct != nil {
-		c.Scope = Scope{Name: scopeName, ReadOnly: f.options.ReadOnly}
+		c.Scope = config.Scope{Name: scopeName, ReadOnly: f.options.ReadOnly}
 	} else if c.Scope = (*f.scopes.Load())[scopeName]; c.Scope.Name == "" {
 		return nil, Errorf(http.StatusNotFound, "%q is neither a scope nor a member of this fleet", scopeName)
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
@@ -32,24 +33,6 @@ type Options struct {
 	HostCatalog func(context.Context) (*discovery.Catalog, error)
 }
 
-// Config is what a host's custom resources, or a kubeconfig, say the fleet is.
-type Config struct {
-	Members []member.Spec
-	Rules   []ingest.Rule
-	// Store is where the objects of indexed rules are, or nil.
-	Store *opensearch.Config
-	// Scopes come on top of the built-in ones. A member hides a scope of its name.
-	Scopes []Scope
-}
-
-// Scope is a part of the fleet with a URL of its own.
-type Scope struct {
-	Name           string
-	Targets        member.Selector
-	QualifiedNames bool
-	ReadOnly       bool
-}
-
 // Fleet is the members, the cache, and what keeps the one in step with the other.
 type Fleet struct {
 	Cache     *cache.Cache
@@ -63,7 +46,7 @@ type Fleet struct {
 	reviewer      *access.Reviewer
 	visibilityLog *visibilityLog
 	// scopes is nil until the first Configure.
-	scopes       atomic.Pointer[map[string]Scope]
+	scopes       atomic.Pointer[map[string]config.Scope]
 	reconfigured notify.Signal
 }
 
@@ -88,9 +71,9 @@ func (f *Fleet) Run(ctx context.Context) {
 }
 
 // Configure replaces the configuration. Members that join now are followed until they leave, or ctx ends.
-func (f *Fleet) Configure(ctx context.Context, config Config) {
-	scopes := map[string]Scope{}
-	for _, scope := range slices.Concat(config.Scopes, []Scope{
+func (f *Fleet) Configure(ctx context.Context, next config.Fleet) {
+	scopes := map[string]config.Scope{}
+	for _, scope := range slices.Concat(next.Scopes, []config.Scope{
 		{Name: fleetv1alpha1.ScopeAll},
 		{Name: fleetv1alpha1.ScopeQualified, QualifiedNames: true},
 		{Name: fleetv1alpha1.ScopeView, ReadOnly: true},
@@ -98,12 +81,12 @@ func (f *Fleet) Configure(ctx context.Context, config Config) {
 		scope.ReadOnly = scope.ReadOnly || f.options.ReadOnly
 		scopes[scope.Name] = scope
 	}
-	for _, spec := range config.Members {
+	for _, spec := range next.Members {
 		delete(scopes, spec.Name)
 	}
-	f.Store.Configure(config.Store)
-	f.Ingester.SetRules(config.Rules)
-	f.Inventory.Apply(ctx, config.Members)
+	f.Store.Configure(next.Store)
+	f.Ingester.SetRules(next.Rules)
+	f.Inventory.Apply(ctx, next.Members)
 	f.scopes.Store(&scopes)
 	f.reconfigured.Notify()
 }
@@ -112,12 +95,12 @@ func (f *Fleet) Configure(ctx context.Context, config Config) {
 func (f *Fleet) Configured() bool { return f.scopes.Load() != nil }
 
 // Scopes returns the scopes other than the members' own, by name.
-func (f *Fleet) Scopes() []Scope {
+func (f *Fleet) Scopes() []config.Scope {
 	if !f.Configured() {
 		return nil
 	}
 	scopes := *f.scopes.Load()
-	var sorted []Scope
+	var sorted []config.Scope
 	for _, name := range slices.Sorted(maps.Keys(scopes)) {
 		sorted = append(sorted, scopes[name])
 	}

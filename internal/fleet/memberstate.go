@@ -14,14 +14,13 @@ import (
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
-	"fleetlens.io/fleetlens/internal/object/rewrite"
 )
 
 // Read is what a caller asks to read.
 type Read struct {
 	Resource  *discovery.Resource
 	Namespace string
-	Selection *rewrite.Selection
+	Selection *Selection
 }
 
 // MemberState is where one member stands for one read.

@@ -77,7 +77,7 @@ func (o *Object) held() *cache.Entry {
 func (o *Object) FromCache(ctx context.Context) (*cache.Entry, int64, error) {
 	c := *o.caller
 	c.Members = []*member.Member{o.Member}
-	s := check{Read: Read{o.Resource, o.Namespace, &rewrite.Selection{}}, verb: "get", name: o.Name}
+	s := check{Read: Read{o.Resource, o.Namespace, &Selection{}}, verb: "get", name: o.Name}
 	states := c.checkMembers(ctx, s)
 	if states[0].Answer == access.Unknown { // whoever could list it a moment ago has seen it
 		s.orList, s.hurried = true, true

@@ -66,7 +66,7 @@ func (c *Caller) Object(m *member.Member, resource *discovery.Resource, namespac
 }
 
 func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {
-	s := check{Read: Read{resource, namespace, &rewrite.Selection{}}, verb: "get", name: name, orList: true}
+	s := check{Read: Read{resource, namespace, &Selection{}}, verb: "get", name: name, orList: true}
 	if err := c.refuseIndexedName(s); err != nil {
 		return nil, err
 	}

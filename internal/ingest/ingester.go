@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -29,7 +30,7 @@ type Ingester struct {
 	options   Options
 	cache     *cache.Cache
 	directory *discovery.Directory
-	rules     atomic.Pointer[[]Rule]
+	rules     atomic.Pointer[[]config.Rule]
 	pages     slots
 
 	mu    sync.RWMutex
@@ -37,25 +38,25 @@ type Ingester struct {
 
 	rulesMu sync.Mutex
 	// rulesBy has the parts of rules: the configuration's under "", and each feature's under its name.
-	rulesBy map[string][]Rule
+	rulesBy map[string][]config.Rule
 }
 
 // New returns an ingester without rules.
 func New(c *cache.Cache, directory *discovery.Directory, options Options) *Ingester {
 	r := &Ingester{
 		options: options, cache: c, directory: directory,
-		pages: make(slots, options.ConcurrentLists), feeds: map[*member.Member]*feed{}, rulesBy: map[string][]Rule{},
+		pages: make(slots, options.ConcurrentLists), feeds: map[*member.Member]*feed{}, rulesBy: map[string][]config.Rule{},
 	}
-	r.rules.Store(new([]Rule))
+	r.rules.Store(new([]config.Rule))
 	return r
 }
 
 // SetRules replaces the rules of the fleet's configuration.
-func (r *Ingester) SetRules(rules []Rule) { r.Require("", rules) }
+func (r *Ingester) SetRules(rules []config.Rule) { r.Require("", rules) }
 
 // Require replaces the rules that a feature of the server needs, whatever the configuration says. They add up with
 // the others, so what they select is served too.
-func (r *Ingester) Require(feature string, rules []Rule) {
+func (r *Ingester) Require(feature string, rules []config.Rule) {
 	r.rulesMu.Lock()
 	r.rulesBy[feature] = rules
 	r.rules.Store(new(slices.Concat(slices.Collect(maps.Values(r.rulesBy))...)))
@@ -73,8 +74,8 @@ func (r *Ingester) Selected(spec *member.Spec, resource *discovery.Resource) boo
 
 // Mentions reports whether a rule selects a resource, whichever members it is for.
 func (r *Ingester) Mentions(resource *discovery.Resource) bool {
-	return slices.ContainsFunc(*r.rules.Load(), func(rule Rule) bool {
-		return slices.ContainsFunc(rule.Selectors, func(s fleetv1alpha1.ResourceSelector) bool { return Selects(s, resource) })
+	return slices.ContainsFunc(*r.rules.Load(), func(rule config.Rule) bool {
+		return slices.ContainsFunc(rule.Selectors, func(s fleetv1alpha1.ResourceSelector) bool { return config.Selects(s, resource) })
 	})
 }
 

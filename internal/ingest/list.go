@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 )
 
 const (
@@ -105,7 +106,7 @@ func (s *stream) commit(source *cache.Source, entries []*cache.Entry) {
 			other.stop()
 			other.retired.Store(true)
 			narrower = append(narrower, other)
-			if other.outages == s.outages && cache.Newer(other.version, s.version) {
+			if other.outages == s.outages && resourceversion.Newer(other.version, s.version) {
 				s.ahead[other.namespace] = other.version
 			}
 		}
@@ -128,7 +129,7 @@ func (s *stream) checkContinuity() error {
 	if err != nil {
 		return err
 	}
-	if cache.Newer(s.version, page.ResourceVersion) || s.describe(definition, page.Columns) != s.status.Load().source {
+	if resourceversion.Newer(s.version, page.ResourceVersion) || s.describe(definition, page.Columns) != s.status.Load().source {
 		s.version = ""
 	}
 	return nil

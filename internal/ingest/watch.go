@@ -8,6 +8,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
 
@@ -30,7 +31,7 @@ func (s *stream) apply(source *cache.Source, kind watch.EventType, reply table.S
 		return err
 	}
 	switch ahead := s.ahead[e.Namespace()]; {
-	case ahead != "" && !cache.Newer(e.MemberVersion(), ahead):
+	case ahead != "" && !resourceversion.Newer(e.MemberVersion(), ahead):
 	case kind == watch.Deleted:
 		s.collection.Delete(e)
 	default:

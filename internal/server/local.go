@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	genericserver "k8s.io/apiserver/pkg/server"
 
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -169,14 +169,11 @@ func (l *Local) Run(ctx context.Context, observer LocalObserver, use func(contex
 
 // apply configures the fleet, and then writes its kubeconfig, so that no context comes before its scope.
 func (l *Local) apply(ctx context.Context, reading *kubeconfig.Reading) error {
-	config := fleet.Config{Rules: []ingest.Rule{{Selectors: []fleetv1alpha1.ResourceSelector{
-		{APIVersion: fleetv1alpha1.Wildcard, Kind: fleetv1alpha1.Wildcard, OnDemand: true},
-		{APIVersion: "v1", Kind: "Secret", OnDemand: true},
-	}}}}
+	conf := config.Fleet{Rules: []config.Rule{config.EverythingOnDemand()}}
 	namespaces := map[string]string{}
 	for _, c := range reading.Contexts {
 		if c.Skipped == "" {
-			config.Members, namespaces[c.Member.Name] = append(config.Members, c.Member), c.Namespace
+			conf.Members, namespaces[c.Member.Name] = append(conf.Members, c.Member), c.Namespace
 		}
 	}
 	for name, globs := range l.scopes {
@@ -185,9 +182,9 @@ func (l *Local) apply(ctx context.Context, reading *kubeconfig.Reading) error {
 		if err != nil {
 			return err
 		}
-		config.Scopes = append(config.Scopes, fleet.Scope{Name: name, Targets: targets})
+		conf.Scopes = append(conf.Scopes, config.Scope{Name: name, Targets: targets})
 	}
-	l.Fleet.Configure(ctx, config)
+	l.Fleet.Configure(ctx, conf)
 	for _, scope := range l.Fleet.Scopes() {
 		namespaces[scope.Name] = reading.Namespace
 	}

@@ -18,6 +18,7 @@ import (
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
 
@@ -154,7 +155,7 @@ func (s *indexedWatch) relay(body io.Reader) {
 			sendError(s.out, fleet.Errorf(http.StatusBadGateway, "cluster %s sent an event that cannot be read: %v", s.object.Member.Name, err))
 			return
 		}
-		if len(s.listed) == 0 || cache.Newer(e.MemberVersion(), s.listed[0].MemberVersion()) {
+		if len(s.listed) == 0 || resourceversion.Newer(e.MemberVersion(), s.listed[0].MemberVersion()) {
 			s.send(watch.EventType(event.Type), e)
 		}
 	}

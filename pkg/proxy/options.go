@@ -14,7 +14,6 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/object/rewrite"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -56,7 +55,7 @@ func (r *request) listOptions() (*listOptions, error) {
 	if r.info.Name != "" { // from the old form /watch/pods/NAME
 		fieldSelector = and(fieldSelector, cache.FieldName+"="+fields.EscapeValue(r.info.Name))
 	}
-	o.Selection, err = rewrite.ParseSelection(labelSelector, fieldSelector, r.caller.Names())
+	o.Selection, err = fleet.ParseSelection(labelSelector, fieldSelector, r.caller.Names())
 	return o, err
 }
 

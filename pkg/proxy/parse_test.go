@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -41,9 +42,9 @@ func FuzzAPathStaysInItsScope(f *testing.F) {
 }
 
 func FuzzAContinueTokenIsReadOrRefused(f *testing.F) {
-	f.Add(cursor{cache.MinVersion, "pods", cache.Key{Namespace: "a", Name: "web", Cluster: "m1"}, true}.String())
+	f.Add(cursor{resourceversion.Min, "pods", cache.Key{Namespace: "a", Name: "web", Cluster: "m1"}, true}.String())
 	f.Add(cursor{-1, "pods", cache.Key{Name: "web"}, false}.String())
-	f.Add(cursor{cache.MinVersion, "secrets", cache.Key{Name: "web"}, false}.String())
+	f.Add(cursor{resourceversion.Min, "secrets", cache.Key{Name: "web"}, false}.String())
 	f.Add("bnVsbA")
 	f.Add("not base64!")
 	f.Fuzz(func(t *testing.T, token string) {
@@ -67,7 +68,7 @@ func FuzzAContinueTokenKeepsAnyKey(f *testing.F) {
 		if name == "" || !utf8.ValidString(namespace) || !utf8.ValidString(name) || !utf8.ValidString(cluster) {
 			return
 		}
-		want := cursor{cache.MinVersion, "pods", cache.Key{Namespace: namespace, Name: name, Cluster: cluster}, false}
+		want := cursor{resourceversion.Min, "pods", cache.Key{Namespace: namespace, Name: name, Cluster: cluster}, false}
 		if got, err := parseCursor(want.String(), "pods"); err != nil || got != want {
 			t.Fatalf("%+v comes back as %+v, %v", want, got, err)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -56,7 +57,7 @@ func newPage(spec searchv1alpha1.QuerySpec) (page, error) {
 	}
 	text, err := base64.RawURLEncoding.DecodeString(given)
 	switch {
-	case err != nil || json.Unmarshal(text, &p.token) != nil || p.Version < cache.MinVersion || p.Offset < 0:
+	case err != nil || json.Unmarshal(text, &p.token) != nil || p.Version < resourceversion.Min || p.Offset < 0:
 		return p, invalid(specPath("continue"), "it is not the status.continue of a query")
 	case p.Spec != hash.Sum64():
 		return p, invalid(specPath("continue"), "it belongs to another query: only limit may change between pages")

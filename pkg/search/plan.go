@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/object/rewrite"
 	"fleetlens.io/fleetlens/internal/query/drift"
 	"fleetlens.io/fleetlens/internal/query/expr"
 	"fleetlens.io/fleetlens/internal/query/fulltext"
@@ -38,7 +38,7 @@ type plan struct {
 	columns  []*expression
 	page     page
 	// selection is set once the members are known.
-	selection *rewrite.Selection
+	selection *fleet.Selection
 
 	driftFields, driftIgnore []drift.Path
 }

@@ -14,7 +14,6 @@ import (
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
-	"fleetlens.io/fleetlens/internal/object/rewrite"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -72,7 +71,7 @@ func (r *read) locate(caller *fleet.Caller, labelSelector, fieldSelector string)
 		labelSelector += fmt.Sprintf("%s in (%s)", fleetv1alpha1.ClusterKey, strings.Join(names, ","))
 	}
 	r.asked = fleet.Read{Resource: r.resource, Namespace: r.namespace}
-	if r.asked.Selection, r.err = rewrite.ParseSelection(labelSelector, fieldSelector, caller.Names()); r.err == nil {
+	if r.asked.Selection, r.err = fleet.ParseSelection(labelSelector, fieldSelector, caller.Names()); r.err == nil {
 		r.placement = caller.Placement(r.asked)
 	}
 }

@@ -18,7 +18,6 @@ import (
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
-	"fleetlens.io/fleetlens/internal/object/rewrite"
 	"fleetlens.io/fleetlens/internal/object/table"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -90,7 +89,7 @@ func (p *plan) pick(caller *fleet.Caller) (members []*member.Member, err error) 
 			return nil, invalid(specPath("clusters", "clusterNames").Index(i), "scope %q has no cluster %.70q", caller.Scope.Name, name)
 		}
 	}
-	if p.selection, err = rewrite.ParseSelection(p.LabelSelector, p.FieldSelector, caller.Names()); err != nil {
+	if p.selection, err = fleet.ParseSelection(p.LabelSelector, p.FieldSelector, caller.Names()); err != nil {
 		return nil, err
 	}
 	for _, m := range caller.Members {

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"fleetlens.io/fleetlens/internal/index/opensearch"
+	"fleetlens.io/fleetlens/internal/config"
 )
 
 // OpenSearchUser is the one user that the proxy before OpenSearch knows.
@@ -43,8 +43,8 @@ func (o *OpenSearch) startProxy() error {
 }
 
 // Config reaches OpenSearch as the server and the workers do.
-func (o *OpenSearch) Config() *opensearch.Config {
-	return &opensearch.Config{Addresses: []string{o.Relay.URL()}, CABundle: o.CA.Bundle, Username: OpenSearchUser, Password: o.Password()}
+func (o *OpenSearch) Config() *config.Store {
+	return &config.Store{Addresses: []string{o.Relay.URL()}, CABundle: o.CA.Bundle, Username: OpenSearchUser, Password: o.Password()}
 }
 
 func (p *openSearchProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/test/harness"
@@ -25,14 +26,14 @@ type scratch struct {
 }
 
 func newScratch(t *testing.T) *scratch {
-	config := &opensearch.Config{Addresses: []string{store.DirectURL}, Index: harness.UniqueName(t)}
+	config := &config.Store{Addresses: []string{store.DirectURL}, Index: harness.UniqueName(t)}
 	record := opensearch.Record{Stream: opensearch.Stream{Resource: "v1/pods"}, Shape: opensearch.Shape{Kind: "Pod"}}
 	s := &scratch{storeClient(t, config), opensearch.Generation{ID: "g", Resource: record.Resource, Source: record.Source(&member.Member{Name: "m1"})}, t}
 	harness.Must(t, s.CreateIndex(t.Context(), 1))
 	return s
 }
 
-func storeClient(t *testing.T, config *opensearch.Config) *opensearch.Client {
+func storeClient(t *testing.T, config *config.Store) *opensearch.Client {
 	client, err := opensearch.NewClient(config)
 	harness.Must(t, err)
 	t.Cleanup(client.Close)
@@ -181,14 +182,14 @@ func TestStoreRecordHasOneWriterAndGoesWithItsIndex(t *testing.T) {
 func TestStoreClientAuthenticates(t *testing.T) {
 	pair := store.CA.Client("fleetlens")
 	for name, c := range map[string]struct {
-		edit func(*opensearch.Config)
+		edit func(*config.Store)
 		want string
 	}{
-		"password":       {func(*opensearch.Config) {}, "<nil>"},
-		"token":          {func(c *opensearch.Config) { c.Username, c.Password, c.Token = "", "", c.Password }, "<nil>"},
-		"certificate":    {func(c *opensearch.Config) { c.Username, c.Password, c.Cert, c.Key = "", "", pair.Cert, pair.Key }, "<nil>"},
-		"wrong password": {func(c *opensearch.Config) { c.Password = "wrong" }, "rejects the credentials"},
-		"another CA":     {func(c *opensearch.Config) { c.CABundle = fleet.Host.CA.Bundle }, "unknown authority"},
+		"password":       {func(*config.Store) {}, "<nil>"},
+		"token":          {func(c *config.Store) { c.Username, c.Password, c.Token = "", "", c.Password }, "<nil>"},
+		"certificate":    {func(c *config.Store) { c.Username, c.Password, c.Cert, c.Key = "", "", pair.Cert, pair.Key }, "<nil>"},
+		"wrong password": {func(c *config.Store) { c.Password = "wrong" }, "rejects the credentials"},
+		"another CA":     {func(c *config.Store) { c.CABundle = fleet.Host.CA.Bundle }, "unknown authority"},
 	} {
 		config := store.Config()
 		c.edit(config)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
 )
@@ -51,7 +52,7 @@ func TestAProcessThatLeadsAgainUsesTheKeysOfTheTime(t *testing.T) {
 			fleet: fleet.New(fleet.Options{}), url: must(url.Parse("https://fleet.example")), secrets: secrets,
 			plugins: func(c *cluster) map[string]Plugin { return builtin(c, PortRange{1, 1}) },
 		}
-		w.fleet.Configure(t.Context(), fleet.Config{Members: []member.Spec{absentMember()}})
+		w.fleet.Configure(t.Context(), config.Fleet{Members: []member.Spec{absentMember()}})
 		expect := func(token string, want int) {
 			t.Helper()
 			reply := httptest.NewRecorder()

@@ -18,8 +18,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
@@ -117,10 +117,10 @@ func (c *Controller) Run(ctx context.Context) {
 
 // cacheMembers has the nodes and pods of the members in use cached, whether or not a registry selects them.
 func (c *Controller) cacheMembers(nodes map[types.UID]*node) {
-	var rules []ingest.Rule
+	var rules []config.Rule
 	for _, n := range nodes {
 		targets, _ := member.NewSelector(fleetv1alpha1.ClusterSelector{ClusterNames: []string{n.cluster}}) // only labels can be invalid
-		rules = append(rules, ingest.Rule{Targets: targets, Selectors: []fleetv1alpha1.ResourceSelector{
+		rules = append(rules, config.Rule{Targets: targets, Selectors: []fleetv1alpha1.ResourceSelector{
 			{APIVersion: "v1", Kind: "Node"}, {APIVersion: "v1", Kind: "Pod"},
 		}})
 	}

@@ -13,6 +13,7 @@ import (
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -131,7 +132,7 @@ func (d *digests[Object, Digest]) refresh(v *view, gvr schema.GroupVersionResour
 // decode returns nil for what a member should never have served.
 func decode[Object any](entry *cache.Entry) *Object {
 	object := new(Object)
-	if json.Unmarshal(entry.AppendJSON(nil, cache.MinVersion), object) != nil {
+	if json.Unmarshal(entry.AppendJSON(nil, resourceversion.Min), object) != nil {
 		return nil
 	}
 	return object

@@ -23,6 +23,7 @@ import (
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/rewrite"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
@@ -134,7 +135,7 @@ func (w *guardedWrite) checkAndSend() (*http.Response, error) {
 		return nil, errMoved
 	case resp.StatusCode == http.StatusOK && w.caller.Direct != nil && !w.URL.Query().Has("dryRun") && !reflect.DeepEqual(live, result):
 		// Other scopes wait for the cache by themselves.
-		awaitCache(w.Context(), w.caller, w.member, w.name, func(cached string) bool { return cache.Newer(cached, version) })
+		awaitCache(w.Context(), w.caller, w.member, w.name, func(cached string) bool { return resourceversion.Newer(cached, version) })
 	}
 	return resp, nil
 }

@@ -17,7 +17,6 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/object/rewrite"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -71,11 +70,11 @@ func (j *job) plan() ([]*part, field.ErrorList) {
 				"it is not among the clusters that scope "+j.caller.Scope.Name+" and targetCluster pick"))
 		}
 	}
-	var selection *rewrite.Selection
+	var selection *fleet.Selection
 	if j.spec.NodeSelector != nil {
 		selector, err := metav1.LabelSelectorAsSelector(j.spec.NodeSelector)
 		if err == nil {
-			selection, err = rewrite.ParseSelection(selector.String(), "", j.caller.Names())
+			selection, err = fleet.ParseSelection(selector.String(), "", j.caller.Names())
 		}
 		if err != nil {
 			return nil, append(errs, field.Invalid(path.Child("nodeSelector"), "", err.Error()))
@@ -93,7 +92,7 @@ func (j *job) plan() ([]*part, field.ErrorList) {
 	return parts, errs
 }
 
-func (j *job) partIn(m *member.Member, selection *rewrite.Selection) *part {
+func (j *job) partIn(m *member.Member, selection *fleet.Selection) *part {
 	p := &part{job: j, member: m, named: j.caller.Direct == m || slices.Contains(j.spec.TargetCluster.ClusterNames, m.Name)}
 	if selection != nil {
 		p.selector, p.named = labels.Nothing(), p.named || selection.Pinned == m.Name

@@ -19,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -57,12 +57,12 @@ func (p *part) run(ctx context.Context) {
 	var last *corev1.Node
 	for _, t := range p.tasks {
 		changed := t.Outcome == searchv1alpha1.NodePatched || t.Outcome == searchv1alpha1.NodePartial
-		if changed && !p.dryRun && (last == nil || cache.Newer(t.node.ResourceVersion, last.ResourceVersion)) {
+		if changed && !p.dryRun && (last == nil || resourceversion.Newer(t.node.ResourceVersion, last.ResourceVersion)) {
 			last = t.node
 		}
 	}
 	if last != nil && p.member.Health().Ready() {
-		awaitCache(ctx, p.caller, p.member, last.Name, func(version string) bool { return !cache.Newer(last.ResourceVersion, version) })
+		awaitCache(ctx, p.caller, p.member, last.Name, func(version string) bool { return !resourceversion.Newer(last.ResourceVersion, version) })
 	}
 }
 

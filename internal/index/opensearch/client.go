@@ -21,6 +21,8 @@ import (
 
 	"github.com/opensearch-project/opensearch-go/v4/opensearchtransport"
 	"github.com/tidwall/gjson"
+
+	"fleetlens.io/fleetlens/internal/config"
 )
 
 const (
@@ -31,25 +33,25 @@ const (
 
 // Client talks to one index of one OpenSearch cluster.
 type Client struct {
-	config    *Config
+	conf      *config.Store
 	transport *opensearchtransport.Client
 	// silent is when OpenSearch last left a query's first request unanswered.
 	silent atomic.Pointer[time.Time]
 }
 
 // NewClient returns a client, which must be closed. It sends requests to the config's addresses and no others.
-func NewClient(config *Config) (*Client, error) {
+func NewClient(conf *config.Store) (*Client, error) {
 	security := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-	security.RootCAs.AppendCertsFromPEM(config.CABundle)
-	if len(config.Cert) > 0 {
-		pair, err := tls.X509KeyPair(config.Cert, config.Key)
+	security.RootCAs.AppendCertsFromPEM(conf.CABundle)
+	if len(conf.Cert) > 0 {
+		pair, err := tls.X509KeyPair(conf.Cert, conf.Key)
 		if err != nil {
 			return nil, err
 		}
 		security.Certificates = []tls.Certificate{pair}
 	}
 	settings := opensearchtransport.Config{
-		Username: config.Username, Password: config.Password,
+		Username: conf.Username, Password: conf.Password,
 		// The library would repeat a request at once after a 429.
 		DisableRetry: true,
 		// Its polls need rights over the whole cluster.
@@ -59,10 +61,10 @@ func NewClient(config *Config) (*Client, error) {
 			MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, DisableCompression: true,
 		},
 	}
-	if config.Token != "" {
-		settings.Header = http.Header{"Authorization": {"Bearer " + config.Token}}
+	if conf.Token != "" {
+		settings.Header = http.Header{"Authorization": {"Bearer " + conf.Token}}
 	}
-	for _, address := range config.Addresses {
+	for _, address := range conf.Addresses {
 		parsed, err := url.Parse(address)
 		if err != nil {
 			return nil, err
@@ -73,7 +75,7 @@ func NewClient(config *Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{config: config, transport: transport}, nil
+	return &Client{conf: conf, transport: transport}, nil
 }
 
 // Close lets the requests in flight finish.
@@ -81,7 +83,7 @@ func (c *Client) Close() { _ = c.transport.Close() }
 
 // Index returns the alias through which the index is read and written.
 func (c *Client) Index() string {
-	return fmt.Sprintf("%s-v%d", cmp.Or(c.config.Index, "fleetlens"), mappingVersion)
+	return fmt.Sprintf("%s-v%d", cmp.Or(c.conf.Index, "fleetlens"), mappingVersion)
 }
 
 // Do sends a request, and decodes the reply into out unless that is nil. The body is nil, []byte, or a value to
@@ -120,7 +122,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body, out any) err
 
 // send passes over the addresses that cannot be dialled. The transport takes them in turn.
 func (c *Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
-	for left := len(c.config.Addresses); ; left-- {
+	for left := len(c.conf.Addresses); ; left-- {
 		req, err := http.NewRequestWithContext(ctx, method, path, bytes.NewReader(body))
 		if err != nil {
 			return nil, err

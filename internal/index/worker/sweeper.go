@@ -12,9 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 )
@@ -45,12 +44,12 @@ func (s *sweeper) run(ctx context.Context) {
 }
 
 func (s *sweeper) sweep(ctx context.Context) error {
-	config := s.config.Load()
+	conf := s.config.Load()
 	client, err := s.store.Client()
 	if errors.Is(err, opensearch.ErrNoStore) || !s.Ready() {
 		return nil
 	}
-	if config.Store == nil && err != nil {
+	if conf.Store == nil && err != nil {
 		s.forgetStore()
 	}
 	if err != nil {
@@ -62,7 +61,7 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	}
 	for _, r := range records {
 		// One that is being written is left alone: this worker's configuration may be behind its writer's.
-		if time.Now().After(r.Expires) && !s.selected(config, r) {
+		if time.Now().After(r.Expires) && !s.selected(conf, r) {
 			if err := client.DeleteRecord(ctx, r); err != nil && !errors.Is(err, opensearch.ErrSuperseded) {
 				return err
 			}
@@ -75,7 +74,7 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	} else {
 		s.abandoned = nil
 	}
-	if config.Store == nil && len(records)+len(s.abandoned) == 0 {
+	if conf.Store == nil && len(records)+len(s.abandoned) == 0 {
 		s.forgetStore()
 	}
 	return nil
@@ -88,9 +87,9 @@ func (s *sweeper) forgetStore() {
 	s.store.Configure(s.config.Load().Store)
 }
 
-func (s *sweeper) selected(config *fleet.Config, r *opensearch.Record) bool {
-	at := slices.IndexFunc(config.Members, func(spec member.Spec) bool { return spec.Name == r.Cluster })
-	if at < 0 || opensearch.TargetOf(&config.Members[at]) != r.Target {
+func (s *sweeper) selected(conf *config.Fleet, r *opensearch.Record) bool {
+	at := slices.IndexFunc(conf.Members, func(spec member.Spec) bool { return spec.Name == r.Cluster })
+	if at < 0 || opensearch.TargetOf(&conf.Members[at]) != r.Target {
 		return false
 	}
 	gvr := r.GVR()
@@ -100,7 +99,7 @@ func (s *sweeper) selected(config *fleet.Config, r *opensearch.Record) bool {
 			resource = catalog.Lookup(gvr)
 		}
 	}
-	return resource != nil && slices.Contains(ingest.IndexedNamespaces(config.Rules, &config.Members[at], resource), r.Namespace)
+	return resource != nil && slices.Contains(config.IndexedNamespaces(conf.Rules, &conf.Members[at], resource), r.Namespace)
 }
 
 func generationsOf(records []*opensearch.Record) sets.Set[string] {

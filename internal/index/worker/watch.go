@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
 
@@ -85,7 +85,7 @@ func (g *generation) checkContinuity(interrupted bool) error {
 	switch {
 	case err != nil:
 		return err
-	case cache.Newer(g.reached().position, page.ResourceVersion):
+	case resourceversion.Newer(g.reached().position, page.ResourceVersion):
 		return errRestored
 	case !g.Source.Equal(g.sourceOf(g.shapeOf(definition, page.Columns))):
 		return errRedefined

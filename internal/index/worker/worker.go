@@ -16,7 +16,7 @@ import (
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/klog/v2"
 
-	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
@@ -55,7 +55,7 @@ type Worker struct {
 
 	configuring sync.Mutex
 	// config is nil until the first Configure.
-	config atomic.Pointer[fleet.Config]
+	config atomic.Pointer[config.Fleet]
 	// changed tells of a new config or new peers.
 	changed notify.Signal
 	// following is held for reading while a member is followed, so that Run can wait for its last records.
@@ -72,13 +72,13 @@ func New(options Options, leases coordinationv1.LeaseInterface) *Worker {
 }
 
 // Configure replaces the fleet's configuration.
-func (w *Worker) Configure(_ context.Context, config fleet.Config) {
+func (w *Worker) Configure(_ context.Context, conf config.Fleet) {
 	w.configuring.Lock()
 	defer w.configuring.Unlock()
-	if config.Store != nil { // a store that no registry names any more is kept until it has been emptied
-		w.store.Configure(config.Store)
+	if conf.Store != nil { // a store that no registry names any more is kept until it has been emptied
+		w.store.Configure(conf.Store)
 	}
-	w.config.Store(&config)
+	w.config.Store(&conf)
 	w.changed.Notify()
 }
 
@@ -94,12 +94,12 @@ func (w *Worker) Run(ctx context.Context) {
 	joined := false
 	for ctx.Err() == nil {
 		changed := w.changed.Changed()
-		if config := w.config.Load(); config != nil {
+		if conf := w.config.Load(); conf != nil {
 			if !joined { // only now, so that a worker that cannot read the fleet is given none of it
 				joined = true
 				running.Go(func() { w.peers.run(ctx) })
 			}
-			w.takeShare(ctx, config)
+			w.takeShare(ctx, conf)
 		}
 		select {
 		case <-changed:
@@ -113,10 +113,10 @@ func (w *Worker) Run(ctx context.Context) {
 	w.store.Configure(nil)
 }
 
-func (w *Worker) takeShare(ctx context.Context, config *fleet.Config) {
+func (w *Worker) takeShare(ctx context.Context, conf *config.Fleet) {
 	indexed := map[string]member.Spec{}
-	for _, spec := range config.Members {
-		if slices.ContainsFunc(config.Rules, func(rule ingest.Rule) bool { return rule.Indexed && rule.Targets.Matches(&spec) }) {
+	for _, spec := range conf.Members {
+		if slices.ContainsFunc(conf.Rules, func(rule config.Rule) bool { return rule.Indexed && rule.Targets.Matches(&spec) }) {
 			// A worker acts for no caller, so it never sends the impersonator's credentials.
 			spec.Identity, spec.Actor = "", spec.Reader
 			indexed[spec.Name] = spec
@@ -174,7 +174,7 @@ func (w *Worker) streamsOf(m *member.Member) map[streamKey]ingest.Remote {
 	}
 	wanted := map[streamKey]ingest.Remote{}
 	for _, resource := range catalog.Resources {
-		for _, namespace := range ingest.IndexedNamespaces(w.config.Load().Rules, m.Spec(), resource) {
+		for _, namespace := range config.IndexedNamespaces(w.config.Load().Rules, m.Spec(), resource) {
 			name := opensearch.Stream{Cluster: m.Name, Resource: opensearch.ResourceName(resource.GVR), Namespace: namespace}
 			wanted[streamKey{name, resource.Kind, resource.Namespaced}] = ingest.Remote{Member: m, Resource: resource, Namespace: namespace}
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 )
 
 // Target is where a write goes.
@@ -96,7 +96,7 @@ func (u *undoer) undoField(role role, value gjson.Result) (raw string, keep bool
 	switch {
 	case role == copyVersion, role == version && u.inRecord:
 		number, err := strconv.ParseInt(text, 10, 64)
-		return value.Raw, err != nil || number < cache.MinVersion
+		return value.Raw, err != nil || number < resourceversion.Min
 	case role == version:
 		text = u.undoVersion(text)
 	case role == lastApplied:

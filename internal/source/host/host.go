@@ -19,8 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/notify"
@@ -53,14 +52,14 @@ type Host struct {
 }
 
 // New returns a host whose members' Secrets are in namespace.
-func New(config *rest.Config, namespace string) (*Host, error) {
-	config = rest.CopyConfig(config)
-	config.QPS, config.Burst = 50, 200 // a large fleet has many statuses to write at the start
-	kube, err := kubernetes.NewForConfig(config)
+func New(conf *rest.Config, namespace string) (*Host, error) {
+	conf = rest.CopyConfig(conf)
+	conf.QPS, conf.Burst = 50, 200 // a large fleet has many statuses to write at the start
+	kube, err := kubernetes.NewForConfig(conf)
 	if err != nil {
 		return nil, err
 	}
-	client, err := versioned.NewForConfig(config)
+	client, err := versioned.NewForConfig(conf)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +94,7 @@ func (h *Host) updated(before, after any) {
 
 // Configurable is a fleet, or a worker that indexes one.
 type Configurable interface {
-	Configure(context.Context, fleet.Config)
+	Configure(context.Context, config.Fleet)
 }
 
 // IgnoreScopes spares the right to read Scopes. It must come before Configure.
@@ -117,8 +116,8 @@ func (h *Host) Configure(ctx context.Context, f Configurable) {
 	}
 	for ctx.Err() == nil {
 		changed := h.changed.Changed()
-		config, generations := h.config()
-		f.Configure(ctx, config)
+		conf, generations := h.config()
+		f.Configure(ctx, conf)
 		h.mu.Lock()
 		h.applied = generations
 		h.mu.Unlock()
@@ -130,28 +129,28 @@ func (h *Host) Configure(ctx context.Context, f Configurable) {
 }
 
 // config leaves out a registry or a Scope that is not valid. Its status says why.
-func (h *Host) config() (fleet.Config, map[types.UID]int64) {
-	config := fleet.Config{Store: h.store()}
+func (h *Host) config() (config.Fleet, map[types.UID]int64) {
+	conf := config.Fleet{Store: h.store()}
 	generations := map[types.UID]int64{}
 	for _, cluster := range all(h.clusters.List) {
 		generations[cluster.UID] = cluster.Generation
-		config.Members = append(config.Members, memberSpec(cluster, h.namespace, h.secrets.Get))
+		conf.Members = append(conf.Members, memberSpec(cluster, h.namespace, h.secrets.Get))
 	}
 	for _, r := range all(h.registries.List) {
 		generations[r.UID] = r.Generation
 		if targets, err := member.NewSelector(r.Spec.TargetCluster); err == nil && h.storeProblem(r) == nil {
-			config.Rules = append(config.Rules, ingest.Rule{Targets: targets, Selectors: r.Spec.ResourceSelectors, Indexed: r.Spec.BackendStore != nil})
+			conf.Rules = append(conf.Rules, config.Rule{Targets: targets, Selectors: r.Spec.ResourceSelectors, Indexed: r.Spec.BackendStore != nil})
 		}
 	}
 	for _, scope := range all(h.scopes.List) {
 		generations[scope.UID] = scope.Generation
 		if targets, err := member.NewSelector(scope.Spec.TargetCluster); err == nil {
-			config.Scopes = append(config.Scopes, fleet.Scope{
+			conf.Scopes = append(conf.Scopes, config.Scope{
 				Name: scope.Name, Targets: targets, QualifiedNames: scope.Spec.QualifiedNames, ReadOnly: scope.Spec.ReadOnly,
 			})
 		}
 	}
-	return config, generations
+	return conf, generations
 }
 
 func all[T any](list func(labels.Selector) ([]T, error)) []T {

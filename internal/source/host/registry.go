@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
@@ -64,13 +65,13 @@ func selectorStatus(f *fleet.Fleet, members []*member.Member, selector fleetv1al
 		}
 		found, synced := false, true
 		for _, resource := range catalog.Resources {
-			if found = found || ingest.Selects(selector, resource); !selector.OnDemand && ingest.Selects(selector, resource) {
+			if found = found || config.Selects(selector, resource); !selector.OnDemand && config.Selects(selector, resource) {
 				synced = isSynced(m, resource, selector.Namespace) && synced
 			}
 		}
 		switch {
 		case !found:
-			status.Missing, why = append(status.Missing, m.Name), cmp.Or(why, ingest.WhyNot(selector, catalog))
+			status.Missing, why = append(status.Missing, m.Name), cmp.Or(why, config.WhyNot(selector, catalog))
 		case synced:
 			status.Synced = append(status.Synced, m.Name)
 		default:

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	certutil "k8s.io/client-go/util/cert"
 
-	"fleetlens.io/fleetlens/internal/index/opensearch"
+	"fleetlens.io/fleetlens/internal/config"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -40,22 +40,22 @@ func (h *Host) storeProblem(r *fleetv1alpha1.ResourceRegistry) error {
 }
 
 // store returns nil if no registry has a backendStore.
-func (h *Host) store() *opensearch.Config {
+func (h *Host) store() *config.Store {
 	r := h.storeRegistry()
 	if r == nil {
 		return nil
 	}
 	store := r.Spec.BackendStore.OpenSearch
-	config, err := storeConfig(store, h.namespace, h.secrets.Get)
+	conf, err := storeConfig(store, h.namespace, h.secrets.Get)
 	if err != nil {
-		return &opensearch.Config{Problem: fmt.Errorf("the backendStore's Secret %s/%s %w", store.SecretRef.Namespace, store.SecretRef.Name, err)}
+		return &config.Store{Problem: fmt.Errorf("the backendStore's Secret %s/%s %w", store.SecretRef.Namespace, store.SecretRef.Name, err)}
 	}
-	return config
+	return conf
 }
 
 // storeConfig reads a store's Secret. Its credentials, and the members' objects, go only to addresses that it names,
 // under the CA that it names, so whoever may edit a registry cannot have either sent to a server of their own.
-func storeConfig(store fleetv1alpha1.OpenSearchStore, namespace string, secrets secretGetter) (*opensearch.Config, error) {
+func storeConfig(store fleetv1alpha1.OpenSearchStore, namespace string, secrets secretGetter) (*config.Store, error) {
 	if store.SecretRef.Namespace != namespace {
 		return nil, fmt.Errorf("is outside the server's namespace, %s", namespace)
 	}
@@ -70,7 +70,7 @@ func storeConfig(store fleetv1alpha1.OpenSearchStore, namespace string, secrets 
 		}
 		return string(secretValue(secret, key))
 	}
-	config := &opensearch.Config{
+	conf := &config.Store{
 		Index: value(fleetv1alpha1.SecretKeyIndex), CABundle: []byte(value(fleetv1alpha1.SecretKeyCABundle)),
 		Username: value(fleetv1alpha1.SecretKeyUsername), Password: value(fleetv1alpha1.SecretKeyPassword), Token: value(fleetv1alpha1.SecretKeyToken),
 		Cert: []byte(value(fleetv1alpha1.SecretKeyCert)), Key: []byte(value(fleetv1alpha1.SecretKeyKey)),
@@ -90,12 +90,12 @@ func storeConfig(store fleetv1alpha1.OpenSearchStore, namespace string, secrets 
 		if parsed, err := url.Parse(address); err != nil || parsed.Scheme != "https" || parsed.Host == "" {
 			return nil, fmt.Errorf("names %s, which is not an https URL", address)
 		}
-		config.Addresses = append(config.Addresses, address)
+		conf.Addresses = append(conf.Addresses, address)
 	}
-	return config, checkStoreCredentials(config)
+	return conf, checkStoreCredentials(conf)
 }
 
-func checkStoreCredentials(c *opensearch.Config) error {
+func checkStoreCredentials(c *config.Store) error {
 	if len(c.CABundle) == 0 {
 		return fmt.Errorf("has no key %s", fleetv1alpha1.SecretKeyCABundle)
 	}

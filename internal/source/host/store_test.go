@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"fleetlens.io/fleetlens/internal/index/opensearch"
+	"fleetlens.io/fleetlens/internal/config"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
 )
@@ -20,7 +20,7 @@ type storeSetup struct {
 	secret map[string]string
 }
 
-func (s *storeSetup) config() (*opensearch.Config, error) {
+func (s *storeSetup) config() (*config.Store, error) {
 	return storeConfig(s.OpenSearchStore, "own", func(name string) (*corev1.Secret, error) {
 		if name != "store" {
 			return nil, errors.New("not found")

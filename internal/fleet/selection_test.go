@@ -1,11 +1,14 @@
-package rewrite
+package fleet
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 // describe gives a member's selectors, with "~" for a value that names another member, or "-" if nothing can match.
@@ -78,10 +81,12 @@ func FuzzSelectorsReachAMemberInItsOwnTerms(f *testing.F) {
 				t.Fatalf("%s would refuse %q: %v", cluster, filter.LabelSelector(), err)
 			}
 			for _, want := range sent {
-				if want.Key() == clusterKey {
+				if want.Key() == fleetv1alpha1.ClusterKey {
 					t.Errorf("%s is asked for %s", cluster, &want)
 				}
 			}
 		}
 	})
 }
+
+func members(name string) bool { return slices.Contains([]string{"m1", "m2", "eu", "eu-west"}, name) }

@@ -1,4 +1,4 @@
-package rewrite
+package fleet
 
 import (
 	"fmt"
@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 // elsewhere stands, in one member's selector, for a value that names another member. No object has it.
@@ -35,7 +37,7 @@ type Selection struct {
 }
 
 // ParseSelection reads a label selector and a field selector.
-func ParseSelection(labelSelector, fieldSelector string, members Members) (*Selection, error) {
+func ParseSelection(labelSelector, fieldSelector string, members rewrite.Members) (*Selection, error) {
 	s := &Selection{Text: [2]string{labelSelector, fieldSelector}, named: map[string]*cache.Filter{}}
 	parsedFields, err := fields.ParseSelector(fieldSelector)
 	if err != nil {
@@ -60,7 +62,7 @@ func ParseSelection(labelSelector, fieldSelector string, members Members) (*Sele
 	return s, nil
 }
 
-func (s *Selection) addMember(cluster, labelSelector string, fieldSelector fields.Selector, members Members) error {
+func (s *Selection) addMember(cluster, labelSelector string, fieldSelector fields.Selector, members rewrite.Members) error {
 	inMember := func(value string) string {
 		if bare, named := members.Split(value); named == "" || named == cluster {
 			return bare
@@ -77,7 +79,7 @@ func (s *Selection) addMember(cluster, labelSelector string, fieldSelector field
 		switch {
 		case want.Key() == elsewhere:
 			return apierrors.NewBadRequest("the label selector cannot be read: @CLUSTER may follow a value, but not a key")
-		case want.Key() == clusterKey:
+		case want.Key() == fleetv1alpha1.ClusterKey:
 			if cluster == "" {
 				s.clusters = append(s.clusters, want)
 			}
@@ -131,7 +133,7 @@ func (s *Selection) In(cluster string) *cache.Filter {
 		return &s.Common
 	}
 	for i := range s.clusters {
-		if !s.clusters[i].Matches(labels.Set{clusterKey: cluster}) {
+		if !s.clusters[i].Matches(labels.Set{fleetv1alpha1.ClusterKey: cluster}) {
 			return nil
 		}
 	}

@@ -12,9 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // liveTimeout is how long a resource that cannot be cached waits for one member.
@@ -67,7 +69,7 @@ func (c *Caller) listOne(ctx context.Context, read Read, state *MemberState, asT
 		"labelSelector": {filter.LabelSelector()}, "fieldSelector": {filter.FieldSelector()}, "includeObject": {"Object"},
 	}, nil)
 	if asTable {
-		req.Header.Set("Accept", ingest.AcceptTable)
+		req.Header.Set("Accept", listwatch.AcceptTable)
 	}
 	resp, err := member.OnlySuccess(c.Identity.Send(m, req)) //nolint:bodyclose // closed below, or by OnlySuccess
 	if err != nil {
@@ -76,9 +78,9 @@ func (c *Caller) listOne(ctx context.Context, read Read, state *MemberState, asT
 	defer func() { _ = resp.Body.Close() }()
 	var source *cache.Source
 	var entries []*cache.Entry
-	_, err = ingest.ReadPage(resp.Body, func(columns []metav1.TableColumnDefinition, object, cells []byte) error {
+	_, err = listwatch.ReadPage(resp.Body, func(columns []metav1.TableColumnDefinition, object, cells []byte) error {
 		if source == nil {
-			source = ingest.LiveSource(m, read.Resource, columns)
+			source = LiveSource(m, read.Resource, columns)
 		}
 		e, err := source.LiveEntry(object, cells)
 		if err == nil && (len(state.Only) == 0 || slices.Contains(state.Only, e.Namespace())) {
@@ -119,4 +121,12 @@ func (c *Caller) askWhoHolds(ctx context.Context, s check, states []MemberState)
 	}
 	asking.Wait()
 	return slices.DeleteFunc(holders, func(m *member.Member) bool { return m == nil })
+}
+
+// LiveSource describes the objects in a reply that a member has just made.
+func LiveSource(m *member.Member, resource *discovery.Resource, columns []metav1.TableColumnDefinition) *cache.Source {
+	return &cache.Source{
+		Cluster: m.Name, Member: m.ID, Kind: resource.GVK(),
+		Layout: table.NewLiveLayout(columns),
+	}
 }

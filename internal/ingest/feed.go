@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"fleetlens.io/fleetlens/internal/member"
@@ -21,7 +22,7 @@ const listsPerMember = 4
 type feed struct {
 	ingester *Ingester
 	member   *member.Member
-	lists    slots
+	lists    *semaphore.Weighted
 	restarts atomic.Int64
 
 	mu      sync.RWMutex
@@ -38,7 +39,7 @@ type target struct {
 
 func newFeed(r *Ingester, m *member.Member) *feed {
 	return &feed{
-		ingester: r, member: m, lists: make(slots, listsPerMember),
+		ingester: r, member: m, lists: semaphore.NewWeighted(listsPerMember),
 		streams: map[schema.GroupVersionResource]map[string]*stream{}, demands: map[target]time.Time{},
 	}
 }

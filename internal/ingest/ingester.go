@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/member"
@@ -31,7 +33,7 @@ type Ingester struct {
 	cache     *cache.Cache
 	directory *discovery.Directory
 	rules     atomic.Pointer[[]config.Rule]
-	pages     slots
+	pages     *semaphore.Weighted
 
 	mu    sync.RWMutex
 	feeds map[*member.Member]*feed
@@ -45,7 +47,7 @@ type Ingester struct {
 func New(c *cache.Cache, directory *discovery.Directory, options Options) *Ingester {
 	r := &Ingester{
 		options: options, cache: c, directory: directory,
-		pages: make(slots, options.ConcurrentLists), feeds: map[*member.Member]*feed{}, rulesBy: map[string][]config.Rule{},
+		pages: semaphore.NewWeighted(int64(options.ConcurrentLists)), feeds: map[*member.Member]*feed{}, rulesBy: map[string][]config.Rule{},
 	}
 	r.rules.Store(new([]config.Rule))
 	return r
@@ -112,17 +114,3 @@ func (r *Ingester) allFeeds() []*feed {
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Values(r.feeds))
 }
-
-// slots bounds how many do something at once.
-type slots chan struct{}
-
-func (s slots) take(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s slots) release() { <-s }

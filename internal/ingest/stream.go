@@ -6,26 +6,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
-)
-
-// AcceptTable asks a member for a Table, or for plain JSON if it has none.
-const AcceptTable = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json"
-
-const (
-	maxRetryDelay = 15 * time.Second
-	// After this many watches in a row that were cut at once and brought nothing, only a list can be believed.
-	maxFruitless = 4
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 )
 
 var errRelisting = errors.New("it is being listed again")
 
-// stream follows one resource of one member, in one namespace or in all: a list, then a watch.
+// stream keeps one resource of one member in the cache, for one namespace or for all.
 type stream struct {
 	feed       *feed
 	resource   *discovery.Resource
@@ -45,23 +35,13 @@ type stream struct {
 	retired  atomic.Bool
 	position position
 
-	// The rest belongs to run, and may be read once it has ended.
-	progress
-	fruitless int
-	// pageLimit suits the objects that have been read, in a list that failed too. It is 0 before the first.
-	pageLimit int
-}
-
-type progress struct {
-	// version is the member's version to watch from, or "" if a list must come first.
-	version string
-	// ahead holds the positions of narrower streams that had come further than the list that replaced them.
+	// The rest belongs to run, and may be read once that has ended.
+	follower listwatch.Follower
+	// source and entries are those of the list that is being read.
+	source  *cache.Source
+	entries []*cache.Entry
+	// ahead has, by namespace, the versions of narrower streams that had come further than the list that replaced them.
 	ahead map[string]string
-	// outages is the member's count when the list was made. Any outage might hide a restore from a backup, after
-	// which a watch would resume without complaint and miss the difference.
-	outages int
-	// interrupted is set after a watch that ended early.
-	interrupted bool
 }
 
 type streamStatus struct {
@@ -76,7 +56,11 @@ func newStream(ctx context.Context, f *feed, resource *discovery.Resource, names
 		feed: f, resource: resource, namespace: namespace, began: time.Now(), done: make(chan struct{}),
 		collection: f.ingester.cache.Collection(resource.GVR),
 	}
-	s.ctx, s.cancel = context.WithCancel(ctx)
+	s.follower = listwatch.Follower{
+		Remote: listwatch.Remote{Member: f.member, Resource: resource, Namespace: namespace}, Handler: s, Lists: f.lists, Pages: f.ingester.pages,
+	}
+	logger := klog.FromContext(ctx).V(1).WithValues("member", f.member.Name, "resource", resource.String(), "namespace", namespace)
+	s.ctx, s.cancel = context.WithCancel(klog.NewContext(ctx, logger))
 	s.status.Store(&streamStatus{})
 	return s
 }
@@ -84,9 +68,15 @@ func newStream(ctx context.Context, f *feed, resource *discovery.Resource, names
 // inherit lets a narrower stream carry on from where a cluster-wide one stopped.
 func (s *stream) inherit(wide *stream) {
 	if wide.synced() && wide.resource.Kind == s.resource.Kind {
-		s.progress = wide.progress
+		s.follower.Cursor, s.ahead = wide.follower.Cursor, wide.ahead
+		s.position.reach(s.follower.Version)
 		s.status.Store(wide.status.Load())
 	}
+}
+
+func (s *stream) run() {
+	defer close(s.done)
+	s.follower.Run(s.ctx)
 }
 
 func (s *stream) stop() {
@@ -108,75 +98,6 @@ func (s *stream) usage() cache.Usage {
 	return s.collection.Usage(s.feed.member.Name, s.namespace)
 }
 
-func (s *stream) run() {
-	defer close(s.done)
-	m := s.feed.member
-	backoff := member.NewBackoff(maxRetryDelay)
-	for m.WaitReady(s.ctx) {
-		began, from := time.Now(), s.version
-		err := s.follow()
-		if s.ctx.Err() != nil {
-			return
-		}
-		if err == nil {
-			continue
-		}
-		s.feed.restarts.Add(1)
-		if s.fruitless++; time.Since(began) > maxRetryDelay || from != "" && s.version != from {
-			s.fruitless = 0
-		}
-		s.noteFailure(err)
-		if time.Since(began) > maxRetryDelay {
-			backoff = member.NewBackoff(maxRetryDelay)
-		}
-		if !member.Pause(s.ctx, backoff.Step(), err) {
-			return
-		}
-		if !m.Health().Ready() { // the member's probe does the waiting now
-			backoff = member.NewBackoff(maxRetryDelay)
-		}
-	}
-}
-
-// follow brings the cache up to date and keeps it so. It returns nil when the watch has run its time.
-func (s *stream) follow() error {
-	if s.outages != s.feed.member.Health().Outages {
-		s.version = ""
-	}
-	if s.version != "" && s.interrupted {
-		if err := s.checkContinuity(); err != nil {
-			return err
-		}
-	}
-	if s.version == "" {
-		if s.synced() {
-			s.setStale(errRelisting)
-		}
-		if err := s.list(); err != nil {
-			return err
-		}
-	}
-	s.interrupted = false
-	return s.watch()
-}
-
-// noteFailure decides how to carry on after a failure, and tells the cache's users.
-func (s *stream) noteFailure(err error) {
-	s.interrupted = true
-	switch {
-	case errors.Is(err, ErrCut) && s.feed.member.Health().Ready() && s.fruitless < maxFruitless:
-		return // gateways cut watches all the time, and it is stale only if the next attempt fails
-	case errors.Is(err, ErrCut) && s.fruitless < maxFruitless, apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err):
-	default:
-		s.version = ""
-	}
-	if was := s.status.Load().err; was == nil || was.Error() != err.Error() {
-		klog.FromContext(s.ctx).V(1).Info("Stream failed", "member", s.feed.member.Name,
-			"resource", s.resource.String(), "namespace", s.namespace, "cause", err)
-	}
-	s.setStale(err)
-}
-
 func (s *stream) setStale(err error) {
 	status := *s.status.Load()
 	if status.source != nil && status.staleSince.IsZero() {
@@ -195,5 +116,3 @@ func (s *stream) setCurrent(source *cache.Source) {
 		s.feed.member.Notify()
 	}
 }
-
-func (s *stream) remote() Remote { return Remote{s.feed.member, s.resource, s.namespace} }

@@ -10,7 +10,6 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/klog/v2"
 
@@ -70,28 +69,6 @@ func (m *Member) Recheck() {
 	select {
 	case m.recheck <- struct{}{}:
 	default:
-	}
-}
-
-// NewBackoff returns the delays between attempts to reach a member, which grow to limit.
-func NewBackoff(limit time.Duration) wait.Backoff {
-	return wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 32, Cap: limit}
-}
-
-// RetryAfter returns how long a member asked in err to be left alone, up to five minutes.
-func RetryAfter(err error) time.Duration {
-	seconds, _ := apierrors.SuggestsClientDelay(err)
-	return min(time.Duration(seconds)*time.Second, 5*time.Minute)
-}
-
-// Pause waits for delay, or for as long as the member asked in err if that is longer. It returns false if ctx
-// ends first.
-func Pause(ctx context.Context, delay time.Duration, err error) bool {
-	select {
-	case <-time.After(max(delay, RetryAfter(err))):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

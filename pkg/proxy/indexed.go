@@ -15,8 +15,8 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/table"
@@ -73,7 +73,7 @@ func (p *proxy) watchIndexed(w http.ResponseWriter, r *request, o *listOptions, 
 		"labelSelector": {o.Selection.Common.LabelSelector()}, "fieldSelector": {o.Selection.Common.FieldSelector()},
 	}, nil)
 	if o.format.form == tableRow {
-		req.Header.Set("Accept", ingest.AcceptTable)
+		req.Header.Set("Accept", listwatch.AcceptTable)
 	}
 	resp, err := member.OnlySuccess(r.caller.Send(object.Member, req)) //nolint:bodyclose // closed below, or by OnlySuccess
 	if err != nil {
@@ -145,7 +145,7 @@ func (s *indexedWatch) relay(body io.Reader) {
 		}
 		single, err := table.ReadSingle(rawjson.View(event.Object.Raw))
 		if source == nil {
-			source = ingest.LiveSource(s.object.Member, s.object.Resource, single.Columns)
+			source = fleet.LiveSource(s.object.Member, s.object.Resource, single.Columns)
 		}
 		var e *cache.Entry
 		if err == nil {

@@ -18,8 +18,8 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
@@ -68,7 +68,7 @@ func (r *request) outgoing(ctx context.Context, object *fleet.Object, f format, 
 		req.Header.Set("Content-Type", contentType)
 	}
 	if f.form == tableRow {
-		req.Header.Set("Accept", ingest.AcceptTable)
+		req.Header.Set("Accept", listwatch.AcceptTable)
 	}
 	return req
 }
@@ -115,7 +115,7 @@ func (rp *reply) open(object *fleet.Object) error {
 		return json.Unmarshal(rawjson.Bytes(single.Object), rp.status)
 	case gjson.Get(single.Object, "metadata").IsObject():
 		rp.object = single.Object
-		source := ingest.LiveSource(object.Member, object.Resource, single.Columns)
+		source := fleet.LiveSource(object.Member, object.Resource, single.Columns)
 		rp.entry, err = source.LiveEntry(rawjson.Bytes(single.Object), rawjson.Bytes(single.Cells))
 	}
 	return err

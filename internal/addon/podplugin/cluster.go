@@ -54,7 +54,7 @@ func startCluster(ctx context.Context, m *member.Member, plugins func(*cluster) 
 		return access.Plugins().Send(m, req)
 	}))
 	c.pods = newController(c)
-	c.nodes = newMirror(c, "nodes", c.reader.Nodes(), "", trimNode, func(_ types.UID, before, after node) {
+	c.nodes = newMirror(c, "nodes", "", trimNode, func(_ types.UID, before, after node) {
 		if before != after {
 			c.pods.revisitNode(cmp.Or(after, before).name)
 		}

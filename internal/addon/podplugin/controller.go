@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+
+	"fleetlens.io/fleetlens/internal/addon"
+	"fleetlens.io/fleetlens/internal/member"
 )
 
 const (
@@ -64,7 +67,7 @@ func newController(c *cluster) *controller {
 		cluster: c, records: map[use]*record{},
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[use](firstRetry, maxRetry)),
 	}
-	k.mirror = newMirror(c, "pods", c.reader.Pods(metav1.NamespaceAll), pluginLabel, func(pod *corev1.Pod) (*corev1.Pod, bool) {
+	k.mirror = newMirror(c, "pods", pluginLabel, func(pod *corev1.Pod) (*corev1.Pod, bool) {
 		pod.ManagedFields = nil
 		return pod, true
 	}, k.changed)
@@ -85,7 +88,7 @@ func (k *controller) changed(uid types.UID, before, after *corev1.Pod) {
 	if before != nil {
 		note(before, over)
 	}
-	if after != nil && ended(after) {
+	if after != nil && addon.Finished(after) {
 		note(after, over)
 	} else if after != nil {
 		note(after, live)
@@ -117,7 +120,7 @@ func (k *controller) revisitNode(name string) {
 func (k *controller) run(ctx context.Context) {
 	// Before the first list every Service would seem to have lost its pod.
 	for k.mirror.await(ctx) != nil && ctx.Err() == nil {
-		sleep(ctx, time.Second)
+		member.Pause(ctx, time.Second, nil)
 	}
 	for range workers {
 		k.cluster.spawn(k.work)
@@ -189,7 +192,7 @@ func (k *controller) end(ctx context.Context, u use, pod *corev1.Pod, s state) e
 			return err
 		case len(named.Items) == 0 || named.Items[0].UID != u.uid:
 			return p.Deleted(ctx, pod.DeepCopy())
-		case named.Items[0].Labels[pluginLabel] != u.plugin || ended(&named.Items[0]):
+		case named.Items[0].Labels[pluginLabel] != u.plugin || addon.Finished(&named.Items[0]):
 			return p.Deleted(ctx, &named.Items[0])
 		}
 		return nil

@@ -76,7 +76,7 @@ func BenchmarkLabelledPods(b *testing.B) {
 			if err := pod.Unmarshal(must(generated.Marshal())); err != nil { // as it comes from a member
 				b.Fatal(err)
 			}
-			k.mirror.apply(watch.Added, pod)
+			must(k.mirror.apply(watch.Added, must(json.Marshal(pod))))
 		}
 		b.ReportMetric((heap()-before)/count, "B/pod")
 		runtime.KeepAlive(k)

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"fleetlens.io/fleetlens/internal/addon"
+	"fleetlens.io/fleetlens/internal/member"
 )
 
 const (
@@ -34,10 +36,10 @@ type hostPort struct {
 
 func newHostPort(c *cluster, ports PortRange) *hostPort {
 	p := &hostPort{cluster: c, ledger: newLedger(ports), settled: time.Now().Add(settleTime)}
-	p.holders = newMirror(c, "pods", c.reader.Pods(metav1.NamespaceAll), "",
+	p.holders = newMirror(c, "pods", "",
 		func(pod *corev1.Pod) ([]int32, bool) {
 			held := slices.DeleteFunc(hostPortsOf(pod), func(port int32) bool { return !ports.contains(port) })
-			return held, len(held) > 0 && !ended(pod)
+			return held, len(held) > 0 && !addon.Finished(pod)
 		},
 		func(_ types.UID, before, after []int32) {
 			if !slices.Equal(before, after) {
@@ -69,7 +71,7 @@ func (p *hostPort) Admit(ctx context.Context, pod *corev1.Pod, dryRun bool) erro
 		return err
 	}
 	p.holders.start()
-	sleep(ctx, time.Until(p.settled))
+	member.Pause(ctx, time.Until(p.settled), nil)
 	// A member whose pods are not known, or no longer, is not taken for one with free ports.
 	if err := p.holders.await(ctx); err != nil {
 		return err

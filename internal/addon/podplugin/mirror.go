@@ -1,52 +1,45 @@
 package podplugin
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
-	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 	"fleetlens.io/fleetlens/internal/notify"
-)
-
-const (
-	listTimeout  = 10 * time.Minute
-	watchSeconds = 30 * 60
-	// maxPause is the longest between attempts, but for a refusal, which is unlikely to be lifted soon.
-	maxPause, maxRefusedPause = 5 * time.Second, time.Minute
 )
 
 var errNotListed = errors.New("their list has not ended")
 
-// mirror follows one resource of a member, and keeps a value for each object that matters.
-//
-// It is not the fleet's cache, because plugins must work whatever the registries select. It is not an informer,
-// which may start from an old list, holds all of a list at once, and does not tell when it has fallen behind.
+// mirror follows one resource of a member, and keeps a value for each object that matters. It is not the fleet's
+// cache, because plugins must work whatever the registries select.
 type mirror[V any] struct {
 	cluster  *cluster
 	resource string
-	list     pager.ListPageFunc
-	watch    func(context.Context, metav1.ListOptions) (watch.Interface, error)
-	selector string
-	trim     func(runtime.Object) (V, bool)
+	// trim reads an object, and reports whether it matters.
+	trim func(object []byte) (_ types.UID, _ V, keep bool, _ error)
 	// changed gets the zero value for an object that was not there, or is gone. It may not use the mirror.
 	changed func(uid types.UID, before, after V)
 	// group, if set before the start, sorts the values for in.
 	group func(V) string
 	// start begins to follow. It may be called often.
 	start func()
+
+	// listed has the objects of the list that is being read.
+	listed sets.Set[types.UID]
 
 	mu     sync.Mutex
 	values map[types.UID]V
@@ -57,29 +50,31 @@ type mirror[V any] struct {
 	signal  notify.Signal
 }
 
-type listWatcher[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-// newMirror returns a mirror that costs nothing until it is started or awaited.
-func newMirror[L, O runtime.Object, V any](c *cluster, resource string, client listWatcher[L], selector string,
-	trim func(O) (V, bool), changed func(uid types.UID, before, after V),
-) *mirror[V] {
+// newMirror returns a mirror of a core resource. It costs nothing until it is started or awaited.
+func newMirror[O, V any](c *cluster, resource, selector string, trim func(*O) (V, bool), changed func(uid types.UID, before, after V)) *mirror[V] {
 	m := &mirror[V]{
-		cluster: c, resource: resource, watch: client.Watch, selector: selector, changed: changed,
-		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
-		trim: func(object runtime.Object) (value V, keep bool) {
-			if typed, ok := object.(O); ok {
-				value, keep = trim(typed)
-			}
-			return value, keep
-		},
+		cluster: c, resource: resource, changed: changed,
 		values: map[types.UID]V{}, groups: map[string]sets.Set[types.UID]{}, problem: errNotListed,
 	}
-	m.start = sync.OnceFunc(func() { c.spawn(m.run) })
+	m.trim = func(text []byte) (uid types.UID, value V, keep bool, err error) {
+		var object O
+		if err := json.Unmarshal(text, &object); err != nil {
+			return uid, value, false, err
+		}
+		value, keep = trim(&object)
+		return any(&object).(metav1.Object).GetUID(), value, keep, nil
+	}
+	follower := &listwatch.Follower{Handler: m, Remote: listwatch.Remote{
+		Member: c.member, Resource: &discovery.Resource{GVR: corev1.SchemeGroupVersion.WithResource(resource)}, LabelSelector: selector, Plain: true,
+	}}
+	m.start = sync.OnceFunc(func() {
+		if !c.member.Health().Ready() { // no list is under way, so the time without one counts from now
+			m.setProblem(errNotListed)
+		}
+		c.spawn(func(ctx context.Context) {
+			follower.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("resource", resource)))
+		})
+	})
 	return m
 }
 
@@ -93,6 +88,9 @@ func (m *mirror[V]) await(ctx context.Context) error {
 		m.mu.Unlock()
 		if problem == nil {
 			return nil
+		}
+		if health := m.cluster.member.Health(); !health.Ready() {
+			problem = health.Problem
 		}
 		problem = fmt.Errorf("the %s of %s are not known: %w", m.resource, m.cluster.member.Name, problem)
 		if apierrors.IsForbidden(problem) || !since.IsZero() && time.Since(since) > hookLimit {
@@ -117,110 +115,51 @@ func (m *mirror[V]) in(group string) []V {
 	return values
 }
 
-func (m *mirror[V]) run(ctx context.Context) {
-	owner, logged := m.cluster.member, ""
-	backoff := member.NewBackoff(maxRefusedPause)
-	for ctx.Err() == nil {
-		if health := owner.Health(); !health.Ready() {
-			m.setProblem(health.Problem)
-			if !owner.Wait(ctx, func() bool { return owner.Health() != health }) {
-				return
-			}
-			m.setProblem(errNotListed)
-			continue
-		}
-		began := time.Now()
-		err := m.follow(ctx)
-		m.setProblem(err)
-		if time.Since(began) > maxRefusedPause {
-			backoff = member.NewBackoff(maxRefusedPause)
-		}
-		pause := backoff.Step()
-		if !apierrors.IsForbidden(err) {
-			pause = min(pause, wait.Jitter(maxPause, 0.5))
-		}
-		if ctx.Err() == nil && err.Error() != logged {
-			logged = err.Error()
-			klog.FromContext(ctx).Error(err, "Pod plugins cannot follow a resource", "resource", m.resource)
-		}
-		member.Pause(ctx, pause, err)
-	}
+func (m *mirror[V]) BeginList() error {
+	m.listed = sets.New[types.UID]()
+	return nil
 }
 
-func sleep(ctx context.Context, pause time.Duration) { member.Pause(ctx, pause, nil) }
+func (m *mirror[V]) Add(object, _ []byte) error {
+	uid, err := m.apply(watch.Added, object)
+	m.listed.Insert(uid)
+	return err
+}
 
-// follow lists and then watches, until something fails.
-func (m *mirror[V]) follow(ctx context.Context) error {
-	version, err := m.relist(ctx)
-	for err == nil {
-		began := time.Now()
-		version, err = m.watchFrom(ctx, version)
-		// client-go passes off a connection that was cut, or could not be made, as a watch that has ended.
-		if err == nil && time.Since(began) < time.Second {
-			err = errors.New("the watch was closed at once")
+func (m *mirror[V]) EndPage(int, bool) error { return nil }
+
+func (m *mirror[V]) Commit(string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for uid := range m.values {
+		if !m.listed.Has(uid) {
+			m.set(uid, *new(V), false)
 		}
+	}
+	m.listed = nil
+	return nil
+}
+
+func (m *mirror[V]) Opened() { m.setProblem(nil) }
+
+func (m *mirror[V]) Change(e listwatch.Event) (err error) {
+	if e.Type != watch.Bookmark {
+		_, err = m.apply(e.Type, []byte(e.Object))
 	}
 	return err
 }
 
-func (m *mirror[V]) relist(ctx context.Context) (version string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page, err := m.list(ctx, options)
-		if err == nil {
-			version = page.(metav1.ListInterface).GetResourceVersion()
-		}
-		return page, err
-	})
-	pages.PageBufferSize = 0
-	listed := sets.New[types.UID]()
-	err = pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: m.selector}, func(object runtime.Object) error {
-		listed.Insert(m.apply(watch.Modified, object))
-		return nil
-	})
-	if err != nil {
-		return "", err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for uid := range m.values {
-		if !listed.Has(uid) {
-			m.set(uid, *new(V), false)
-		}
-	}
-	return version, nil
+// Interrupted counts even a short gap, since a port that was taken during it would be handed out twice.
+func (m *mirror[V]) Interrupted(err error, _ bool) {
+	m.setProblem(cmp.Or(err, errors.New("the watch has ended")))
 }
 
-func (m *mirror[V]) watchFrom(ctx context.Context, version string) (string, error) {
-	stream, err := m.watch(ctx, metav1.ListOptions{
-		LabelSelector: m.selector, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchSeconds)),
-	})
-	if err != nil {
-		return "", err
-	}
-	defer stream.Stop()
-	m.setProblem(nil)
-	for event := range stream.ResultChan() {
-		object, ok := event.Object.(metav1.Object)
-		if !ok || event.Type == watch.Error {
-			return "", apierrors.FromObject(event.Object)
-		}
-		if version = object.GetResourceVersion(); event.Type != watch.Bookmark {
-			m.apply(event.Type, event.Object)
-		}
-	}
-	m.setProblem(errors.New("the watch has ended"))
-	return version, ctx.Err()
-}
-
-func (m *mirror[V]) apply(change watch.EventType, object runtime.Object) types.UID {
-	uid := object.(metav1.Object).GetUID()
-	value, keep := m.trim(object)
+func (m *mirror[V]) apply(change watch.EventType, object []byte) (types.UID, error) {
+	uid, value, keep, err := m.trim(object)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.set(uid, value, keep && change != watch.Deleted)
-	return uid
+	return uid, err
 }
 
 // set needs the lock, so that whoever hears of a change finds it in the mirror.

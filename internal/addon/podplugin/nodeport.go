@@ -32,7 +32,7 @@ type nodePort struct {
 
 func newNodePort(c *cluster) *nodePort {
 	p := &nodePort{cluster: c}
-	p.services = newMirror(c, "services", c.reader.Services(metav1.NamespaceAll), podLabel,
+	p.services = newMirror(c, "services", podLabel,
 		func(service *corev1.Service) (*corev1.Service, bool) {
 			service.ManagedFields = nil
 			return service, ownerOf(service) != nil

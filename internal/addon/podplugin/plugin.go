@@ -87,8 +87,3 @@ func guard(ctx context.Context, hook func(context.Context) error) error {
 	}
 	return fmt.Errorf("it took over %s", hookLimit)
 }
-
-// ended reports whether a pod will never run again. Its ports are then free, as the scheduler has it too.
-func ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
+	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/server/servingcert"
 )
 
@@ -123,7 +124,7 @@ func (w *Webhook) keepCredentials(ctx context.Context) {
 		}
 		if err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot keep the webhook's keys current")
-			sleep(ctx, 2*time.Second)
+			member.Pause(ctx, 2*time.Second, nil)
 		}
 	}
 }
@@ -146,6 +147,6 @@ func (w *Webhook) awaitChange(ctx context.Context) error {
 			return nil
 		}
 	}
-	sleep(ctx, time.Second) // it may have been closed at once
+	member.Pause(ctx, time.Second, nil) // it may have been closed at once
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	quota "k8s.io/apiserver/pkg/quota/v1"
+
+	"fleetlens.io/fleetlens/internal/addon"
 )
 
 // allowance keeps a node's pods within its limits, as a kubelet's admission does. Capacity alone binds only the
@@ -29,7 +31,7 @@ func (a *allowance) admit(pod *corev1.Pod, limits corev1.ResourceList, bound fun
 	shares := map[types.UID]corev1.ResourceList{}
 	for _, other := range bound() {
 		switch {
-		case finished(other):
+		case addon.Finished(other):
 		case a.shares[other.UID] != nil:
 			shares[other.UID] = a.shares[other.UID]
 		case sent(other):

@@ -11,6 +11,7 @@ import (
 	nodeutil "k8s.io/component-helpers/node/util"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"fleetlens.io/fleetlens/internal/addon"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -54,7 +55,7 @@ type memberPod struct {
 }
 
 func digestPod(pod *corev1.Pod) memberPod {
-	if pod.Spec.NodeName == "" || finished(pod) {
+	if pod.Spec.NodeName == "" || addon.Finished(pod) {
 		return memberPod{}
 	}
 	return memberPod{node: pod.Spec.NodeName, original: types.UID(pod.Annotations[hostPodUIDKey]), requests: requests(pod)}
@@ -85,7 +86,7 @@ func capacityOf(spec *fleetv1alpha1.VirtualNodeSpec, selector labels.Selector, n
 	var idle corev1.ResourceList
 	for _, pod := range bound {
 		switch {
-		case finished(pod):
+		case addon.Finished(pod):
 		case placed[pod.UID]:
 			total = quota.Add(total, requests(pod))
 		case parked(pod):

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"fleetlens.io/fleetlens/internal/addon"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -60,7 +61,7 @@ func (n *node) remains(ctx context.Context) *cause {
 		return causef(reasonDeleting, "its pods cannot be deleted while %s: if that is for good, remove the Cluster", lost)
 	}
 	waiting := causef(reasonDeleting, "its pods are being deleted in member %s", n.cluster)
-	if n.registered() && slices.ContainsFunc(n.boundPods(), func(pod *corev1.Pod) bool { return !finished(pod) }) {
+	if n.registered() && slices.ContainsFunc(n.boundPods(), func(pod *corev1.Pod) bool { return !addon.Finished(pod) }) {
 		return waiting
 	}
 	if m == nil {

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"fleetlens.io/fleetlens/internal/addon"
 	"fleetlens.io/fleetlens/internal/member"
 )
 
@@ -38,7 +39,7 @@ func (n *node) syncPod(ctx context.Context, key types.NamespacedName) error {
 	switch {
 	case pod == nil:
 		return err
-	case finished(pod):
+	case addon.Finished(pod):
 		return errors.Join(err, n.finishDeletion(ctx, pod))
 	case sent(pod):
 		return errors.Join(err, n.follow(ctx, pod))
@@ -224,12 +225,12 @@ func (n *node) follow(ctx context.Context, pod *corev1.Pod) error {
 			causef(reasonDeletedInMember, "the pod is gone from member %s, and how it ended is unknown", n.cluster))))
 	case withdrawn != nil && remote.DeletionTimestamp != nil && remote.Status.Phase != corev1.PodSucceeded:
 		// Its kubelet may have started it just then, and gets the grace period to stop it.
-		if left := time.Until(remote.DeletionTimestamp.Time); left > 0 && !finished(remote) {
+		if left := time.Until(remote.DeletionTimestamp.Time); left > 0 && !addon.Finished(remote) {
 			n.queue.AddAfter(keyOf(pod), left)
 			return nil
 		}
 		return n.report(ctx, pod, failed(pod, withdrawn))
-	case finished(remote):
+	case addon.Finished(remote):
 	case end != nil:
 		err = stopCopy(ctx, m, remote, pod.DeletionGracePeriodSeconds)
 	case !started(remote) && !started(pod) && n.overdue(pod):
@@ -280,7 +281,7 @@ func (n *node) unwanted(remote, pod *corev1.Pod) bool {
 	if !n.isOurs(remote) || remote.DeletionTimestamp != nil {
 		return false
 	}
-	return !n.isCopyOf(remote, pod) || finished(pod) && (!finished(remote) || n.ending(pod) != nil)
+	return !n.isCopyOf(remote, pod) || addon.Finished(pod) && (!addon.Finished(remote) || n.ending(pod) != nil)
 }
 
 // sweep deletes an unwanted copy. It suspects from memory, and then asks both clusters.

@@ -11,10 +11,6 @@ import (
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // started reports whether any container, init containers included, is known to have run.
 func started(pod *corev1.Pod) bool {
 	return cmp.Or(pod.Status.Phase, corev1.PodPending) != corev1.PodPending ||

@@ -9,18 +9,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 )
+
+// firstPage is small, since nothing is known yet of the objects' size.
+const firstPage = 50
 
 // generation is one list of a stream and the watch that goes with it. It ends when only a new list can be believed.
 type generation struct {
 	opensearch.Generation
-	session *session
-	shape   opensearch.Shape
-	began   time.Time
-	// outages is the member's count when the generation began. Any outage might hide a restore from a backup.
-	outages int
+	session  *session
+	shape    opensearch.Shape
+	began    time.Time
+	follower listwatch.Follower
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -47,10 +50,11 @@ type progress struct {
 func (x *session) newGeneration() *generation {
 	g := &generation{
 		Generation: opensearch.Generation{ID: rand.Text()[:16], Resource: x.name.Resource},
-		session:    x, began: time.Now(), outages: x.remote.Member.Health().Outages,
+		session:    x, began: time.Now(),
 		progress: progress{problem: errResuming}, receipt: newReceipt(),
 	}
 	g.ctx, g.cancel = context.WithCancelCause(x.ctx)
+	g.follower = listwatch.Follower{Remote: x.remote, Handler: g, PageSize: firstPage, Lists: x.worker.lists, Unordered: true}
 	return g
 }
 
@@ -58,26 +62,37 @@ func (x *session) newGeneration() *generation {
 func (x *session) resumed() *generation {
 	g, r := x.newGeneration(), x.record
 	g.ID, g.position, g.objects, g.complete = r.Generation, r.Position, r.Objects, true
-	g.describe(r.Shape)
+	g.follower.Cursor = listwatch.Cursor{
+		Version: r.Position, Outages: x.remote.Member.Health().Outages, Suspect: true,
+		Shape: listwatch.Shape{Columns: r.Columns, DatePaths: r.DatePaths, SelectableFields: r.SelectableFields},
+	}
+	g.describe()
 	return g
 }
 
-func (g *generation) describe(shape opensearch.Shape) {
-	g.shape, g.Source = shape, g.sourceOf(shape)
+// describe takes the follower's shape, the first time that it is called.
+func (g *generation) describe() {
+	if g.Source == nil {
+		x, shape := g.session, g.follower.Shape
+		g.shape = opensearch.Shape{Kind: x.remote.Resource.Kind, Columns: shape.Columns, DatePaths: shape.DatePaths, SelectableFields: shape.SelectableFields}
+		g.Source = (&opensearch.Record{Stream: x.name, Shape: g.shape}).Source(x.remote.Member)
+	}
 }
 
-func (g *generation) sourceOf(shape opensearch.Shape) *cache.Source {
-	return (&opensearch.Record{Stream: g.session.name, Shape: shape}).Source(g.session.remote.Member)
+func (g *generation) reached() progress {
+	g.session.mu.Lock()
+	defer g.session.mu.Unlock()
+	return g.progress
 }
 
 // write hands one state of an object to the writer. It waits for room until ctx ends.
-func (g *generation) write(ctx context.Context, kind watch.EventType, object, cells []byte) (*cache.Entry, error) {
+func (g *generation) write(ctx context.Context, kind watch.EventType, object, cells []byte) error {
 	x := g.session
 	e, err := g.Source.LiveEntry(object, cells)
 	if err != nil {
-		return nil, err
+		return err
 	} else if e.Name() == "" {
-		return nil, errors.New("an object has no name")
+		return errors.New("an object has no name")
 	}
 	item := &write{session: x.ctx, fail: x.end}
 	if kind == watch.Deleted {
@@ -86,7 +101,7 @@ func (g *generation) write(ctx context.Context, kind watch.EventType, object, ce
 		item.operation, err = g.Put(e, object, cells)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	x.mu.Lock()
 	item.receipt = g.receipt
@@ -94,9 +109,9 @@ func (g *generation) write(ctx context.Context, kind watch.EventType, object, ce
 	x.mu.Unlock()
 	if err := x.worker.writer.add(ctx, item); err != nil {
 		item.receipt.done()
-		return nil, err
+		return err
 	}
-	return e, nil
+	return nil
 }
 
 // settle returns the generation's present progress, once all of that is in the index.
@@ -115,9 +130,9 @@ func (g *generation) settle(ctx context.Context) (progress, error) {
 
 // persist repeats something that OpenSearch fails at, for as long as the generation lasts.
 func (g *generation) persist(attempt func() error) error {
-	retry := newRetry(g.ctx, g.session.worker.options.heartbeat()/2, "Waiting for OpenSearch")
+	retry := member.NewRetry(g.ctx, g.session.worker.options.heartbeat()/2, "Waiting for OpenSearch")
 	for err := attempt(); err != nil; err = attempt() {
-		if !retry.pause(err) {
+		if !retry.Pause(err) {
 			return err
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"fleetlens.io/fleetlens/internal/index/opensearch"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 )
 
 // session is a stream's time as the writer of its record. It ends when the record is found changed or lost.
@@ -43,14 +45,14 @@ func (x *session) update(change func()) {
 // keepRecord writes the record at each heartbeat and on news, until the session ends.
 func (x *session) keepRecord() {
 	options, metrics := &x.worker.options, x.worker.metrics
-	retry := newRetry(x.ctx, options.heartbeat()/2, "Cannot write the stream's record")
+	retry := member.NewRetry(x.ctx, options.heartbeat()/2, "Cannot write the stream's record")
 	current := 0.0
 	defer func() { metrics.current.Add(-current) }()
 	for err := error(nil); ; {
 		if err != nil {
-			retry.pause(err)
+			retry.Pause(err)
 		} else {
-			retry.reset()
+			retry.Reset()
 			select {
 			case <-time.After(options.heartbeat()):
 			case <-x.news:
@@ -123,30 +125,28 @@ func (x *session) farewell() {
 
 // follow writes one generation after another.
 func (x *session) follow() {
-	retry := newRetry(x.ctx, maxRetryDelay, "Listing again")
+	retry := member.NewRetry(x.ctx, listwatch.MaxRetryDelay, "Listing again")
 	m := x.remote.Member
 	x.mu.Lock()
 	g := x.active
 	x.mu.Unlock()
 	for ; ; g = nil {
-		var err error
-		if g != nil {
-			err = g.keepWatching()
-		} else if m.WaitReady(x.ctx) {
+		if g == nil {
+			if !m.WaitReady(x.ctx) {
+				return
+			}
 			g = x.newGeneration()
-			err = g.build()
-		} else {
+		}
+		g.cancel(g.follower.Follow(g.ctx))
+		if x.ctx.Err() != nil {
 			return
 		}
-		if g.cancel(err); x.ctx.Err() != nil {
-			return
-		}
-		err = context.Cause(g.ctx)
+		err := context.Cause(g.ctx)
 		x.update(func() { x.active, x.problem = nil, err })
-		if g.complete && time.Since(g.began) > maxRetryDelay || !m.Health().Ready() { // then the member's probe does the waiting
-			retry.reset()
+		if g.complete && time.Since(g.began) > listwatch.MaxRetryDelay || !m.Health().Ready() { // then the member's probe does the waiting
+			retry.Reset()
 		}
-		if !retry.pause(err) {
+		if !retry.Pause(err) {
 			return
 		}
 	}

@@ -11,20 +11,18 @@ import (
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	"fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 )
 
-const (
-	maxRetryDelay = 15 * time.Second
-	// farewellTimeout bounds each last word of a worker that stops.
-	farewellTimeout = 3 * time.Second
-)
+// farewellTimeout bounds each write by which a stopping worker hands its work over.
+const farewellTimeout = 3 * time.Second
 
 var (
 	errUncertain = errors.New("the worker's Lease has run out")
 	errListing   = errors.New("it is being listed")
 	errResuming  = errors.New("its watch is being opened")
-	errBehind    = errors.New("OpenSearch is not keeping up with its changes")
+	errBehind    = listwatch.Resumable{Err: errors.New("OpenSearch is not keeping up with its changes")}
 	errRejected  = errors.New("an object cannot be indexed")
 	errMiscount  = errors.New("its objects in the index do not add up")
 	errAway      = errors.New("its worker was held up")
@@ -34,14 +32,14 @@ var (
 type stream struct {
 	worker *Worker
 	name   opensearch.Stream
-	remote ingest.Remote
+	remote listwatch.Remote
 
 	ctx    context.Context
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-func newStream(ctx context.Context, w *Worker, name opensearch.Stream, remote ingest.Remote) *stream {
+func newStream(ctx context.Context, w *Worker, name opensearch.Stream, remote listwatch.Remote) *stream {
 	s := &stream{worker: w, name: name, remote: remote, done: make(chan struct{})}
 	logger := klog.FromContext(ctx).WithValues("member", name.Cluster, "resource", name.Resource, "namespace", name.Namespace)
 	s.ctx, s.cancel = context.WithCancel(klog.NewContext(ctx, logger))
@@ -58,7 +56,7 @@ func (s *stream) run() {
 	s.worker.metrics.streams.Inc()
 	defer s.worker.metrics.streams.Dec()
 	problem := errListing
-	retry := newRetry(s.ctx, s.worker.options.LeaseDuration, "Cannot index")
+	retry := member.NewRetry(s.ctx, s.worker.options.LeaseDuration, "Cannot index")
 	for {
 		record, err := s.claim(problem)
 		if err == nil {
@@ -68,10 +66,10 @@ func (s *stream) run() {
 			}
 		}
 		if errors.Is(err, opensearch.ErrSuperseded) {
-			retry.reset()
+			retry.Reset()
 			s.worker.peers.awaitNews(s.ctx) // the member may be another worker's by now
 		}
-		if !retry.pause(err) {
+		if !retry.Pause(err) {
 			return
 		}
 	}

@@ -18,9 +18,9 @@ import (
 
 	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 	"fleetlens.io/fleetlens/internal/notify"
 )
 
@@ -167,16 +167,16 @@ type streamKey struct {
 	namespaced bool
 }
 
-func (w *Worker) streamsOf(m *member.Member) map[streamKey]ingest.Remote {
+func (w *Worker) streamsOf(m *member.Member) map[streamKey]listwatch.Remote {
 	catalog, _ := w.directory.Catalog(m)
 	if catalog == nil {
 		return nil
 	}
-	wanted := map[streamKey]ingest.Remote{}
+	wanted := map[streamKey]listwatch.Remote{}
 	for _, resource := range catalog.Resources {
 		for _, namespace := range config.IndexedNamespaces(w.config.Load().Rules, m.Spec(), resource) {
 			name := opensearch.Stream{Cluster: m.Name, Resource: opensearch.ResourceName(resource.GVR), Namespace: namespace}
-			wanted[streamKey{name, resource.Kind, resource.Namespaced}] = ingest.Remote{Member: m, Resource: resource, Namespace: namespace}
+			wanted[streamKey{name, resource.Kind, resource.Namespaced}] = listwatch.Remote{Member: m, Resource: resource, Namespace: namespace}
 		}
 	}
 	return wanted

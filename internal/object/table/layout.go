@@ -57,11 +57,6 @@ func NewLiveLayout(columns []metav1.TableColumnDefinition) *Layout {
 	return l
 }
 
-// HasColumns reports whether the layout was made from these columns.
-func (l *Layout) HasColumns(columns []metav1.TableColumnDefinition) bool {
-	return l.madeUp && len(columns) == 0 || slices.Equal(l.Columns, columns)
-}
-
 // Equal reports whether both layouts pack a row alike.
 func (l *Layout) Equal(other *Layout) bool {
 	return slices.Equal(l.Columns, other.Columns) && slices.EqualFunc(l.Columns, other.Columns,

@@ -3,12 +3,10 @@ package expr
 import (
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
-	"github.com/tidwall/gjson"
 
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
@@ -51,14 +49,10 @@ func (o *object) next() bool {
 		return false
 	}
 	quoted, _ := rawjson.Cut(o.text[o.at:])
-	key := quoted[1 : len(quoted)-1]
-	if strings.IndexByte(key, '\\') >= 0 {
-		key = gjson.Parse(quoted).Str
-	}
 	for o.at += len(quoted); o.text[o.at] <= ' ' || o.text[o.at] == ':'; {
 		o.at++
 	}
-	o.fields = append(o.fields, field{key: key, text: o.text[o.at:]})
+	o.fields = append(o.fields, field{key: rawjson.Unquote(quoted), text: o.text[o.at:]})
 	return true
 }
 

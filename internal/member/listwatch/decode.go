@@ -1,14 +1,22 @@
-package ingest
+package listwatch
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // Page is what a list says besides its objects. Columns is empty if it is no Table.
@@ -122,4 +130,43 @@ func ReadPage(body io.Reader, each EachObject) (Page, error) {
 		return err
 	})
 	return page, err
+}
+
+// Event is one event of a watch. A bookmark has no object.
+type Event struct {
+	Type watch.EventType
+	table.Single
+	Version string
+}
+
+// ErrCut marks the end of a watch's connection, as opposed to an error that the member sent.
+var ErrCut = errors.New("its watch was cut")
+
+// ReadEvents calls each for the events of a watch, until one of them fails or the watch ends, which is an error too.
+func ReadEvents(body io.Reader, each func(Event) error) error {
+	d := newDecoder(body)
+	var fields rawjson.Object
+	for {
+		text, err := d.value()
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrCut, err)
+		}
+		fields = rawjson.Split(fields[:0], rawjson.View(text))
+		e, payload := Event{Type: watch.EventType(strings.Clone(fields.Get("type").Str))}, fields.Get("object").Raw
+		if e.Type == watch.Error {
+			failure := &apierrors.StatusError{}
+			return cmp.Or(json.Unmarshal([]byte(payload), &failure.ErrStatus), error(failure))
+		}
+		e.Single, err = table.ReadSingle(payload)
+		if err != nil {
+			return err
+		}
+		e.Version = strings.Clone(gjson.Get(e.Object, "metadata.resourceVersion").Str)
+		if e.Type == watch.Bookmark { // as a Table, it may have its version only on the outside
+			e.Single, e.Version = table.Single{}, cmp.Or(e.Version, strings.Clone(gjson.Get(payload, "metadata.resourceVersion").Str))
+		}
+		if err := each(e); err != nil {
+			return err
+		}
+	}
 }

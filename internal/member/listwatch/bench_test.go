@@ -1,4 +1,4 @@
-package ingest_test
+package listwatch_test
 
 import (
 	"bytes"
@@ -6,7 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"fleetlens.io/fleetlens/internal/ingest"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
 	"fleetlens.io/fleetlens/test/workload"
 )
 
@@ -20,7 +20,7 @@ func BenchmarkReadPage(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		got := 0
-		_, err := ingest.ReadPage(bytes.NewReader(page), func([]metav1.TableColumnDefinition, []byte, []byte) error {
+		_, err := listwatch.ReadPage(bytes.NewReader(page), func([]metav1.TableColumnDefinition, []byte, []byte) error {
 			got++
 			return nil
 		})

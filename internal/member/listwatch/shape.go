@@ -1,9 +1,12 @@
-package ingest
+package listwatch
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -11,25 +14,38 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
-	"fleetlens.io/fleetlens/internal/object/table"
 )
 
-// Definition is what only a resource's CRD can tell.
-type Definition struct {
+// Shape is what it takes to make sense of a resource's cells and fields.
+type Shape struct {
+	Columns []metav1.TableColumnDefinition
+	// DatePaths has the JSONPath of each date column of a CRD, by the column's name.
 	DatePaths        map[string]string
 	SelectableFields []string
 }
 
-// Definition reads the resource's CRD. It lists by name, since the reader has no right to get. Without a right
+var errRedefined = errors.New("its columns or selectable fields have changed")
+
+func (s Shape) equal(other Shape) bool {
+	return slices.Equal(s.Columns, other.Columns) && maps.Equal(s.DatePaths, other.DatePaths) && slices.Equal(s.SelectableFields, other.SelectableFields)
+}
+
+// checkColumns accepts none at all, since only the first event of a watch has them.
+func (s Shape) checkColumns(columns []metav1.TableColumnDefinition) error {
+	if len(columns) > 0 && !slices.Equal(s.Columns, columns) {
+		return errRedefined
+	}
+	return nil
+}
+
+// definition reads the resource's CRD. It lists by name, since the reader has no right to get. Without a right
 // to list CRDs, date columns other than Age stand still, and selectable fields are refused.
-func (r Remote) Definition(ctx context.Context) (Definition, error) {
+func (r Remote) definition(ctx context.Context) (Shape, error) {
 	gvr := r.Resource.GVR
 	if !strings.Contains(gvr.Group, ".") || scheme.Scheme.Recognizes(r.Resource.GVK()) {
-		return Definition{}, nil
+		return Shape{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
@@ -37,16 +53,16 @@ func (r Remote) Definition(ctx context.Context) (Definition, error) {
 	resp, err := r.Member.Read(member.NewRequest(ctx, http.MethodGet, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
 		url.Values{"fieldSelector": {"metadata.name=" + gvr.GroupResource().String()}}, nil))
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		return Definition{}, nil
+		return Shape{}, nil
 	}
 	if err != nil {
-		return Definition{}, err
+		return Shape{}, err
 	}
 	body, err := member.ReadAll(resp)
 	if err != nil {
-		return Definition{}, err
+		return Shape{}, err
 	}
-	d := Definition{DatePaths: map[string]string{}}
+	d := Shape{DatePaths: map[string]string{}}
 	version := gjson.GetBytes(body, "items.0.spec.versions.#(name=="+rawjson.Quote(gvr.Version)+")")
 	for _, column := range version.Get(`additionalPrinterColumns.#(type=="date")#`).Array() {
 		d.DatePaths[strings.Clone(column.Get("name").Str)] = strings.Clone(column.Get("jsonPath").Str)
@@ -55,24 +71,4 @@ func (r Remote) Definition(ctx context.Context) (Definition, error) {
 		d.SelectableFields = append(d.SelectableFields, strings.Clone(path.Str))
 	}
 	return d, nil
-}
-
-// describe returns the source for the stream's entries: the present one, if nothing has changed.
-func (s *stream) describe(d Definition, columns []metav1.TableColumnDefinition) *cache.Source {
-	source := LiveSource(s.feed.member, s.resource, nil)
-	gr := s.resource.GVR.GroupResource()
-	source.Layout = table.NewLayout(gr, columns, d.DatePaths)
-	source.Fields = cache.SelectableFields(gr, d.SelectableFields)
-	if present := s.status.Load().source; present != nil && present.Equal(source) {
-		return present
-	}
-	return source
-}
-
-// LiveSource describes the objects in a reply that a member has just made.
-func LiveSource(m *member.Member, resource *discovery.Resource, columns []metav1.TableColumnDefinition) *cache.Source {
-	return &cache.Source{
-		Cluster: m.Name, Member: m.ID, Kind: resource.GVK(),
-		Layout: table.NewLiveLayout(columns),
-	}
 }

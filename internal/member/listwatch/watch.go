@@ -1,0 +1,141 @@
+package listwatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/url"
+	"strconv"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
+)
+
+const (
+	// A watch is asked to last between this and twice this, so that the followers do not all renew at once.
+	minWatchSeconds = 300
+	// After this many watches in a row that were cut at once and brought nothing, only a list can be believed.
+	maxFruitless = 4
+)
+
+var (
+	errRestored = errors.New("its resourceVersions have gone back")
+	errOutage   = errors.New("it has been unreachable")
+)
+
+// Resumable is a Handler's error after which the watch may go on from the last event that the Handler took.
+type Resumable struct{ Err error }
+
+func (r Resumable) Error() string { return r.Err.Error() }
+
+// keepWatching opens one watch after another, and returns why only a new list can be believed.
+func (f *Follower) keepWatching(ctx context.Context, version string, events *backlog) error {
+	m, retry := f.Member, member.NewRetry(ctx, MaxRetryDelay, "Watching again")
+	for {
+		began, from := time.Now(), version
+		err := f.checkContinuity(ctx, version)
+		if err == nil {
+			version, err = f.watch(ctx, version, events)
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		f.Suspect = err != nil
+		f.fruitless++
+		if time.Since(began) > MaxRetryDelay || version != from {
+			f.fruitless = 0
+			retry.Reset()
+		}
+		// Gateways cut watches all the time, so the objects are stale only if the next attempt fails too.
+		routine := err == nil || errors.Is(err, ErrCut) && f.fruitless < maxFruitless
+		if !routine && !isResumable(err) {
+			return err
+		}
+		stale := err != nil && (!routine || !m.Health().Ready())
+		_ = events.do(statusKey, func() error { f.Handler.Interrupted(err, stale); return nil })
+		if err != nil && (!retry.Pause(err) || !m.Wait(ctx, func() bool { return m.Health().Ready() || m.Health().Outages != f.Outages })) {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+	}
+}
+
+func isResumable(err error) bool {
+	return errors.As(err, new(Resumable)) || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsTooManyRequests(err)
+}
+
+// checkContinuity fails if the member may not be as the list found it. A restore from a backup, and a new
+// definition of the resource, show only as a watch that ends early.
+func (f *Follower) checkContinuity(ctx context.Context, version string) error {
+	switch health := f.Member.Health(); {
+	case health.Outages != f.Outages && health.Ready():
+		return errOutage
+	case health.Outages != f.Outages:
+		return health.Problem
+	case !f.Suspect:
+		return nil
+	}
+	shape, err := f.definition(ctx)
+	if err != nil {
+		return err
+	}
+	unfiltered := f.Remote
+	unfiltered.LabelSelector = "" // with one, the member would read on until something matched
+	page, err := f.page(ctx, unfiltered, url.Values{"limit": {"1"}}, func([]metav1.TableColumnDefinition, []byte, []byte) error { return nil })
+	shape.Columns = page.Columns
+	switch {
+	case err != nil:
+		return err
+	case resourceversion.Newer(version, page.ResourceVersion):
+		return errRestored
+	case !shape.equal(f.Shape):
+		return errRedefined
+	}
+	return nil
+}
+
+// watch runs one watch, and returns the version that it has reached. The error is nil if it has run its time.
+func (f *Follower) watch(ctx context.Context, version string, events *backlog) (string, error) {
+	seconds := minWatchSeconds + rand.IntN(minWatchSeconds)
+	due := time.Now().Add(time.Duration(seconds) * time.Second)
+	ctx, cancel := context.WithDeadline(ctx, due.Add(30*time.Second))
+	defer cancel()
+	resp, err := f.request(ctx, url.Values{
+		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}, "timeoutSeconds": {strconv.Itoa(seconds)},
+	})
+	if err != nil {
+		return version, err
+	}
+	defer resp.Body.Close()
+	_ = events.do(statusKey, func() error { f.Handler.Opened(); return nil })
+	err = ReadEvents(resp.Body, func(e Event) error {
+		e.Version = cmp.Or(e.Version, version)
+		if err := f.deliver(events, e); err != nil {
+			return err
+		}
+		version = e.Version
+		return nil
+	})
+	if errors.Is(err, ErrCut) && time.Until(due) < time.Second {
+		err = nil
+	}
+	return version, err
+}
+
+// deliver hands an event to the Handler, now or after the list, and moves the Cursor past it.
+func (f *Follower) deliver(events *backlog, e Event) error {
+	if err := f.Shape.checkColumns(e.Columns); err != nil {
+		return err
+	}
+	return events.change(e, func(e Event) error {
+		err := f.Handler.Change(e)
+		if err == nil {
+			f.Version = e.Version
+		}
+		return err
+	})
+}

@@ -130,7 +130,7 @@ func (l *localCommand) ready(ctx context.Context, local *server.Local, progress 
 	if l.ui {
 		group.Go(func() error { return l.dashboard.run(ctx, local.File.Root) })
 	}
-	progress.follow(ctx, local.Fleet.Inventory)
+	progress.follow(ctx, local.Fleet.Members)
 	return group.Wait()
 }
 

@@ -56,11 +56,11 @@ func (p *progress) Contexts(contexts []kubeconfig.Context) {
 }
 
 // follow prints the members' states until ctx ends.
-func (p *progress) follow(ctx context.Context, inventory *member.Inventory) {
+func (p *progress) follow(ctx context.Context, members func() []*member.Member) {
 	var before map[*member.Member]string
 	wait.Until(func() {
 		now := map[*member.Member]string{}
-		for _, m := range inventory.Members() {
+		for _, m := range members() {
 			health, state := m.Health(), "connecting"
 			switch {
 			case health.Ready():
@@ -75,7 +75,7 @@ func (p *progress) follow(ctx context.Context, inventory *member.Inventory) {
 			}
 		}
 		for m := range before {
-			if member.Find(inventory.Members(), m.Name) == nil {
+			if member.Find(members(), m.Name) == nil {
 				p.say("cluster %s has left", m.Name)
 			}
 		}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -14,9 +12,9 @@ import (
 // OpenAuthorized is Open for a request that names its scope in its body, where the host has not seen it. It asks
 // the host whether the request's user could use the scope's own URL with that verb.
 func (f *Fleet) OpenAuthorized(ctx context.Context, host authorizer.Authorizer, scope, verb string) (*Caller, error) {
-	user, ok := apirequest.UserFrom(ctx)
-	if !ok {
-		return nil, apierrors.NewUnauthorized("the request has no user")
+	user, err := User(ctx)
+	if err != nil {
+		return nil, err
 	}
 	decision, _, err := host.Authorize(ctx, authorizer.AttributesRecord{
 		User: user, Verb: verb, ResourceRequest: true, APIGroup: searchv1alpha1.GroupName,
@@ -24,7 +22,7 @@ func (f *Fleet) OpenAuthorized(ctx context.Context, host authorizer.Authorizer, 
 	})
 	switch {
 	case decision == authorizer.DecisionAllow:
-		return f.Open(scope, user)
+		return f.Open(ctx, scope)
 	case err != nil:
 		return nil, RetryLater("the host did not say whether you may use scope %q: %v", scope, err)
 	}

@@ -35,12 +35,12 @@ type Options struct {
 
 // Fleet is the members, the cache, and what keeps the one in step with the other.
 type Fleet struct {
-	Cache     *cache.Cache
-	Inventory *member.Inventory
-	Directory *discovery.Directory
-	Ingester  *ingest.Ingester
-	// Store has the objects of the registries with a backendStore.
-	Store opensearch.Store
+	cache     *cache.Cache
+	inventory *member.Inventory
+	directory *discovery.Directory
+	ingester  *ingest.Ingester
+	// index has the objects of the registries with a backendStore.
+	index opensearch.Store
 
 	options       Options
 	reviewer      *access.Reviewer
@@ -53,20 +53,20 @@ type Fleet struct {
 // New returns a fleet that answers nothing until it is configured.
 func New(options Options) *Fleet {
 	f := &Fleet{
-		Cache: cache.New(time.Now()), Directory: &discovery.Directory{},
+		cache: cache.New(time.Now()), directory: &discovery.Directory{},
 		options: options, reviewer: access.NewReviewer(clock.RealClock{}),
 	}
-	f.Ingester = ingest.New(f.Cache, f.Directory, options.Ingester)
-	f.Inventory = member.NewInventory(f.Directory.Follow, f.Ingester.Follow)
-	f.visibilityLog = newVisibilityLog(f.Cache)
+	f.ingester = ingest.New(f.cache, f.directory, options.Ingester)
+	f.inventory = member.NewInventory(f.directory.Follow, f.ingester.Follow)
+	f.visibilityLog = newVisibilityLog(f.cache)
 	return f
 }
 
 // Run does the fleet's housekeeping until ctx ends.
 func (f *Fleet) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	running.Go(func() { f.Cache.Run(ctx) })
-	running.Go(func() { f.Ingester.Run(ctx) })
+	running.Go(func() { f.cache.Run(ctx) })
+	running.Go(func() { f.ingester.Run(ctx) })
 	running.Wait()
 }
 
@@ -84,9 +84,9 @@ func (f *Fleet) Configure(ctx context.Context, next config.Fleet) {
 	for _, spec := range next.Members {
 		delete(scopes, spec.Name)
 	}
-	f.Store.Configure(next.Store)
-	f.Ingester.SetRules(next.Rules)
-	f.Inventory.Apply(ctx, next.Members)
+	f.index.Configure(next.Store)
+	f.ingester.SetRules(next.Rules)
+	f.inventory.Apply(ctx, next.Members)
 	f.scopes.Store(&scopes)
 	f.reconfigured.Notify()
 }
@@ -106,3 +106,9 @@ func (f *Fleet) Scopes() []config.Scope {
 	}
 	return sorted
 }
+
+// Reconfigured returns a channel that the next Configure closes. Call it before reading the members.
+func (f *Fleet) Reconfigured() <-chan struct{} { return f.reconfigured.Changed() }
+
+// Members returns the members by name. The slice must not be changed.
+func (f *Fleet) Members() []*member.Member { return f.inventory.Members() }

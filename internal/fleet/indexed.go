@@ -5,182 +5,135 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"slices"
-	"strings"
+	"net/url"
 	"time"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/index/opensearch"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/member/access"
-	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/member/listwatch"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
-// Placement names the members that have a part in a read, by where their objects are.
-type Placement struct {
-	Cached, Indexed []string
-}
+// maxIndexedWatch is how long a watch of an indexed object outlasts a change of the caller's rights, or of the scope.
+const maxIndexedWatch = 5 * time.Minute
 
-// Indexes reports whether any registry has a backendStore.
-func (c *Caller) Indexes() bool { return c.fleet.Ingester.Indexes() }
+// indexed is the store of a kind that is kept in OpenSearch, which only queries read. It has no lists or watches, but
+// kubectl delete, wait and rollout status use both to follow one name@cluster. Its member answers those, as the caller.
+type indexed struct{ live }
 
-// Indexed returns the namespaces in which a member's resource is indexed. A single "" stands for all.
-func (c *Caller) Indexed(m *member.Member, resource *discovery.Resource) []string {
-	return c.fleet.Ingester.Indexed(m, resource)
-}
-
-// Placement returns where the objects of a read are. It names no member while no registry has a backendStore.
-func (c *Caller) Placement(read Read) (placement Placement) {
-	if !c.Indexes() {
-		return placement
-	}
-	for _, m := range c.Members {
-		if read.Selection.In(m.Name) == nil {
-			continue
-		}
-		switch c.fleet.Ingester.State(m, read.Resource, read.Namespace).Mode {
-		case ingest.Cached:
-			placement.Cached = append(placement.Cached, m.Name)
-		case ingest.Indexed:
-			placement.Indexed = append(placement.Indexed, m.Name)
-		}
-	}
-	return placement
-}
-
-// Some joins the first few of many names, for a message.
-func Some(names []string) string {
-	if more := len(names) - maxWarnings; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxWarnings], ", "), more)
-	}
-	return strings.Join(names, ", ")
-}
-
-func (c *Caller) refuseIndexedList(read Read) error {
-	placement, rest := c.Placement(read), ""
-	if len(placement.Indexed) == 0 {
-		return nil
-	}
-	if len(placement.Cached) > 0 {
-		rest = fmt.Sprintf("; those of %s are cached: pick them by the label %s", Some(placement.Cached), fleetv1alpha1.ClusterKey)
+func (c indexed) refusal(read Read) error {
+	rest := ""
+	if cached := c.Placement(read).Cached; len(cached) > 0 {
+		rest = fmt.Sprintf("; those of %s are cached: pick them by the label %s", Some(cached), fleetv1alpha1.ClusterKey)
 	}
 	return Errorf(http.StatusMethodNotAllowed,
 		"%s are kept in OpenSearch, so the fleet cannot list or watch them: use a query, as in \"fleetlens search -k %[1]s\", or a cluster's own context%s",
 		read.Resource, rest)
 }
 
-// refuseIndexedName refuses to find an owner in the index, which lags too far to route by. Members are asked for a
-// Namespace instead, because kubectl gets that by its bare name after any 404.
-func (c *Caller) refuseIndexedName(s check) error {
-	if len(c.Placement(s.Read).Indexed) == 0 || IsNamespaces(s.Resource) {
-		return nil
+// isOneObject reports whether a read can match only one object of one member.
+func (r Read) isOneObject() bool {
+	_, byName := r.Selection.Common.Exactly(cache.FieldName)
+	return byName && r.Selection.Pinned != "" && (r.Namespace != "" || !r.Resource.Namespaced)
+}
+
+// holders does not look for an owner in the index, which lags too far to route by. Members are asked for a Namespace
+// instead, because kubectl gets that by its bare name after any 404.
+func (c indexed) holders(ctx context.Context, s check) ([]*member.Member, []MemberState, error) {
+	if IsNamespaces(s.Resource) {
+		return c.live.holders(ctx, s)
 	}
-	return Errorf(http.StatusBadRequest, "%s are kept in OpenSearch, so a name needs its cluster: write %s@CLUSTER, which \"fleetlens search -k %[1]s -o name\" shows",
-		s.Resource, s.name)
+	return nil, nil, Errorf(http.StatusBadRequest,
+		"%s are kept in OpenSearch, so a name needs its cluster: write %s@CLUSTER, which \"fleetlens search -k %[1]s -o name\" shows", s.Resource, s.name)
 }
 
-// Records are some of the index's records, as of a moment.
-type Records struct {
-	at       time.Time
-	byStream map[opensearch.Stream]*opensearch.Record
-}
-
-// NewRecords returns records that were read at a moment.
-func NewRecords(records []*opensearch.Record, at time.Time) *Records {
-	r := &Records{at: at, byStream: map[opensearch.Stream]*opensearch.Record{}}
-	for _, record := range records {
-		r.byStream[record.Stream] = record
+// list gives the object's own version as the list's, which is all that a watch can resume from.
+func (c indexed) list(ctx context.Context, read Read, version int64) (*Listing, error) {
+	if !read.isOneObject() {
+		return nil, c.refusal(read)
+	} else if version != 0 {
+		return nil, Errorf(http.StatusBadRequest, "%s are kept in OpenSearch, so the fleet has no versions of them to page through or go back to", read.Resource)
 	}
-	return r
-}
-
-var errNoWorker = errors.New("no index worker has taken it up")
-
-// IndexState says how far the index can be trusted for a member's resource in a namespace, or in all for "", and by
-// which records.
-func (f *Fleet) IndexState(records *Records, m *member.Member, resource *discovery.Resource, namespace string) (ingest.State, []*opensearch.Record) {
-	indexed := ingest.State{Mode: ingest.Indexed}
-	var found []*opensearch.Record
-	for _, within := range f.Ingester.Indexed(m, resource) {
-		if within != namespace && within != "" && namespace != "" {
-			continue
-		}
-		record := records.byStream[opensearch.Stream{Cluster: m.Name, Resource: opensearch.ResourceName(resource.GVR), Namespace: within}]
-		if record == nil || !record.Of(m) {
-			return ingest.State{Mode: ingest.Indexed, Problem: errNoWorker}, nil
-		}
-		since, why := record.Stale(records.at)
-		if since = cmp.Or(since, record.Heartbeat); why != "" && (indexed.Problem == nil || since.Before(indexed.StaleSince)) {
-			indexed.StaleSince, indexed.Problem = since, errors.New(why)
-		}
-		found = append(found, record)
+	l, err := c.live.list(ctx, read, 0)
+	if err == nil && len(l.entries) > 0 {
+		l.snapshot.Version = l.VersionOf(l.entries[0])
 	}
-	indexed.Synced = len(found) > 0 && !slices.ContainsFunc(found, func(r *opensearch.Record) bool { return !r.Synced() })
-	return indexed, found
+	return l, err
 }
 
-// IndexListing is the part of the index that one caller may list for one read.
-type IndexListing struct {
-	*Visibility
-	// Slices must be in every request for its objects.
-	Slices []opensearch.Slice
-	// Generations describes those of the slices, by ID.
-	Generations map[string]Generation
-}
-
-// Generation describes documents of one member.
-type Generation struct {
-	*opensearch.Record
-	Source *cache.Source
-}
-
-// Index returns the client of the fleet's store, to be used with the slices of an IndexListing.
-func (c *Caller) Index() (*opensearch.Client, error) { return c.fleet.Store.Client() }
-
-// IndexListing is List for a resource in the index. It reads the records only for a caller whom a member allows.
-func (c *Caller) IndexListing(ctx context.Context, read Read, readRecords func() (*Records, error)) (*IndexListing, error) {
-	s := check{Read: read, verb: "list"}
-	states := c.checkMembers(ctx, s)
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
+// watch opens the member's watch before it lists, so that nothing falls between them.
+func (c indexed) watch(ctx context.Context, read Read, after int64) (*Watch, error) {
+	if !read.isOneObject() {
+		return nil, c.refusal(read)
 	}
-	e := &IndexListing{Generations: map[string]Generation{}}
-	for i := range states {
-		state := &states[i]
-		if state.Mode == ingest.Cached {
-			return nil, RetryLater("the registries of %s are changing", read.Resource)
-		} else if state.Mode != ingest.Indexed || state.Answer != access.Allowed {
-			continue
+	m := c.Member(read.Selection.Pinned)
+	watching, cancel := context.WithTimeout(ctx, maxIndexedWatch)
+	resp, err := member.OnlySuccess(c.Send(m, read.request(watching, m, url.Values{"watch": {"true"}}))) //nolint:bodyclose // the relay closes it, or OnlySuccess
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	w := &relay{changes: make(chan Change), cancel: cancel}
+	context.AfterFunc(watching, func() { _ = resp.Body.Close() })
+	l, err := c.list(ctx, read, 0)
+	if err == nil && after != 0 && after != l.Version() {
+		err = Errorf(http.StatusGone, "too old resource version: %s have no history in the fleet: list again", read.Resource)
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	l.snapshot.Version = cmp.Or(l.Version(), c.Version())
+	go w.run(watching, resp.Body, l)
+	return &Watch{l, w}, nil
+}
+
+// relay passes on the events of a member's own watch.
+type relay struct {
+	changes chan Change
+	cancel  context.CancelFunc
+	// err is why changes was closed.
+	err error
+}
+
+func (w *relay) run(ctx context.Context, body io.Reader, l *Listing) {
+	defer close(w.changes)
+	source := l.States[0].fetched
+	w.err = listwatch.ReadEvents(body, func(event listwatch.Event) error {
+		if len(l.entries) > 0 && !resourceversion.Newer(event.Version, l.entries[0].MemberVersion()) {
+			return nil
 		}
-		records, err := readRecords()
+		e, err := source.LiveEntry(rawjson.Bytes(event.Object), rawjson.Bytes(event.Cells))
 		if err != nil {
-			return nil, err
+			return Errorf(http.StatusBadGateway, "cluster %s sent an event that cannot be read: %v", source.Cluster, err)
 		}
-		indexed, found := c.fleet.IndexState(records, state.Member, read.Resource, read.Namespace)
-		indexed.Only = state.Only
-		if state.State = indexed; indexed.Synced {
-			e.add(read, state, found)
+		select {
+		case w.changes <- Change{event.Type, e, l.VersionOf(e)}:
+		case <-ctx.Done():
 		}
+		return nil
+	})
+	if errors.Is(w.err, listwatch.ErrCut) {
+		w.err = io.EOF
 	}
-	var err error
-	e.Visibility, err = c.see(s, states)
-	return e, err
 }
 
-func (e *IndexListing) add(read Read, state *MemberState, records []*opensearch.Record) {
-	selectors := read.Selection.In(state.Member.Name)
-	for _, record := range records {
-		source := record.Source(state.Member)
-		selectable := true
-		for _, want := range selectors.Fields {
-			selectable = selectable && source.Selects(want.Field)
+func (w *relay) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int64, error) {
+	select {
+	case change, open := <-w.changes:
+		if !open {
+			return nil, 0, w.err
 		}
-		if state.Source = source; selectable {
-			e.Generations[record.Generation] = Generation{record, source}
-			e.Slices = append(e.Slices, opensearch.Slice{Generation: record.Generation, Namespace: read.Namespace, Selectors: selectors})
-		}
+		return []Change{change}, 0, nil
+	case <-tick:
+		return nil, 0, nil
+	case <-ctx.Done():
+		return nil, 0, ctx.Err()
 	}
 }
+
+func (w *relay) Close() { w.cancel() }

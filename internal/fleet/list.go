@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,22 +17,20 @@ type Listing struct {
 	*Visibility
 	Collection *cache.Collection
 	snapshot   cache.Snapshot
+	// entries are the objects of a listing that is Fetched, whose snapshot has only a version.
+	entries []*cache.Entry
 }
 
 // Version returns the newest fleet resourceVersion.
-func (c *Caller) Version() int64 { return c.fleet.Cache.Version() }
+func (c *Caller) Version() int64 { return c.fleet.cache.Version() }
 
-// List returns what the caller may list: as it is now or, if version is not 0, as it was then.
-func (c *Caller) List(ctx context.Context, read Read, version int64) (*Listing, error) {
-	if err := c.refuseIndexedList(read); err != nil {
-		return nil, err
-	}
+func (c cached) list(ctx context.Context, read Read, version int64) (*Listing, error) {
 	s := check{Read: read, verb: "list"}
 	states := c.checkMembers(ctx, s)
 	if ctx.Err() != nil { // the verdicts are unknown for no fault of the members, and must not be recorded
 		return nil, ctx.Err()
 	}
-	l := &Listing{Collection: c.fleet.Cache.Collection(read.Resource.GVR)}
+	l := &Listing{Collection: c.fleet.cache.Collection(read.Resource.GVR)}
 	var record *record
 	var included map[uint64]bool
 	// A change that this very list finds must come before its version, or its own watch would be refused.
@@ -90,12 +89,23 @@ func (c *Caller) note(s check, states []MemberState, snapshot cache.Snapshot) (*
 // Version returns the snapshot's version.
 func (l *Listing) Version() int64 { return l.snapshot.Version }
 
+// VersionOf returns the fleet resourceVersion of one of its entries.
+func (l *Listing) VersionOf(e *cache.Entry) int64 {
+	if l.Fetched {
+		return l.Collection.Number(e)
+	}
+	return l.Collection.Version(e)
+}
+
 // Keep says that the caller will ask for this snapshot again, for another page.
 func (l *Listing) Keep() { l.Collection.Pin(l.snapshot, l.Namespace) }
 
 // Copies yields each member's entries that are within a range, in key order. The read's own namespace and
 // selectors replace the range's.
 func (l *Listing) Copies(within cache.Range) iter.Seq[*cache.Entry] {
+	if l.Fetched {
+		return slices.Values(l.entries)
+	}
 	return l.copies(l.snapshot, within)
 }
 
@@ -120,7 +130,7 @@ func (l *Listing) After(key cache.Key) iter.Seq[*cache.Entry] {
 // next requests there. A node name does that if only one member has the node, which is how kubectl drain lists.
 func (c *Caller) Pinned(ctx context.Context, l *Listing) bool {
 	node, byNode := l.Selection.Common.Exactly(cache.FieldNode)
-	if l.Selection.Pinned != "" || !byNode || node == "" {
+	if l.Selection.Pinned != "" || !byNode || node == "" || l.Fetched {
 		return l.Selection.Pinned != ""
 	}
 	holders := map[string]bool{}
@@ -144,7 +154,7 @@ func (c *Caller) Pinned(ctx context.Context, l *Listing) bool {
 // nodeHolders returns the members in which the caller can see a cached Node of that name.
 func (c *Caller) nodeHolders(ctx context.Context, name string) []string {
 	var holders []string
-	for _, node := range c.fleet.Cache.Collection(corev1.SchemeGroupVersion.WithResource("nodes")).Copies("", name) {
+	for _, node := range c.fleet.cache.Collection(corev1.SchemeGroupVersion.WithResource("nodes")).Copies("", name) {
 		m, question := c.Member(node.Cluster()), access.Question{Verb: "get", Resource: "nodes", Name: name}
 		if m != nil && c.fleet.reviewer.Ask(ctx, m, c.Identity, question).Answer == access.Allowed {
 			holders = append(holders, m.Name)

@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
@@ -22,33 +25,58 @@ import (
 // liveTimeout is how long a resource that cannot be cached waits for one member.
 const liveTimeout = 5 * time.Second
 
-// ListLive asks each member, as the caller, for a resource that cannot be watched, and merges the answers.
-func (c *Caller) ListLive(ctx context.Context, read Read, asTable bool) (*Visibility, []*cache.Entry, error) {
+// live is the store of a resource that cannot be watched. It asks each member, as the caller, every time.
+type live struct{ *Caller }
+
+func (c live) watch(_ context.Context, read Read, _ int64) (*Watch, error) {
+	return nil, apierrors.NewMethodNotSupported(read.Resource.GVR.GroupResource(), "watch")
+}
+
+func (c live) holders(ctx context.Context, s check) ([]*member.Member, []MemberState, error) {
+	// kubectl gets the Namespace after any 404, and would report that as missing if it were not served.
+	unserved := IsNamespaces(s.Resource) && !slices.ContainsFunc(c.Members, func(m *member.Member) bool { return c.serves(m, s.Resource) })
+	states := c.states(ctx, s.Read)
+	for i := 0; unserved && i < len(states); i++ {
+		states[i].State = ingest.State{Mode: ingest.Live}
+	}
+	return c.askWhoHolds(ctx, s, states), states, nil
+}
+
+// states returns the members that a read's selectors leave, as they stand before they are asked.
+func (c live) states(ctx context.Context, read Read) []MemberState {
 	var states []MemberState
 	for _, m := range c.Members {
 		if read.Selection.In(m.Name) != nil {
 			c.awaitCatalog(ctx, m)
-			states = append(states, MemberState{Member: m, State: c.fleet.Ingester.State(m, read.Resource, read.Namespace)})
+			states = append(states, MemberState{Member: m, State: c.fleet.ingester.State(m, read.Resource, read.Namespace)})
 		}
 	}
+	return states
+}
+
+func (c live) list(ctx context.Context, read Read, version int64) (*Listing, error) {
+	if version != 0 {
+		return nil, Errorf(http.StatusBadRequest, "%s cannot be watched, so the fleet keeps no versions of it to page through or go back to", read.Resource)
+	}
+	states := c.states(ctx, read)
 	lists, errs := make([][]*cache.Entry, len(states)), make([]error, len(states))
 	var asking sync.WaitGroup
 	for i := range states {
 		if state := &states[i]; state.Serves() {
 			asking.Go(func() {
-				lists[i], errs[i] = c.listOne(ctx, read, state, asTable)
+				lists[i], errs[i] = c.listOne(ctx, read, state)
 				state.Synced, state.Verdict = true, verdictOf(errs[i])
 			})
 		}
 	}
 	asking.Wait()
 	if at := slices.IndexFunc(errs, apierrors.IsBadRequest); at >= 0 {
-		return nil, nil, errs[at]
+		return nil, errs[at]
 	}
-	visibility, err := c.see(check{Read: read, verb: "list"}, states)
+	visibility, err := c.see(check{Read: read, verb: "list", fetched: true}, states)
 	entries := slices.Concat(lists...)
 	slices.SortFunc(entries, func(a, b *cache.Entry) int { return a.Key().Compare(b.Key()) })
-	return visibility, entries, err
+	return &Listing{Visibility: visibility, Collection: c.fleet.cache.Collection(read.Resource.GVR), entries: entries}, err
 }
 
 func verdictOf(err error) access.Verdict {
@@ -61,28 +89,33 @@ func verdictOf(err error) access.Verdict {
 	return access.Verdict{Reason: err.Error()}
 }
 
-func (c *Caller) listOne(ctx context.Context, read Read, state *MemberState, asTable bool) ([]*cache.Entry, error) {
-	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
-	defer cancel()
-	m, filter := state.Member, read.Selection.In(state.Member.Name)
-	req := member.NewRequest(ctx, http.MethodGet, read.Resource.Path(read.Namespace), url.Values{
-		"labelSelector": {filter.LabelSelector()}, "fieldSelector": {filter.FieldSelector()}, "includeObject": {"Object"},
-	}, nil)
-	if asTable {
+// request returns the read as a list in one member or, with a query that says so, as a watch.
+func (r Read) request(ctx context.Context, m *member.Member, query url.Values) *http.Request {
+	filter := r.Selection.In(m.Name)
+	maps.Copy(query, url.Values{"labelSelector": {filter.LabelSelector()}, "fieldSelector": {filter.FieldSelector()}, "includeObject": {"Object"}})
+	req := member.NewRequest(ctx, http.MethodGet, r.Resource.Path(r.Namespace), query, nil)
+	if r.Cells {
 		req.Header.Set("Accept", listwatch.AcceptTable)
 	}
+	return req
+}
+
+func (c *Caller) listOne(ctx context.Context, read Read, state *MemberState) ([]*cache.Entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
+	m := state.Member
+	req := read.request(ctx, m, url.Values{})
 	resp, err := member.OnlySuccess(c.Identity.Send(m, req)) //nolint:bodyclose // closed below, or by OnlySuccess
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	var source *cache.Source
 	var entries []*cache.Entry
-	_, err = listwatch.ReadPage(resp.Body, func(columns []metav1.TableColumnDefinition, object, cells []byte) error {
-		if source == nil {
-			source = LiveSource(m, read.Resource, columns)
+	page, err := listwatch.ReadPage(resp.Body, func(columns []metav1.TableColumnDefinition, object, cells []byte) error {
+		if state.fetched == nil {
+			state.fetched = LiveSource(m, read.Resource, columns)
 		}
-		e, err := source.LiveEntry(object, cells)
+		e, err := state.fetched.LiveEntry(object, cells)
 		if err == nil && (len(state.Only) == 0 || slices.Contains(state.Only, e.Namespace())) {
 			entries = append(entries, e)
 		}
@@ -91,6 +124,7 @@ func (c *Caller) listOne(ctx context.Context, read Read, state *MemberState, asT
 	if err != nil {
 		return nil, err
 	}
+	state.fetched = cmp.Or(state.fetched, LiveSource(m, read.Resource, page.Columns))
 	return entries, nil
 }
 

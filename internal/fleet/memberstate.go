@@ -7,7 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/ingest"
@@ -21,6 +20,8 @@ type Read struct {
 	Resource  *discovery.Resource
 	Namespace string
 	Selection *Selection
+	// Cells is set if the caller wants Table rows. The cache has them anyway.
+	Cells bool
 }
 
 // MemberState is where one member stands for one read.
@@ -29,6 +30,8 @@ type MemberState struct {
 	ingest.State
 	// Verdict is set if the member serves the resource.
 	access.Verdict
+	// fetched describes the objects that the member was asked for, if it was.
+	fetched *cache.Source
 }
 
 // Serves reports whether the member has a part in the read, whatever the caller's rights.
@@ -36,27 +39,6 @@ func (s *MemberState) Serves() bool { return s.Mode != ingest.Unselected && s.Mo
 
 // Answers reports whether the member's objects are known, and the caller may see them.
 func (s *MemberState) Answers() bool { return s.Answer == access.Allowed && s.Synced }
-
-// Doubt says why the member, which may have objects for the caller, cannot answer. Otherwise it returns "".
-func (s *MemberState) Doubt() string {
-	switch {
-	case !s.Serves() || s.Answers() || s.Answer == access.Refused:
-		return ""
-	case s.Answer == access.Unknown:
-		return s.Reason
-	case s.Problem != nil:
-		return fmt.Sprintf("it has not synced: %v", s.Problem)
-	}
-	return "it has not synced yet"
-}
-
-// Staleness says how old the member's objects are and why, if they are served although they are not current.
-func (s *MemberState) Staleness() string {
-	if !s.Answers() || s.StaleSince.IsZero() {
-		return ""
-	}
-	return fmt.Sprintf("the data of cluster %s is %s old: %v", s.Member.Name, duration.HumanDuration(time.Since(s.StaleSince)), s.Problem)
-}
 
 // waitingHelps reports whether a doubt is likely to pass by itself.
 func (s *MemberState) waitingHelps() bool {
@@ -73,6 +55,8 @@ type check struct {
 	orList bool
 	// hurried does not wait for members to connect or sync.
 	hurried bool
+	// fetched is set if the members answered themselves, and not from the cache.
+	fetched bool
 }
 
 // checkMembers returns the state of each member that the read's selectors leave. Members that have to be waited for
@@ -88,7 +72,7 @@ func (c *Caller) checkMembers(ctx context.Context, s check) []MemberState {
 		} else if next != filter {
 			filter, question = next, s.question(next)
 		}
-		states = append(states, MemberState{Member: m, State: c.fleet.Ingester.State(m, s.Resource, s.Namespace)})
+		states = append(states, MemberState{Member: m, State: c.fleet.ingester.State(m, s.Resource, s.Namespace)})
 		state, question := &states[len(states)-1], question
 		if !c.settleAtOnce(s, state, question) {
 			waiting.Go(func() { c.settle(ctx, s, state, question) })
@@ -116,7 +100,7 @@ func (c *Caller) settleAtOnce(s check, state *MemberState, q access.Question) bo
 	switch {
 	case known && state.Answers():
 		if state.OnDemand {
-			c.fleet.Ingester.Demand(state.Member, s.Resource, s.Namespace)
+			c.fleet.ingester.Demand(state.Member, s.Resource, s.Namespace)
 		}
 		return true
 	case known && state.Answer == access.Refused:
@@ -130,7 +114,7 @@ func (c *Caller) settle(ctx context.Context, s check, state *MemberState, q acce
 	if !s.hurried {
 		c.awaitCatalog(ctx, m)
 	}
-	if state.State = c.fleet.Ingester.State(m, s.Resource, s.Namespace); !state.Serves() {
+	if state.State = c.fleet.ingester.State(m, s.Resource, s.Namespace); !state.Serves() {
 		state.Verdict = access.Verdict{}
 		return
 	}
@@ -153,9 +137,9 @@ func (c *Caller) settle(ctx context.Context, s check, state *MemberState, q acce
 func (c *Caller) awaitSync(ctx context.Context, s check, state *MemberState) {
 	m := state.Member
 	done := func() bool {
-		c.fleet.Ingester.Demand(m, s.Resource, s.Namespace)
-		state.State = c.fleet.Ingester.State(m, s.Resource, s.Namespace)
-		return state.Synced || state.Problem != nil || !state.Serves() || state.Mode == ingest.Indexed
+		c.fleet.ingester.Demand(m, s.Resource, s.Namespace)
+		state.State = c.fleet.ingester.State(m, s.Resource, s.Namespace)
+		return state.Synced || state.Problem != nil || state.Mode != ingest.Cached
 	}
 	if done() || s.hurried || c.CatalogOf(m) == nil {
 		return
@@ -178,8 +162,8 @@ func (c *Caller) unanswerable(s check, states []MemberState) error {
 		switch state := &states[i]; {
 		case state.Answers():
 			return nil
-		case state.Doubt() != "":
-			doubts = append(doubts, state.Member.Name+": "+state.Doubt())
+		case state.doubt() != "":
+			doubts = append(doubts, state.Member.Name+": "+state.doubt())
 			retry = retry || state.waitingHelps()
 		case state.Serves():
 			refusing = state

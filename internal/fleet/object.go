@@ -36,8 +36,9 @@ type Object struct {
 	Name string
 	// Named is set if the caller named the member.
 	Named bool
+	// Caller is the one to send requests about it as.
+	Caller *Caller
 
-	caller     *Caller
 	collection *cache.Collection
 }
 
@@ -62,7 +63,7 @@ func (o *Object) key() cache.Key {
 }
 
 func (o *Object) state() ingest.State {
-	return o.caller.fleet.Ingester.State(o.Member, o.Resource, o.Namespace)
+	return o.Caller.fleet.ingester.State(o.Member, o.Resource, o.Namespace)
 }
 
 func (o *Object) held() *cache.Entry {
@@ -75,9 +76,9 @@ func (o *Object) held() *cache.Entry {
 // FromCache returns the object's entry and its version, if the member lets the caller read it. Unless the error is
 // a 403 or a 404, it only means that the cache cannot tell.
 func (o *Object) FromCache(ctx context.Context) (*cache.Entry, int64, error) {
-	c := *o.caller
+	c := *o.Caller
 	c.Members = []*member.Member{o.Member}
-	s := check{Read: Read{o.Resource, o.Namespace, &Selection{}}, verb: "get", name: o.Name}
+	s := check{Read: Read{Resource: o.Resource, Namespace: o.Namespace, Selection: &Selection{}}, verb: "get", name: o.Name}
 	states := c.checkMembers(ctx, s)
 	if states[0].Answer == access.Unknown { // whoever could list it a moment ago has seen it
 		s.orList, s.hurried = true, true
@@ -89,7 +90,7 @@ func (o *Object) FromCache(ctx context.Context) (*cache.Entry, int64, error) {
 	if err := c.unanswerable(s, states); err != nil {
 		return nil, 0, err
 	}
-	if stale := states[0].Staleness(); stale != "" {
+	if stale := states[0].staleness(); stale != "" {
 		Warn(ctx, stale)
 	}
 	e := o.held()
@@ -123,7 +124,7 @@ func (o *Object) MemberVersion(ctx context.Context, verb, subresource, fleetVers
 	}
 	// The member would check the caller's rights first, and then that the object exists.
 	gr := o.Resource.GVR.GroupResource()
-	verdict := o.caller.fleet.reviewer.Ask(ctx, o.Member, o.caller.Identity, access.Question{
+	verdict := o.Caller.fleet.reviewer.Ask(ctx, o.Member, o.Caller.Identity, access.Question{
 		Verb: verb, Group: gr.Group, Resource: gr.Resource, Subresource: subresource, Namespace: o.Namespace, Name: o.Name,
 	})
 	switch {
@@ -143,7 +144,7 @@ func (o *Object) MemberVersion(ctx context.Context, verb, subresource, fleetVers
 
 // Fetch gets the object from its member, as the caller, in the member's own terms.
 func (o *Object) Fetch(ctx context.Context) ([]byte, error) {
-	resp, err := member.OnlySuccess(o.caller.Send(o.Member, member.NewRequest(ctx, http.MethodGet, o.Path(), nil, nil))) //nolint:bodyclose // ReadAll closes it
+	resp, err := member.OnlySuccess(o.Caller.Send(o.Member, member.NewRequest(ctx, http.MethodGet, o.Path(), nil, nil))) //nolint:bodyclose // ReadAll closes it
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func (c *Caller) Locate(ctx context.Context, resource *discovery.Resource, names
 // In returns an object, which need not exist, of a member that is already known. named says whether the caller
 // named that member.
 func (c *Caller) In(m *member.Member, resource *discovery.Resource, namespace, name string, named bool, intent Intent) (*Object, error) {
-	if !IsNamespaces(resource) && c.fleet.Ingester.State(m, resource, namespace).Mode == ingest.Unselected {
+	if !IsNamespaces(resource) && c.fleet.ingester.State(m, resource, namespace).Mode == ingest.Unselected {
 		return nil, c.notSelected(resource, namespace)
 	}
 	if intent == ToChange {
@@ -55,22 +55,22 @@ func (c *Caller) In(m *member.Member, resource *discovery.Resource, namespace, n
 			return nil, err
 		}
 	}
-	object := c.Object(m, resource, namespace, name)
+	object := c.Naming(m, named).Object(m, resource, namespace, name)
 	object.Named = named
 	return object, nil
 }
 
 // Object returns a name in a member, whether or not a registry selects it, and without asking if it may be changed.
 func (c *Caller) Object(m *member.Member, resource *discovery.Resource, namespace, name string) *Object {
-	return &Object{Member: m, Resource: resource, Namespace: namespace, Name: name, caller: c, collection: c.fleet.Cache.Collection(resource.GVR)}
+	return &Object{Member: m, Resource: resource, Namespace: namespace, Name: name, Caller: c, collection: c.fleet.cache.Collection(resource.GVR)}
 }
 
 func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {
-	s := check{Read: Read{resource, namespace, &Selection{}}, verb: "get", name: name, orList: true}
-	if err := c.refuseIndexedName(s); err != nil {
+	s := check{Read: Read{Resource: resource, Namespace: namespace, Selection: &Selection{}}, verb: "get", name: name, orList: true}
+	holders, states, err := c.storeOf(s.Read).holders(ctx, s)
+	if err != nil {
 		return nil, err
 	}
-	holders, states := c.holders(ctx, s)
 	if intent == ToChange && len(holders) == 1 {
 		others, otherStates := c.holdersInOtherVersions(ctx, s, states)
 		holders, states = append(holders, others...), append(states, otherStates...)
@@ -78,12 +78,12 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 	var doubts, warnings []string
 	retry := false
 	for i := range states {
-		if state := &states[i]; state.Doubt() != "" {
-			doubts = append(doubts, state.Member.Name+": "+state.Doubt())
-			warnings = append(warnings, fmt.Sprintf("cluster %s is left out: %s", state.Member.Name, state.Doubt()))
+		if state := &states[i]; state.doubt() != "" {
+			doubts = append(doubts, state.Member.Name+": "+state.doubt())
+			warnings = append(warnings, state.leftOut(state.doubt()))
 			retry = retry || state.waitingHelps()
-		} else if state.Staleness() != "" {
-			warnings = append(warnings, state.Staleness())
+		} else if state.staleness() != "" {
+			warnings = append(warnings, state.staleness())
 		}
 	}
 	what := fmt.Sprintf("%s %q", resource, name)
@@ -108,23 +108,9 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 	return nil, apierrors.NewNotFound(resource.GVR.GroupResource(), name)
 }
 
-// holders returns the members in which the caller can see the name.
-func (c *Caller) holders(ctx context.Context, s check) ([]*member.Member, []MemberState) {
-	// kubectl gets the Namespace after any 404, and would report that as missing if it were not served.
-	uncachedNamespace := IsNamespaces(s.Resource) && !slices.ContainsFunc(c.Members, func(m *member.Member) bool { return c.serves(m, s.Resource) })
-	if uncachedNamespace || len(c.Placement(s.Read).Indexed) > 0 || !s.Resource.Can("watch") {
-		var states []MemberState
-		for _, m := range c.Members {
-			state := MemberState{Member: m, State: ingest.State{Mode: ingest.Live}}
-			if c.awaitCatalog(ctx, m); !uncachedNamespace {
-				state.State = c.fleet.Ingester.State(m, s.Resource, s.Namespace)
-			}
-			states = append(states, state)
-		}
-		return c.askWhoHolds(ctx, s, states), states
-	}
+func (c cached) holders(ctx context.Context, s check) ([]*member.Member, []MemberState, error) {
 	states := c.checkMembers(ctx, s)
-	copies := c.fleet.Cache.Collection(s.Resource.GVR).Copies(s.Namespace, s.name)
+	copies := c.fleet.cache.Collection(s.Resource.GVR).Copies(s.Namespace, s.name)
 	var holders []*member.Member
 	for i := range states {
 		m := states[i].Member
@@ -132,7 +118,7 @@ func (c *Caller) holders(ctx context.Context, s check) ([]*member.Member, []Memb
 			holders = append(holders, m)
 		}
 	}
-	return holders, states
+	return holders, states, nil
 }
 
 // holdersInOtherVersions asks the members that serve the resource, but not in this version. A copy there makes a

@@ -26,7 +26,7 @@ const (
 
 // awaitCatalog waits for a young member's discovery, and returns it or nil.
 func (c *Caller) awaitCatalog(ctx context.Context, m *member.Member) *discovery.Catalog {
-	catalog, err := c.fleet.Directory.Catalog(m)
+	catalog, err := c.fleet.directory.Catalog(m)
 	if catalog != nil || time.Since(m.Joined) > syncGrace {
 		return catalog
 	}
@@ -36,7 +36,7 @@ func (c *Caller) awaitCatalog(ctx context.Context, m *member.Member) *discovery.
 	discovering, cancel := context.WithDeadline(ctx, m.Joined.Add(syncGrace))
 	defer cancel()
 	m.Wait(discovering, func() bool {
-		catalog, err = c.fleet.Directory.Catalog(m)
+		catalog, err = c.fleet.directory.Catalog(m)
 		return catalog != nil || err != nil || !m.Health().Ready()
 	})
 	return catalog
@@ -45,7 +45,7 @@ func (c *Caller) awaitCatalog(ctx context.Context, m *member.Member) *discovery.
 // Resource returns a resource that the scope serves.
 func (c *Caller) Resource(ctx context.Context, gvr schema.GroupVersionResource) (*discovery.Resource, error) {
 	for _, m := range c.Members {
-		if catalog, _ := c.fleet.Directory.Catalog(m); c.serves(m, catalog.Lookup(gvr)) {
+		if catalog, _ := c.fleet.directory.Catalog(m); c.serves(m, catalog.Lookup(gvr)) {
 			return catalog.Lookup(gvr), nil
 		}
 	}
@@ -79,7 +79,7 @@ func (c *Caller) Resource(ctx context.Context, gvr schema.GroupVersionResource) 
 }
 
 func (c *Caller) serves(m *member.Member, resource *discovery.Resource) bool {
-	return resource != nil && c.fleet.Ingester.Selected(m.Spec(), resource)
+	return resource != nil && c.fleet.ingester.Selected(m.Spec(), resource)
 }
 
 func (c *Caller) notSelected(resource *discovery.Resource, namespace string) error {
@@ -110,7 +110,7 @@ func (c *Caller) whyUndiscovered(m *member.Member) string {
 	if problem := m.Health().Problem; problem != nil {
 		return problem.Message
 	}
-	if _, err := c.fleet.Directory.Catalog(m); err != nil {
+	if _, err := c.fleet.directory.Catalog(m); err != nil {
 		return err.Error()
 	}
 	return "its APIs have not been discovered yet"
@@ -156,7 +156,7 @@ func (c *Caller) ByVersion(ctx context.Context) []*member.Member {
 
 // CatalogOf returns all that a member serves, selected or not, or nil.
 func (c *Caller) CatalogOf(m *member.Member) *discovery.Catalog {
-	catalog, _ := c.fleet.Directory.Catalog(m)
+	catalog, _ := c.fleet.directory.Catalog(m)
 	return catalog
 }
 
@@ -191,7 +191,7 @@ func (c *Caller) mergeHostCatalog(ctx context.Context, merged *discovery.Catalog
 		return RetryLater("scope %q has no members, and the host's APIs cannot be discovered: %v", c.Scope.Name, err)
 	}
 	for _, resource := range catalog.Resources {
-		if c.fleet.Ingester.Mentions(resource) {
+		if c.fleet.ingester.Mentions(resource) {
 			merged.Merge(resource)
 		}
 	}

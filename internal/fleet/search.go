@@ -6,7 +6,7 @@ import (
 )
 
 // Cached returns what is being cached from a member, whether or not the caller may list it.
-func (c *Caller) Cached(m *member.Member) ingest.Report { return c.fleet.Ingester.Report(m) }
+func (c *Caller) Cached(m *member.Member) ingest.Report { return c.fleet.ingester.Report(m) }
 
 // Advance moves a listing on to a later version, so that listings of several resources can be one snapshot. Its
 // member states stay as they were, so they never promise more than the snapshot holds.

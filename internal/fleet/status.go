@@ -17,7 +17,7 @@ import (
 
 // Status describes a member's health and its part of the cache. The conditions have no times.
 func (f *Fleet) Status(m *member.Member) fleetv1alpha1.ClusterStatus {
-	health, report := m.Health(), f.Ingester.Report(m)
+	health, report := m.Health(), f.ingester.Report(m)
 	ready := metav1.Condition{Type: fleetv1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: "Ready", Message: "it answers"}
 	if health.Problem != nil {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, health.Problem.Reason, health.Problem.Message
@@ -48,7 +48,7 @@ func (f *Fleet) syncedCondition(m *member.Member, report ingest.Report) metav1.C
 	not := func(reason, message string) metav1.Condition {
 		return metav1.Condition{Type: fleetv1alpha1.ConditionSynced, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 	}
-	if _, err := f.Directory.Catalog(m); err != nil {
+	if _, err := f.directory.Catalog(m); err != nil {
 		return not("DiscoveryFailed", err.Error())
 	}
 	if !m.Health().Ready() {
@@ -72,7 +72,7 @@ func (f *Fleet) syncedCondition(m *member.Member, report ingest.Report) metav1.C
 
 // Listable returns those of a member's streams whose objects a caller may list.
 func (f *Fleet) Listable(ctx context.Context, m *member.Member, id access.Identity) []ingest.Stream {
-	streams := f.Ingester.Report(m).Streams
+	streams := f.ingester.Report(m).Streams
 	if f.reviewer.Ask(ctx, m, id, access.Question{Verb: "list", Group: "*", Resource: "*"}).Answer == access.Allowed {
 		return streams
 	}

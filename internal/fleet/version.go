@@ -20,7 +20,7 @@ func ParseVersion(text string) (int64, error) {
 // RefuseFuture answers as kube-apiserver does for a version that it has not reached. Waiting, as that does
 // first, could not help: every version comes from this server.
 func (f *Fleet) RefuseFuture(version int64) error {
-	if current := f.Cache.Version(); version > current {
+	if current := f.cache.Version(); version > current {
 		return storage.NewTooLargeResourceVersionError(uint64(version), uint64(current), 0)
 	}
 	return nil

@@ -9,8 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/ingest"
-	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
 
@@ -21,6 +19,8 @@ type Visibility struct {
 	States []MemberState
 	// Warnings say in what ways the answer is partial or stale.
 	Warnings []string
+	// Fetched is set if the members were asked for the objects just now. Then there are no further pages.
+	Fetched bool
 
 	included map[uint64]bool
 	filters  map[uint64]*cache.Filter
@@ -64,6 +64,8 @@ func (s *Visibility) Columns() *table.Merged {
 	for i := range s.States {
 		if state := &s.States[i]; state.Answers() && state.Source != nil {
 			layouts = append(layouts, state.Source.Layout)
+		} else if state.Answers() && state.fetched != nil {
+			layouts = append(layouts, state.fetched.Layout)
 		}
 	}
 	return table.Merge(layouts)
@@ -85,7 +87,7 @@ func (c *Caller) see(s check, states []MemberState) (*Visibility, error) {
 	if err := c.unanswerable(s, states); err != nil {
 		return nil, err
 	}
-	visibility := &Visibility{Read: s.Read, States: states}
+	visibility := &Visibility{Read: s.Read, States: states, Fetched: s.fetched}
 	if err := visibility.checkFields(); err != nil {
 		return nil, err
 	}
@@ -96,7 +98,7 @@ func (c *Caller) see(s check, states []MemberState) (*Visibility, error) {
 		visibility.warn("the selector matches no cluster of scope %q", c.Scope.Name)
 	}
 	for i := range states {
-		c.explain(visibility, s.verb, &states[i])
+		c.warnOf(visibility, s.verb, &states[i])
 	}
 	return visibility, nil
 }
@@ -104,27 +106,6 @@ func (c *Caller) see(s check, states []MemberState) (*Visibility, error) {
 func (s *Visibility) warn(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Warnings, text) {
 		s.Warnings = append(s.Warnings, text)
-	}
-}
-
-func (c *Caller) explain(visibility *Visibility, verb string, state *MemberState) {
-	m, resource := state.Member, visibility.Resource
-	switch {
-	case !state.Serves():
-		if others := c.CatalogOf(m).Versions(resource.GVR.GroupResource()); state.Mode == ingest.Absent && len(others) > 0 {
-			visibility.warn("cluster %s is left out: it serves %s as %s, not %s", m.Name, resource, others[0].GVR.Version, resource.GVR.Version)
-		}
-	case state.Answer == access.Refused && m.Spec().Identity == "":
-		visibility.warn("cluster %s is left out: its context may not %s %s %s", m.Name, verb, resource, visibility.place())
-	case state.Answer == access.Refused: // a tenant is not told about the clusters of others
-		visibility.warn("clusters where you may not %s %s %s are left out", verb, resource, visibility.place())
-	case state.Doubt() != "":
-		visibility.warn("cluster %s is left out: %s", m.Name, state.Doubt())
-	case state.Staleness() != "":
-		visibility.warn("%s", state.Staleness())
-	}
-	if state.Answers() && len(state.Only) > 0 {
-		visibility.warn("%s are cached only in some namespaces: %s", resource, strings.Join(state.Only, ", "))
 	}
 }
 

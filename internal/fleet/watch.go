@@ -13,15 +13,8 @@ import (
 	"fleetlens.io/fleetlens/internal/member/access"
 )
 
-// Change is a watch event for one caller.
-type Change struct {
-	Type    watch.EventType
-	Entry   *cache.Entry
-	Version int64
-}
-
-// Watch is a caller's open watch. Its Listing is the collection as it was when the watch was opened.
-type Watch struct {
+// cacheWatch follows the cache's history for one caller.
+type cacheWatch struct {
 	*Listing
 	caller  *Caller
 	watcher *cache.Watcher
@@ -35,11 +28,9 @@ type Watch struct {
 	changes    []Change
 }
 
-// Watch opens a watch of the changes after a version or, if that is 0, after the watch's Listing. The caller must
-// close it. An error with the code 410 belongs in the stream.
-func (c *Caller) Watch(ctx context.Context, read Read, after int64) (*Watch, error) {
-	w := &Watch{
-		Listing: &Listing{Collection: c.fleet.Cache.Collection(read.Resource.GVR)}, caller: c,
+func (c cached) watch(ctx context.Context, read Read, after int64) (*Watch, error) {
+	w := &cacheWatch{
+		Listing: &Listing{Collection: c.fleet.cache.Collection(read.Resource.GVR)}, caller: c.Caller,
 		renew: time.NewTimer(access.Lifetime),
 	}
 	watching := check{Read: read, verb: "watch"}
@@ -67,16 +58,13 @@ func (c *Caller) Watch(ctx context.Context, read Read, after int64) (*Watch, err
 	if w.watcher, err = w.Collection.Watch(read.Namespace, w.since); err != nil {
 		return nil, tooOld(after)
 	}
-	return w, nil
+	return &Watch{w.Listing, w}, nil
 }
 
 // review asks the members about the watch, and about the list that goes with it: if the right to list changes,
 // what the caller holds from their last list is wrong too.
-func (w *Watch) review(ctx context.Context, watching check) ([]MemberState, map[uint64]bool, error) {
+func (w *cacheWatch) review(ctx context.Context, watching check) ([]MemberState, map[uint64]bool, error) {
 	c, listing := w.caller, watching
-	if err := c.refuseIndexedList(watching.Read); err != nil {
-		return nil, nil, err
-	}
 	listing.verb, listing.hurried = "list", true
 	states := c.checkMembers(ctx, watching)
 	listStates := c.checkMembers(ctx, listing)
@@ -115,10 +103,13 @@ func (w *Watch) review(ctx context.Context, watching check) ([]MemberState, map[
 }
 
 // refresh works out again what the caller may see, and fails if that has changed for any member.
-func (w *Watch) refresh(ctx context.Context) error {
+func (w *cacheWatch) refresh(ctx context.Context) error {
 	c, err := w.caller.fleet.open(w.caller.Scope.Name, w.caller.Identity)
 	if err != nil || c.Direct != w.caller.Direct || c.Scope.QualifiedNames != w.caller.Scope.QualifiedNames {
 		return Errorf(http.StatusGone, "scope %q has changed: list again", w.caller.Scope.Name)
+	}
+	if err := c.checkCached(w.Read); err != nil {
+		return err
 	}
 	w.caller = c
 	_, included, err := w.review(ctx, check{Read: w.Read, verb: "watch", hurried: true})
@@ -135,9 +126,7 @@ func (w *Watch) refresh(ctx context.Context) error {
 	return nil
 }
 
-// Next waits for changes, or for a tick, and returns them with the version that they bring the caller to. They
-// are valid until the next call. The watch's Listing is not valid after the first.
-func (w *Watch) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int64, error) {
+func (w *cacheWatch) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int64, error) {
 	w.snapshot = cache.Snapshot{} // an open watch must not keep old entries alive
 	for {
 		var err error
@@ -162,7 +151,7 @@ func (w *Watch) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int6
 	}
 }
 
-func (w *Watch) collect(ctx context.Context) (int64, error) {
+func (w *cacheWatch) collect(ctx context.Context) (int64, error) {
 	clear(w.changes)
 	w.changes = w.changes[:0]
 	events, version, err := w.watcher.Next()
@@ -186,7 +175,7 @@ func (w *Watch) collect(ctx context.Context) (int64, error) {
 
 // settle makes sure that it is known whether the caller sees the member that an event is from. It may have just
 // joined, or left.
-func (w *Watch) settle(ctx context.Context, event cache.Event) error {
+func (w *cacheWatch) settle(ctx context.Context, event cache.Event) error {
 	member := event.After.Source().Member
 	if w.settled[member] || event.Deleted && w.included[member] {
 		return nil
@@ -201,7 +190,7 @@ func (w *Watch) settle(ctx context.Context, event cache.Event) error {
 	return nil
 }
 
-func (w *Watch) translate(event cache.Event) (Change, bool) {
+func (w *cacheWatch) translate(event cache.Event) (Change, bool) {
 	var before, after *cache.Entry
 	if event.Before != nil && w.Shows(event.Before) {
 		before = event.Before
@@ -226,8 +215,7 @@ func (w *Watch) translate(event cache.Event) (Change, bool) {
 	return change, true
 }
 
-// Close ends the watch.
-func (w *Watch) Close() {
+func (w *cacheWatch) Close() {
 	w.renew.Stop()
 	w.watcher.Stop()
 }

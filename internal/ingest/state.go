@@ -26,6 +26,10 @@ const (
 	Indexed
 )
 
+func (m Mode) String() string {
+	return [...]string{"unselected", "absent", "live", "cached", "indexed"}[m]
+}
+
 // State is how far the cache can be trusted for one member, resource and namespace.
 type State struct {
 	Mode Mode

@@ -141,6 +141,8 @@ func (t readerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	s := t.m.settings.Load()
 	if s.problem != nil {
 		return nil, s.problem
+	} else if req.Method != http.MethodGet { // a kubeconfig's credentials could write, and would pass no policy
+		return nil, fmt.Errorf("the reader sends no %s (%w)", req.Method, ErrNotSent)
 	}
 	return t.m.noticeFailure(s.transports.send(s.transports.reader, req))
 }

@@ -3,18 +3,14 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apiserver/pkg/server/healthz"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"fleetlens.io/fleetlens/internal/api/apiservice"
@@ -92,9 +88,9 @@ func (o *IndexOptions) Run(ctx context.Context) error {
 	w := worker.New(o.Worker, client.Leases(o.Namespace))
 	legacyregistry.MustRegister(w.Metrics()...)
 	if o.HealthPort != 0 {
-		listener, err := net.Listen("tcp", net.JoinHostPort(o.BindAddress.String(), strconv.Itoa(o.HealthPort)))
+		listener, err := listen("--health-port", o.BindAddress, o.HealthPort)
 		if err != nil {
-			return fmt.Errorf("--health-port: %w", err)
+			return err
 		}
 		server := &http.Server{Handler: workerHealth(w), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 		defer server.Close()
@@ -119,15 +115,4 @@ func workerHealth(w *worker.Worker) http.Handler {
 		return nil
 	}))
 	return mux
-}
-
-func loadHostConfig(kubeconfig string) (*rest.Config, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
-		&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}, &clientcmd.ConfigOverrides{}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("there is no host to serve: run in one of its pods, or pass --kubeconfig")
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the host's kubeconfig: %w", err)
-	}
-	return config, nil
 }

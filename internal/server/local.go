@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -123,7 +124,8 @@ func (o *LocalOptions) Complete(ctx context.Context) (*Local, error) {
 				name, strings.Join(globs, ","), strings.Join(membersMatching(l.first, kubeconfig.Globs{"*"}), ", "))
 		}
 	}
-	l.Config = newConfig(o.Limits, fleet.Options{ReadOnly: o.ReadOnly})
+	f := fleet.New(fleet.Options{Ingester: o.Limits.ingest(), ReadOnly: o.ReadOnly})
+	l.Config = &Config{Generic: newGeneric(o.Limits, f), Fleet: f, Proxy: o.Limits.Proxy}
 	l.File.Root, err = serveOnLoopback(l.Generic, o.Port)
 	return l, err
 }
@@ -138,9 +140,12 @@ func (l *Local) Run(ctx context.Context, observer LocalObserver, use func(contex
 	}
 	defer func() { err = errors.Join(err, l.File.Remove()) }()
 	observer.Contexts(l.first.Contexts)
-	l.Tasks = append(l.Tasks, func(ctx context.Context) {
-		l.source.Follow(ctx, func(reading *kubeconfig.Reading) {
-			if err := l.apply(ctx, reading); err != nil {
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer stop()
+	following.Go(func() {
+		l.source.Follow(serving, func(reading *kubeconfig.Reading) {
+			if err := l.apply(serving, reading); err != nil {
 				observer.Problem(err)
 			}
 			observer.Contexts(reading.Contexts)

@@ -37,9 +37,9 @@ func serveOnLoopback(c *genericserver.Config, port int) (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a serving certificate: %w", err)
 	}
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+	listener, err := listen("--secure-port", net.IPv4(127, 0, 0, 1), port)
 	if err != nil {
-		return nil, fmt.Errorf("--secure-port: %w", err)
+		return nil, err
 	}
 	root := &rest.Config{Host: "https://" + listener.Addr().String(), BearerToken: rand.Text(), TLSClientConfig: rest.TLSClientConfig{CAData: ca}}
 	c.SecureServing = &genericserver.SecureServingInfo{Listener: listener, Cert: cert, HTTP2MaxStreamsPerConnection: 1000}

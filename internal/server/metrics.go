@@ -12,11 +12,11 @@ import (
 // memberMetrics reads the members' state when it is scraped, so a member that leaves takes its series with it.
 type memberMetrics struct {
 	metrics.BaseStableCollector
-	fleet                                      *fleet.Fleet
+	fleet                                      fleet.Privileged
 	ready, staleness, objects, bytes, restarts *metrics.Desc
 }
 
-func newMemberMetrics(f *fleet.Fleet) *memberMetrics {
+func newMemberMetrics(f fleet.Privileged) *memberMetrics {
 	describe := func(name, help string) *metrics.Desc {
 		return metrics.NewDesc("fleetlens_member_"+name, help, []string{"member"}, nil, metrics.ALPHA, "")
 	}
@@ -37,8 +37,8 @@ func (m *memberMetrics) DescribeWithStability(ch chan<- *metrics.Desc) {
 }
 
 func (m *memberMetrics) CollectWithStability(ch chan<- metrics.Metric) {
-	for _, member := range m.fleet.Inventory.Members() {
-		report := m.fleet.Ingester.Report(member)
+	for _, member := range m.fleet.Members() {
+		report := m.fleet.Report(member)
 		var usage cache.Usage
 		var ready, staleness float64
 		for _, stream := range report.Streams {

@@ -1,11 +1,14 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/pkg/proxy"
@@ -67,4 +70,15 @@ func (l *Limits) Validate() []error {
 
 func (l *Limits) ingest() ingest.Options {
 	return ingest.Options{OnDemandBytes: l.OnDemandMemory.Value(), OnDemandIdle: l.OnDemandIdle, ConcurrentLists: l.ConcurrentLists}
+}
+
+func loadHostConfig(kubeconfig string) (*rest.Config, error) {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("there is no host to serve: run in one of its pods, or pass --kubeconfig")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the host's kubeconfig: %w", err)
+	}
+	return config, nil
 }

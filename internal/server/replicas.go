@@ -17,7 +17,6 @@ import (
 	apimetrics "k8s.io/apiserver/pkg/endpoints/metrics"
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
-	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
@@ -32,38 +31,27 @@ var (
 	oldWatchPaths = regexp.MustCompile(`^(/apis/[^/]+/[^/]+/proxying/[^/]+/proxy)?/(api|apis/[^/]+)/[^/]+/watch/`)
 )
 
+// replication is a replica, and the connections to the secure port that it is to answer itself.
 type replication struct {
 	replica *replica.Replica
 	secure  net.Listener
 }
 
-// becomeReplica leaves the generic server the health port, and takes the secure port and the shutdown from it.
-func (c *Config) becomeReplica(r *replica.Replica, health net.Listener) {
-	c.replication = replication{r, r.Share("https", c.Generic.SecureServing.Listener)}
-	c.Generic.SecureServing.Listener, c.Generic.ShutdownDelayDuration = health, 0
-	c.Generic.AddReadyzChecks(healthz.NamedCheck("replica", func(req *http.Request) error { return r.Ready(req.Context()) }))
-}
-
-// share returns how to run an HTTPS server on a further port, whose connections must reach the leader. It must be
-// called between joinReplicas and Run.
-func (c *Config) share(name string, listener net.Listener) func(*http.Server) error {
-	if c.replication.replica == nil {
+// share returns how to run an HTTPS server on a further port, whose connections must reach the leader.
+func (r *replication) share(name string, listener net.Listener) func(*http.Server) error {
+	if r == nil {
 		return func(server *http.Server) error { return server.ServeTLS(listener, "", "") }
 	}
-	shared := c.replication.replica.Share(name, listener)
+	shared := r.replica.Share(name, listener)
 	return func(server *http.Server) error {
 		server.TLSConfig.NextProtos = []string{http2.NextProtoTLS, "http/1.1"}
 		return replica.ServeHTTPS(shared, server, &http2.Server{IdleTimeout: server.IdleTimeout}, func(*http.Request) bool { return false })
 	}
 }
 
-// replicate puts a replica's work among the tasks, and the leader's tasks under the election. The context that it
-// returns ends after ctx, when the replica has handed over and its connections have ended.
-func (c *Config) replicate(ctx context.Context, server *genericserver.GenericAPIServer) (context.Context, error) {
-	r, leaderTasks := c.replication.replica, c.LeaderTasks
-	if r == nil {
-		return ctx, nil
-	}
+// elect returns a replica's own tasks, which run the leader's whenever it leads. The context that it returns ends
+// after ctx, when the replica has handed over and its connections have ended.
+func (r *replication) elect(ctx context.Context, server *genericserver.GenericAPIServer, leaderTasks []task) (context.Context, []task, error) {
 	api, started := server.Handler.FullHandlerChain, make(chan struct{})
 	server.Handler.FullHandlerChain = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if !ownPaths.MatchString(req.URL.Path) {
@@ -72,13 +60,13 @@ func (c *Config) replicate(ctx context.Context, server *genericserver.GenericAPI
 		}
 		api.ServeHTTP(w, req)
 	})
-	secure, certificates := newSecureServer(c.Generic.SecureServing, api)
+	secure, certificates := newSecureServer(server.SecureServingInfo, api)
 	finished, finish := context.WithCancel(context.WithoutCancel(ctx))
-	c.LeaderTasks, c.Tasks = nil, append(c.Tasks,
+	tasks := []task{
 		func(working context.Context) { certificates.Run(1, working.Done()) },
 		func(working context.Context) {
 			defer context.AfterFunc(working, func() { _ = secure.Close() })()
-			if err := replica.ServeHTTPS(c.replication.secure, secure, newHTTP2Server(c.Generic.SecureServing), isStream); working.Err() == nil {
+			if err := replica.ServeHTTPS(r.secure, secure, newHTTP2Server(server.SecureServingInfo), isStream); working.Err() == nil {
 				klog.FromContext(working).Error(err, "Cannot serve the secure port")
 				finish()
 			}
@@ -90,11 +78,12 @@ func (c *Config) replicate(ctx context.Context, server *genericserver.GenericAPI
 			defer context.AfterFunc(ctx, stop)()
 			select {
 			case <-started:
-				r.Run(stopping, leaderTasks)
+				r.replica.Run(stopping, leaderTasks)
 			case <-stopping.Done():
 			}
-		})
-	return finished, errors.Join(legacyregistry.CustomRegister(r.Metrics()),
+		},
+	}
+	return finished, tasks, errors.Join(legacyregistry.CustomRegister(r.replica.Metrics()),
 		server.AddPostStartHook("start-replica", func(genericserver.PostStartHookContext) error { close(started); return nil }))
 }
 

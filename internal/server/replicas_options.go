@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
+	"net/http"
 	"strings"
 	"time"
 
@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/healthz"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/config"
@@ -86,36 +87,40 @@ func (o *ServeOptions) validateReplicas() []error {
 	return errs
 }
 
-// joinReplicas makes a configuration whose port is open that of a replica, or else of the replicas' successor.
-func (o *ServeOptions) joinReplicas(ctx context.Context, c *Config, hostConfig *rest.Config) error {
+// joinReplicas takes the secure port and the shutdown from the generic server, and leaves it the health port.
+// Without --leader-elect it only lifts the versions above those of earlier replicas, and returns nil.
+func (o *ServeOptions) joinReplicas(ctx context.Context, generic *genericserver.Config, f replica.Fleet, hostConfig *rest.Config) (*replication, error) {
 	options := replica.Options{LeaderElectionConfiguration: o.Replicas.Election, Address: o.advertisedAddress(), ShutdownDelay: o.ShutdownDelay}
 	options.ResourceNamespace = cmp.Or(options.ResourceNamespace, o.Namespace)
 	hostConfig = rest.CopyConfig(hostConfig)
 	hostConfig.QPS = -1 // the election sets its own pace, and a renewal must not queue
 	client, err := coordinationclient.NewForConfig(hostConfig)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	leases := client.Leases(options.ResourceNamespace)
 	if !options.LeaderElect {
 		ctx, cancel := context.WithTimeout(ctx, options.RenewDeadline.Duration)
 		defer cancel()
-		if err := replica.Succeed(ctx, leases, options.ResourceName, c.Fleet.Cache); err != nil {
+		if err := replica.Succeed(ctx, leases, options.ResourceName, f); err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot reserve versions above those of earlier replicas")
 		}
-		return nil
+		return nil, nil
 	}
 
-	health, err := net.Listen("tcp", net.JoinHostPort(o.SecureServing.BindAddress.String(), strconv.Itoa(cmp.Or(o.Replicas.HealthPort, defaultHealthPort))))
+	health, err := listen("--health-port", o.SecureServing.BindAddress, cmp.Or(o.Replicas.HealthPort, defaultHealthPort))
 	if err != nil {
-		return fmt.Errorf("opening --health-port: %w", err)
+		return nil, err
 	}
 	// The generic server's loopback client has a token and a certificate that only this process knows.
 	host, port, err := genericserver.LoopbackHostPort(health.Addr().String())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	c.Generic.LoopbackClientConfig.Host = "https://" + net.JoinHostPort(host, port)
-	c.becomeReplica(replica.New(leases, c.Fleet, options), health)
-	return nil
+	generic.LoopbackClientConfig.Host = "https://" + net.JoinHostPort(host, port)
+	r := replica.New(leases, f, options)
+	secure := r.Share("https", generic.SecureServing.Listener)
+	generic.SecureServing.Listener, generic.ShutdownDelayDuration = health, 0
+	generic.AddReadyzChecks(healthz.NamedCheck("replica", func(req *http.Request) error { return r.Ready(req.Context()) }))
+	return &replication{r, secure}, nil
 }

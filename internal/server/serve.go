@@ -5,14 +5,16 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"slices"
 	"time"
 
+	genericserver "k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
-	"k8s.io/client-go/rest"
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"fleetlens.io/fleetlens/internal/addon/podplugin"
+	"fleetlens.io/fleetlens/internal/addon/virtualnode"
 	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/server/servingcert"
@@ -94,7 +96,7 @@ func (o *ServeOptions) Validate() error {
 		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate(), o.PodPlugins.Validate())...)
 }
 
-// Complete returns the server's configuration. It opens the port, and reads the host's authentication settings.
+// Complete wires the server. It opens the ports, and reads the host's authentication settings.
 func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	hostConfig, err := loadHostConfig(o.Kubeconfig)
 	if err != nil {
@@ -104,50 +106,75 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := newConfig(o.Limits, fleet.Options{HostCatalog: h.Catalog})
-	c.Generic.ShutdownDelayDuration, c.Generic.EnableProfiling = o.ShutdownDelay, o.Profiling
-	c.Tasks = append(c.Tasks, func(ctx context.Context) { h.Configure(ctx, c.Fleet) })
-	c.LeaderTasks = append(c.LeaderTasks, func(ctx context.Context) { h.WriteStatus(ctx, c.Fleet) })
-	if err := o.provideCertificate(ctx, c, hostConfig); err != nil {
-		return nil, err
+	f := fleet.New(fleet.Options{Ingester: o.Limits.ingest(), HostCatalog: h.Catalog})
+	privileged := fleet.Privilege(f)
+	c := &Config{
+		Fleet: f, Proxy: o.Limits.Proxy,
+		Tasks:       []task{func(ctx context.Context) { h.Configure(ctx, f) }},
+		LeaderTasks: []task{func(ctx context.Context) { h.WriteStatus(ctx, privileged) }},
 	}
-	keeper, _ := o.SecureServing.ServerCert.GeneratedCert.(*servingcert.Keeper)
-	if err := o.VirtualNodes.applyTo(c, hostConfig, keeper, o.Authorization); err != nil {
-		return nil, err
-	}
-	if err := o.applyTo(c); err != nil {
-		return nil, err
-	}
-	if err := o.joinReplicas(ctx, c, hostConfig); err != nil {
-		return nil, err
-	}
-	return c, o.addPodPlugins(ctx, c, hostConfig, o.PodPlugins)
-}
 
-func (o *ServeOptions) provideCertificate(ctx context.Context, c *Config, hostConfig *rest.Config) error {
-	if o.CertificateSecret == "" {
-		return o.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)})
+	var alsoTrust func(context.Context, []byte) error
+	if o.VirtualNodes.Enabled {
+		controller, webhook, err := o.VirtualNodes.build(hostConfig, privileged)
+		if err != nil {
+			return nil, err
+		}
+		c.LeaderTasks, alsoTrust = append(c.LeaderTasks, controller.Run), webhook.Trust
+		c.Handlers = map[string]http.Handler{virtualnode.WebhookPath: webhook}
+		o.Authorization.WithAlwaysAllowPaths(virtualnode.WebhookPath) // a host sends a webhook no credentials
 	}
-	keeper, err := servingcert.New(ctx, hostConfig, o.Namespace, o.CertificateSecret, o.Service)
+	if o.CertificateSecret != "" {
+		keeper, err := servingcert.New(ctx, hostConfig, o.Namespace, o.CertificateSecret, o.Service)
+		if err != nil {
+			return nil, err
+		}
+		keeper.AlsoPublish, o.SecureServing.ServerCert.GeneratedCert = alsoTrust, keeper
+		c.Tasks, c.LeaderTasks = append(c.Tasks, keeper.Follow), append(c.LeaderTasks, keeper.Run)
+	}
+	c.Generic, err = o.generic(f)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	o.SecureServing.ServerCert.GeneratedCert, c.Tasks = keeper, append(c.Tasks, keeper.Follow)
-	c.LeaderTasks = append(c.LeaderTasks, keeper.Run)
-	return nil
+	c.replication, err = o.joinReplicas(ctx, c.Generic, privileged, hostConfig)
+	if err != nil {
+		return nil, err
+	}
+	if o.PodPlugins.Port != 0 {
+		listener, err := listen("--webhook-port", o.SecureServing.BindAddress, o.PodPlugins.Port)
+		if err != nil {
+			return nil, err
+		}
+		webhook, err := podplugin.New(ctx, o.PodPlugins, privileged, hostConfig, o.Namespace)
+		if err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+		serve := c.replication.share("webhook", listener)
+		c.Tasks = append(c.Tasks, func(ctx context.Context) { webhook.Serve(ctx, serve) })
+		c.LeaderTasks = append(c.LeaderTasks, webhook.Lead)
+	}
+	return c, nil
 }
 
-func (o *ServeOptions) applyTo(c *Config) error {
+// generic opens the secure port, and delegates authentication and authorization to the host.
+func (o *ServeOptions) generic(f *fleet.Fleet) (*genericserver.Config, error) {
+	c := newGeneric(o.Limits, f)
+	c.ShutdownDelayDuration, c.EnableProfiling = o.ShutdownDelay, o.Profiling
 	o.Authentication.RemoteKubeConfigFile = cmp.Or(o.Authentication.RemoteKubeConfigFile, o.Kubeconfig)
 	o.Authorization.RemoteKubeConfigFile = cmp.Or(o.Authorization.RemoteKubeConfigFile, o.Kubeconfig)
-	if err := o.SecureServing.ApplyTo(&c.Generic.SecureServing, &c.Generic.LoopbackClientConfig); err != nil {
-		return err
+	if o.CertificateSecret == "" {
+		if err := o.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
+			return nil, err
+		}
 	}
-	if err := o.Authentication.ApplyTo(&c.Generic.Authentication, c.Generic.SecureServing, c.Generic.OpenAPIConfig); err != nil {
-		return err
+	if err := o.SecureServing.ApplyTo(&c.SecureServing, &c.LoopbackClientConfig); err != nil {
+		return nil, err
 	}
-	if err := o.Authorization.ApplyTo(&c.Generic.Authorization); err != nil {
-		return err
+	if err := o.Authentication.ApplyTo(&c.Authentication, c.SecureServing, c.OpenAPIConfig); err != nil {
+		return nil, err
 	}
-	return o.Audit.ApplyTo(c.Generic)
+	if err := o.Authorization.ApplyTo(&c.Authorization); err != nil {
+		return nil, err
+	}
+	return c, o.Audit.ApplyTo(c)
 }

@@ -1,16 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
-	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/internal/addon/virtualnode"
-	"fleetlens.io/fleetlens/internal/server/servingcert"
 )
 
 // VirtualNodeOptions are the flags of virtual nodes.
@@ -50,28 +49,12 @@ func (o *VirtualNodeOptions) defaults() (virtualnode.Defaults, error) {
 	return virtualnode.Defaults{PendingTimeout: o.PendingTimeout, Limits: limits}, nil
 }
 
-// applyTo takes the keeper of a server that issues its own certificate, or nil.
-func (o *VirtualNodeOptions) applyTo(c *Config, host *rest.Config, keeper *servingcert.Keeper, authorization *genericoptions.DelegatingAuthorizationOptions) error {
-	if !o.Enabled {
-		return nil
-	}
+func (o *VirtualNodeOptions) build(host *rest.Config, f virtualnode.Fleet) (*virtualnode.Controller, *virtualnode.Webhook, error) {
 	defaults, err := o.defaults()
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	controller, err := virtualnode.NewController(host, c.Fleet, defaults)
-	if err != nil {
-		return err
-	}
-	webhook, err := virtualnode.NewWebhook(host, defaults)
-	if err != nil {
-		return err
-	}
-	c.LeaderTasks = append(c.LeaderTasks, controller.Run)
-	c.Handlers[virtualnode.WebhookPath] = webhook
-	authorization.WithAlwaysAllowPaths(virtualnode.WebhookPath) // a host sends a webhook no credentials
-	if keeper != nil {
-		keeper.AlsoPublish = webhook.Trust
-	}
-	return nil
+	controller, err := virtualnode.NewController(host, f, defaults)
+	webhook, webhookErr := virtualnode.NewWebhook(host, defaults)
+	return controller, webhook, cmp.Or(err, webhookErr)
 }

@@ -82,13 +82,11 @@ func isReadVerb(verb, subresource string) bool {
 
 func (r *request) serveGroups(w http.ResponseWriter, catalog *discovery.Catalog, core bool) error {
 	groups := slices.DeleteFunc(catalog.Groups(), func(g metav1.APIGroup) bool { return (g.Name == "") != core })
-	for _, params := range r.acceptedJSON() {
-		if params["as"] == "" {
-			break
-		}
-		if params["as"] == "APIGroupDiscoveryList" && params["g"] == apidiscoveryv2.GroupName && (params["v"] == "v2" || params["v"] == "v2beta1") {
-			return r.serveAggregated(w, catalog, groups, params["v"])
-		}
+	as, _ := r.negotiate(func(as schema.GroupVersionKind) bool {
+		return as.Kind == "APIGroupDiscoveryList" && as.Group == apidiscoveryv2.GroupName && (as.Version == "v2" || as.Version == "v2beta1")
+	})
+	if as.Kind != "" {
+		return r.serveAggregated(w, catalog, groups, as.Version)
 	}
 	if !core {
 		return r.respondOK(w, &metav1.APIGroupList{TypeMeta: metav1.TypeMeta{Kind: "APIGroupList", APIVersion: "v1"}, Groups: groups})

@@ -2,14 +2,14 @@ package proxy
 
 import (
 	"cmp"
-	"mime"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
+	"k8s.io/utils/ptr"
 
 	"fleetlens.io/fleetlens/internal/fleet"
 )
@@ -32,21 +32,21 @@ type format struct {
 	include metav1.IncludeObjectPolicy
 }
 
-// acceptedJSON returns the parameters of each media type in the Accept header that JSON satisfies, the preferred first.
-func (r *request) acceptedJSON() []map[string]string {
-	var accepted []map[string]string
-	for clause := range strings.SplitSeq(cmp.Or(strings.Join(r.Header.Values("Accept"), ","), "*/*"), ",") {
-		mediaType, params, err := mime.ParseMediaType(clause)
-		if err == nil && (mediaType == runtime.ContentTypeJSON || mediaType == "application/*" || mediaType == "*/*") {
-			accepted = append(accepted, params)
-		}
-	}
-	quality := func(params map[string]string) float64 {
-		q, _ := strconv.ParseFloat(cmp.Or(params["q"], "1"), 64)
-		return q
-	}
-	slices.SortStableFunc(accepted, func(a, b map[string]string) int { return cmp.Compare(quality(b), quality(a)) })
-	return accepted
+// conversions tells k8s.io/apiserver's negotiation which kinds a reply can be converted to.
+type conversions func(schema.GroupVersionKind) bool
+
+func (allows conversions) AllowsMediaTypeTransform(_, _ string, as *schema.GroupVersionKind) bool {
+	return as == nil || as.Kind == "" || allows(*as)
+}
+func (conversions) AllowsServerVersion(string) bool { return true }
+func (conversions) AllowsStreamSchema(string) bool  { return true }
+
+// negotiate returns the kind that the client most wants its JSON converted to, which is empty for none. It fails if
+// the client accepts nothing that is on offer.
+func (r *request) negotiate(offers conversions) (schema.GroupVersionKind, bool) {
+	json := []runtime.SerializerInfo{{MediaTypeType: "application", MediaTypeSubType: "json", StreamSerializer: &runtime.StreamSerializerInfo{}}}
+	chosen, ok := negotiation.NegotiateMediaTypeOptions(strings.Join(r.Header.Values("Accept"), ","), json, offers)
+	return ptr.Deref(chosen.Convert, schema.GroupVersionKind{}), ok
 }
 
 func (r *request) format() (format, error) {
@@ -54,23 +54,21 @@ func (r *request) format() (format, error) {
 	if r.info.Verb == "list" {
 		metadataKind += "List"
 	}
-	for _, params := range r.acceptedJSON() {
-		f := format{metaVersion: params["g"] + "/" + params["v"]}
-		switch {
-		case params["as"] == "":
-			return format{}, nil
-		case params["g"] != metav1.GroupName || params["v"] != "v1" && params["v"] != "v1beta1":
-		case params["as"] == metadataKind:
-			f.form = metadataOnly
-			return f, nil
-		case params["as"] == "Table":
-			f.form, f.include = tableRow, cmp.Or(metav1.IncludeObjectPolicy(r.query.Get("includeObject")), metav1.IncludeMetadata)
-			if f.include != metav1.IncludeNone && f.include != metav1.IncludeMetadata && f.include != metav1.IncludeObject {
-				return f, fleet.Errorf(http.StatusBadRequest, "includeObject must be None, Metadata or Object, not %q", f.include)
-			}
-			return f, nil
-		}
+	as, ok := r.negotiate(func(as schema.GroupVersionKind) bool {
+		return as.Group == metav1.GroupName && (as.Version == "v1" || as.Version == "v1beta1") && (as.Kind == metadataKind || as.Kind == "Table")
+	})
+	switch {
+	case !ok:
+		return format{}, fleet.Errorf(http.StatusNotAcceptable,
+			"the fleet answers in application/json, also as Table or %s, and the request accepts none of those", metadataKind)
+	case as.Kind == "":
+		return format{}, nil
+	case as.Kind == metadataKind:
+		return format{form: metadataOnly, metaVersion: as.GroupVersion().String()}, nil
 	}
-	return format{}, fleet.Errorf(http.StatusNotAcceptable,
-		"the fleet answers in application/json, also as Table or %s, and the request accepts none of those", metadataKind)
+	include := cmp.Or(metav1.IncludeObjectPolicy(r.query.Get("includeObject")), metav1.IncludeMetadata)
+	if include != metav1.IncludeNone && include != metav1.IncludeMetadata && include != metav1.IncludeObject {
+		return format{}, fleet.Errorf(http.StatusBadRequest, "includeObject must be None, Metadata or Object, not %q", include)
+	}
+	return format{form: tableRow, metaVersion: as.GroupVersion().String(), include: include}, nil
 }

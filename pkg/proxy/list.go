@@ -18,12 +18,6 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	if !r.resource.Can("watch") {
-		return p.listLive(w, r, o)
-	}
-	if r.indexedObject(o) != nil {
-		return p.listIndexed(w, r, o)
-	}
 	at, err := p.startOfPage(r, o)
 	if err != nil {
 		return err
@@ -36,7 +30,7 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 		at.Qualified = r.qualifiesList(o, func() bool { return r.caller.Pinned(r.Context(), listing) })
 	}
 	items, next := listing.After(at.After), ""
-	if o.Limit > 0 {
+	if o.Limit > 0 && !listing.Fetched { // one page for all is allowed, and there is no snapshot to come back to
 		page, more := firstOf(items, o.Limit)
 		if items = slices.Values(page); more {
 			listing.Keep()
@@ -44,7 +38,7 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 		}
 	}
 	rd := r.newRenderer(o.format, at.Qualified, listing.Columns)
-	r.sendList(w, listing.Visibility, rd, listing.Version(), next, items, listing.Collection.Version)
+	r.sendList(w, listing, rd, next, items)
 	return nil
 }
 
@@ -72,34 +66,18 @@ func firstOf(items iter.Seq[*cache.Entry], limit int64) (page []*cache.Entry, mo
 	return page, false
 }
 
-// listLive answers in one page, as the API allows: there is no snapshot to come back to.
-func (p *proxy) listLive(w http.ResponseWriter, r *request, o *listOptions) error {
-	if o.Continue != "" || o.ResourceVersionMatch == metav1.ResourceVersionMatchExact {
-		return fleet.Errorf(http.StatusBadRequest, "%s cannot be watched, so the fleet keeps no versions of it to page through or go back to", r.resource)
-	}
-	visibility, entries, err := r.caller.ListLive(r.Context(), o.Read, o.format.form == tableRow)
-	if err != nil {
-		return err
-	}
-	rd := r.newRenderer(o.format, r.qualifiesList(o, func() bool { return false }), visibility.Columns)
-	r.sendList(w, visibility, rd, 0, "", slices.Values(entries), p.fleet.Cache.Collection(r.resource.GVR).Number)
-	return nil
-}
-
-func (r *request) sendList(w http.ResponseWriter, visibility *fleet.Visibility, rd *renderer, version int64, next string,
-	items iter.Seq[*cache.Entry], versionOf func(*cache.Entry) int64,
-) {
-	fleet.Warn(r.Context(), visibility.Warnings...)
-	r.auditMembers(visibility.Clusters()...)
+func (r *request) sendList(w http.ResponseWriter, listing *fleet.Listing, rd *renderer, next string, items iter.Seq[*cache.Entry]) {
+	fleet.Warn(r.Context(), listing.Warnings...)
+	r.auditMembers(listing.Clusters()...)
 	out := r.newOutput(w, http.StatusOK, runtime.ContentTypeJSON)
 	defer out.finish()
-	out.buffer = rd.appendListStart(out.buffer, version, next, true)
+	out.buffer = rd.appendListStart(out.buffer, listing.Version(), next, true)
 	pretty, separator := r.flag("pretty"), ""
 	for e := range items {
 		if out.buffer = append(out.buffer, separator...); pretty {
-			out.buffer = r.appendIndented(out.buffer, rd.appendItem(nil, e, versionOf(e)))
+			out.buffer = r.appendIndented(out.buffer, rd.appendItem(nil, e, listing.VersionOf(e)))
 		} else {
-			out.buffer = rd.appendItem(out.buffer, e, versionOf(e))
+			out.buffer = rd.appendItem(out.buffer, e, listing.VersionOf(e))
 		}
 		if separator = ","; !out.spill() {
 			return

@@ -45,6 +45,7 @@ func (r *request) listOptions() (*listOptions, error) {
 	if o.format, err = r.format(); err != nil {
 		return nil, err
 	}
+	o.Cells = o.format.form == tableRow
 	if o.version, err = fleet.ParseVersion(o.ResourceVersion); err != nil {
 		return nil, err
 	}

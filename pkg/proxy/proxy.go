@@ -27,7 +27,7 @@ const requestTimeout = time.Minute
 
 // Options are a proxy's limits, each of which must be positive, and its way to the members.
 type Options struct {
-	// Send, if set, takes the place of the caller's own Send, so that a policy can see each request to a member.
+	// Send, if set, is called in place of the caller's Send, which it may wrap. The write policies do not depend on it.
 	Send func(*fleet.Caller, *member.Member, *http.Request) (*http.Response, error)
 	// MaxBodyBytes bounds the body of a write.
 	MaxBodyBytes int64

@@ -11,9 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/streaming/pkg/httpstream"
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member/discovery"
@@ -35,8 +33,6 @@ type request struct {
 	// code is the status code of the reply.
 	code int
 }
-
-var innerRequests = &apirequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
 // splitPath returns a URL's scope and the path inside it. It refuses whatever some server might resolve to a path
 // outside the scope, or read as another one than was authorized.
@@ -63,20 +59,15 @@ func (r *request) parse(f *fleet.Fleet) error {
 	if err != nil {
 		return err
 	}
-	user, ok := apirequest.UserFrom(r.Context())
-	if !ok {
-		return apierrors.NewUnauthorized("the request has no user")
-	}
-	if r.caller, err = f.Open(scope, user); err != nil {
+	if r.caller, err = f.Open(r.Context(), scope); err != nil {
 		return err
 	}
 	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
 		return apierrors.NewBadRequest("the query cannot be read: " + err.Error())
 	}
-	// Without the query, which this would log as an error if a selector had a suffix in it.
-	info, err := innerRequests.NewRequestInfo(&http.Request{Method: r.Method, URL: &url.URL{Path: inner}})
+	info, err := fleet.ParseRequest(r.Method, inner)
 	if err != nil {
-		return apierrors.NewBadRequest(err.Error())
+		return err
 	}
 	if r.info = info; info.Verb == "list" && r.flag("watch") {
 		info.Verb = "watch"
@@ -129,24 +120,8 @@ func (r *request) noSuchPath() error {
 	return fleet.Errorf(http.StatusNotFound, "the server could not find the requested resource: scope %q has no %s", r.caller.Scope.Name, r.info.Path)
 }
 
-// isConnection reports whether the request is for a stream between the caller and something in a member.
-func (r *request) isConnection() bool {
-	switch r.info.Subresource {
-	case "log", "exec", "attach", "portforward", "proxy":
-		return true
-	}
-	// With a body it would be a write that skips what writes go through.
-	return r.info.Subresource != "" && r.ContentLength == 0 && httpstream.IsUpgradeRequest(r.Request)
-}
-
-// changes reports whether the request could change something. Its method does not tell: an exec may be a GET.
-func (r *request) changes() bool {
-	if r.isConnection() {
-		return r.info.Subresource != "log" || r.Method != http.MethodGet
-	}
-	return r.Method != http.MethodGet && r.Method != http.MethodHead &&
-		!fleet.IsSelfReview(schema.GroupResource{Group: r.info.APIGroup, Resource: r.info.Resource})
-}
+func (r *request) isConnection() bool { return fleet.IsConnection(r.info, r.Request) }
+func (r *request) changes() bool      { return fleet.Changes(r.info, r.Request) }
 
 func (r *request) intent() fleet.Intent {
 	if r.changes() {

@@ -109,12 +109,10 @@ func (r *request) canI(review *authorizationv1.SelfSubjectAccessReview) error {
 // whatCanI returns the rules that hold in any member.
 func (r *request) whatCanI(review *authorizationv1.SelfSubjectRulesReview) error {
 	review.TypeMeta = metav1.TypeMeta{Kind: "SelfSubjectRulesReview", APIVersion: "authorization.k8s.io/v1"}
-	question := authorizationv1.SelfSubjectRulesReview{TypeMeta: review.TypeMeta, Spec: review.Spec}
-	members, _ := r.membersNamedBy(&question.Spec.Namespace)
+	namespace := review.Spec.Namespace
+	members, _ := r.membersNamedBy(&namespace)
 	answers, err := askEach(r, members, func(ctx context.Context, m *member.Member) (authorizationv1.SubjectRulesReviewStatus, error) {
-		var reply authorizationv1.SelfSubjectRulesReview
-		err := r.caller.Identity.Post(ctx, m, r.info.Path, &question, &reply)
-		return reply.Status, err
+		return r.caller.Identity.ReviewRules(ctx, m, namespace)
 	})
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ func (r *request) outgoing(ctx context.Context, object *fleet.Object, f format, 
 // roundTrip sends a request to an object's member and reads the answer. It leaves the caller's own reply alone, so
 // it may run beside the handler.
 func (r *request) roundTrip(object *fleet.Object, req *http.Request) *reply {
-	resp, err := r.options.Send(r.caller, object.Member, req) //nolint:bodyclose // ErrorFrom or ReadAll closes it
+	resp, err := r.options.Send(object.Caller, object.Member, req) //nolint:bodyclose // ErrorFrom or ReadAll closes it
 	if err != nil {
 		return &reply{err: err}
 	}

@@ -3,6 +3,8 @@ package proxy
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"time"
@@ -26,9 +28,6 @@ func (p *proxy) watch(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	if !r.resource.Can("watch") {
-		return apierrors.NewMethodNotSupported(r.resource.GVR.GroupResource(), "watch")
-	}
 	initial, after := o.version == 0, o.version
 	if o.SendInitialEvents != nil {
 		initial = *o.SendInitialEvents
@@ -37,9 +36,6 @@ func (p *proxy) watch(w http.ResponseWriter, r *request) error {
 		if after, err = 0, p.fleet.RefuseFuture(o.version); err != nil {
 			return err
 		}
-	}
-	if object := r.indexedObject(o); object != nil {
-		return p.watchIndexed(w, r, o, object, initial)
 	}
 	stream, err := r.caller.Watch(r.Context(), o.Read, after)
 	if apierrors.IsResourceExpired(err) {
@@ -74,7 +70,7 @@ type watchSession struct {
 func (s *watchSession) sendInitialEvents() bool {
 	for e := range s.stream.After(cache.Key{}) {
 		if !s.out.send(func(dst []byte) []byte {
-			return s.appendChange(dst, fleet.Change{Type: watch.Added, Entry: e, Version: s.stream.Collection.Version(e)})
+			return s.appendChange(dst, fleet.Change{Type: watch.Added, Entry: e, Version: s.stream.VersionOf(e)})
 		}) {
 			return false
 		}
@@ -94,7 +90,7 @@ func (s *watchSession) follow(ctx context.Context) {
 	for s.out.flush() {
 		changes, version, err := s.stream.Next(ctx, tick.C)
 		if err != nil {
-			if ctx.Err() == nil {
+			if ctx.Err() == nil && !errors.Is(err, io.EOF) {
 				sendError(s.out, err)
 			}
 			return
@@ -132,7 +128,7 @@ func (s *watchSession) appendShared(dst []byte, change fleet.Change) []byte {
 }
 
 func (s *watchSession) sendBookmark(version int64, endsInitialEvents bool) bool {
-	return !s.AllowWatchBookmarks || s.out.send(func(dst []byte) []byte {
+	return !s.AllowWatchBookmarks || version == 0 || s.out.send(func(dst []byte) []byte {
 		return append(s.rd.appendBookmark(appendEventStart(dst, watch.Bookmark), version, endsInitialEvents), eventEnd...)
 	})
 }

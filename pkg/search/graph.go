@@ -113,9 +113,9 @@ func (g *graph) addOwned(owner item) {
 		g.addOwnedIn(r, owner)
 	}
 	kind, known := owns[kindOf(owner)]
-	// The index takes a request for each owner and kind, so below the root the many built-in owners are spared.
+	// A remote store takes a request for each owner and kind, so below the root the many built-in owners are spared.
 	if g.places[owner.UID()] == 0 || !known && kindOf(owner) != "Pod" {
-		for _, r := range g.allIndexed(owner.Namespace()) {
+		for _, r := range g.everythingRemote(owner.Namespace()) {
 			g.addOwnedIn(r, owner)
 		}
 	}

@@ -84,6 +84,16 @@ func (x *index) readRecords(ctx context.Context, resource string) (*fleet.Record
 	return fleet.NewRecords(records, x.page.Now), x.explain(ctx, err)
 }
 
+func (*index) remote() bool { return true }
+
+// handle names the point in time for the next page, if there is one.
+func (x *index) handle() string {
+	if x.held == nil {
+		return ""
+	}
+	return x.held.handle
+}
+
 // finish closes the point in time, unless the caller may come back for it.
 func (x *index) finish(ctx context.Context, user string, again bool) {
 	if x.held != nil && again {

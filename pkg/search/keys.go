@@ -11,7 +11,6 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/internal/object/quantity"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
@@ -20,8 +19,8 @@ import (
 type key struct {
 	json func() string
 	rank func() rank
-	// field is set for a standard key, which the index has under the same name, and cell for a cell.
-	field opensearch.Field
+	// field is set for a standard key, and cell for a cell.
+	field string
 	cell  string
 }
 
@@ -38,12 +37,12 @@ func (r *run) key(ctx context.Context, path *field.Path, name string) (key, erro
 	}[name]
 	if name == "created" {
 		return key{
-			json: func() string { return timeJSON(s.Created()) }, field: opensearch.Created,
+			json: func() string { return timeJSON(s.Created()) }, field: name,
 			rank: func() rank { return rank{class: number, number: float64(s.Created().Unix())} },
 		}, nil
 	} else if text != nil {
 		return key{
-			json: func() string { return rawjson.Quote(text()) }, field: opensearch.Field(name),
+			json: func() string { return rawjson.Quote(text()) }, field: name,
 			rank: func() rank { return rank{class: word, text: text()} },
 		}, nil
 	}

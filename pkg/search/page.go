@@ -24,7 +24,7 @@ type token struct {
 	// Spec and View are hashes of the question, and of which members answered it.
 	Spec, View uint64
 
-	// Point is the handle of the index's snapshot.
+	// Point is the handle of a remote store's snapshot.
 	Point string `json:",omitempty"`
 
 	// The rest spares a page of rows from going through the other pages' objects. Failures are those of where.
@@ -88,9 +88,7 @@ func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
 		return ""
 	}
 	next.Version, next.View = cmp.Or(v.version, v.caller.Version()), v.hash()
-	if v.index.held != nil {
-		next.Point = v.index.held.handle
-	}
+	next.Point = v.stores.handle()
 	if len(status.Rows) > 0 {
 		row := status.Rows[len(status.Rows)-1]
 		next.Last = &lastRow{cache.Key{Namespace: row.Namespace, Name: row.Name, Cluster: row.Cluster}, row.APIVersion, row.Kind, row.Created.Unix()}
@@ -113,7 +111,7 @@ func (v *view) hash() uint64 {
 	hash := fnv.New64a()
 	for _, r := range v.reads {
 		if r.visibility != nil {
-			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.visibility.Clusters(), r.indexListing != nil)
+			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.visibility.Clusters(), r.store.remote())
 		}
 		if v.comparing {
 			for _, part := range r.parts {

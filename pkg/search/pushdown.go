@@ -66,7 +66,7 @@ func orderOf(ctx context.Context, r *run, kinds []kind, reads []*read) ([]opense
 		}
 	}
 	for i, k := range keys {
-		by := opensearch.Order{Field: k.field, Descending: strings.HasPrefix(r.Sort[i], "-")}
+		by := opensearch.Order{Field: opensearch.Field(k.field), Descending: strings.HasPrefix(r.Sort[i], "-")}
 		if k.cell == "Age" && agesAreCreated(reads) {
 			by = opensearch.Order{Field: opensearch.Created, Descending: !by.Descending}
 		} else if k.field == "" {
@@ -144,11 +144,11 @@ func (x *index) count(ctx context.Context, r *run, filter *opensearch.Filter) (b
 		var fields []opensearch.Field
 		for _, k := range keys {
 			if k.cell == "Status" {
-				k.field = opensearch.Status
+				k.field = string(opensearch.Status)
 			} else if k.field == "" {
 				return nil, errUncountable
 			}
-			fields = append(fields, k.field)
+			fields = append(fields, opensearch.Field(k.field))
 		}
 		var matched int64
 		for bucket, err := range x.held.Buckets(ctx, filter, fields) {

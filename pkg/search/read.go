@@ -10,9 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -28,17 +26,13 @@ type read struct {
 	// onDemand is set for an unnamed read that every member has only because someone asked.
 	onDemand bool
 
-	asked     fleet.Read
-	placement fleet.Placement
-	store     store
+	asked fleet.Read
+	stored
 
 	// Once it is open, it has a visibility or an error, and a part for each member that was asked.
 	visibility *fleet.Visibility
 	err        error
 	parts      []part
-	// One of these goes with the visibility, as the store has it.
-	listing      *fleet.Listing
-	indexListing *fleet.IndexListing
 }
 
 type readKey struct {
@@ -71,9 +65,8 @@ func (r *read) locate(caller *fleet.Caller, labelSelector, fieldSelector string)
 		labelSelector += fmt.Sprintf("%s in (%s)", fleetv1alpha1.ClusterKey, strings.Join(names, ","))
 	}
 	r.asked = fleet.Read{Resource: r.resource, Namespace: r.namespace}
-	if r.asked.Selection, r.err = fleet.ParseSelection(labelSelector, fieldSelector, caller.Names()); r.err == nil {
-		r.placement = caller.Placement(r.asked)
-	}
+	r.asked.Selection, r.err = fleet.ParseSelection(labelSelector, fieldSelector, caller.Names())
+	r.place(caller)
 }
 
 func (r *read) open(ctx context.Context, caller *fleet.Caller) {
@@ -116,36 +109,22 @@ func (r *read) refusal() string {
 }
 
 func (r *read) partOf(caller *fleet.Caller, s *fleet.MemberState) part {
-	is := func(state searchv1alpha1.MemberState, format string, args ...any) part {
-		return part{QueryMember: searchv1alpha1.QueryMember{Name: s.Member.Name, State: state, Message: fmt.Sprintf(format, args...)}}
+	p := part{QueryMember: searchv1alpha1.QueryMember{Name: s.Member.Name}}
+	p.State, p.Message = caller.Explain(r.visibility, s)
+	if p.State == searchv1alpha1.MemberForbidden {
+		p.Message = r.refusal()
 	}
-	switch others := caller.CatalogOf(s.Member).Versions(r.resource.GVR.GroupResource()); {
-	case s.Mode == ingest.Unselected:
-		return is(searchv1alpha1.MemberLeftOut, "no ResourceRegistry selects its %s", r.resource)
-	case s.Mode == ingest.Absent && len(others) > 0:
-		return is(searchv1alpha1.MemberLeftOut, "it serves %s as %s, not %s", r.resource, others[0].GVR.Version, r.resource.GVR.Version)
-	case s.Mode == ingest.Absent:
-		return is(searchv1alpha1.MemberCurrent, "")
-	case s.Mode == ingest.Live:
-		return is(searchv1alpha1.MemberLeftOut, "its %s cannot be watched", r.resource)
-	case s.Answer == access.Refused:
-		return is(searchv1alpha1.MemberForbidden, "%s", r.refusal())
-	case s.Doubt() != "":
-		return is(searchv1alpha1.MemberLeftOut, "%s", s.Doubt())
+	if !s.Answers() {
+		return p
 	}
 	for _, want := range r.visibility.Selection.In(s.Member.Name).Fields {
 		if s.Source != nil && !s.Source.Selects(want.Field) {
-			return is(searchv1alpha1.MemberLeftOut, "it cannot select %s by %s", r.resource, want.Field)
+			p.State, p.Message = searchv1alpha1.MemberLeftOut, fmt.Sprintf("it cannot select %s by %s", r.resource, want.Field)
+			return p
 		}
 	}
-	switch {
-	case s.Staleness() != "":
-		return is(searchv1alpha1.MemberStale, "%s", s.Staleness())
-	case len(s.Only) > 0:
-		kept := map[bool]string{false: "cached", true: "indexed"}[s.Mode == ingest.Indexed]
-		p := is(searchv1alpha1.MemberLeftOut, "its %s are %s only in some namespaces: %s", r.resource, kept, strings.Join(s.Only, ", "))
-		p.only = s.Only
-		return p
+	if p.State == searchv1alpha1.MemberCurrent && len(s.Only) > 0 {
+		p.State, p.Message, p.only = searchv1alpha1.MemberLeftOut, "its "+s.Narrowness(r.resource), s.Only
 	}
-	return is(searchv1alpha1.MemberCurrent, "")
+	return p
 }

@@ -20,13 +20,13 @@ import (
 
 // related answers with an object and what belongs with it. Which kinds it needs shows only on the way, so it walks
 // again, over one newer snapshot, whenever a walk has asked for kinds that were not open.
-func related(ctx context.Context, caller *fleet.Caller, x *index, p *plan) (*searchv1alpha1.QueryStatus, error) {
+func related(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*searchv1alpha1.QueryStatus, error) {
 	name := *p.Related
 	n, start, err := openNeighbourhood(ctx, caller, name)
 	if err != nil {
 		return nil, err
 	}
-	n.index = x
+	n.stores = s
 	var g *graph
 	for g == nil || len(n.wanted) > 0 {
 		if err := n.open(ctx); err != nil {
@@ -69,9 +69,9 @@ type neighbourhood struct {
 	member *member.Member
 	known  map[readKey]*read
 	wanted []*read
-	// cached and indexed hold, by namespace, the reads of what each store has there.
-	cached, indexed map[string][]*read
-	scanned         map[scanKey][]item
+	// near and remote hold, by namespace, the reads of what is in the cache there, and of what has to be fetched.
+	near, remote map[string][]*read
+	scanned      map[scanKey][]item
 	// err is the first failure of a scan.
 	err error
 }
@@ -94,7 +94,7 @@ func openNeighbourhood(ctx context.Context, caller *fleet.Caller, name searchv1a
 	case resources[0].Namespaced && name.Namespace == "":
 		return nil, nil, invalid(specPath("related", "namespace"), "%s are in namespaces: name one", resources[0])
 	}
-	n := &neighbourhood{member: m, known: map[readKey]*read{}, cached: map[string][]*read{}, indexed: map[string][]*read{}, scanned: map[scanKey][]item{}}
+	n := &neighbourhood{member: m, known: map[readKey]*read{}, near: map[string][]*read{}, remote: map[string][]*read{}, scanned: map[scanKey][]item{}}
 	n.caller, n.members = caller, []searchv1alpha1.QueryMember{{Name: m.Name, State: searchv1alpha1.MemberCurrent}}
 	if own := n.resource(resources[0].GVK().GroupKind()); own != nil {
 		resources[0] = own
@@ -108,9 +108,7 @@ func (n *neighbourhood) open(ctx context.Context) error {
 	if err := n.add(wanted, "", ""); err != nil {
 		return err
 	}
-	// A walk has no pages to keep in step, and no way to be split, so it may read both stores.
-	indexed := slices.DeleteFunc(slices.Clone(wanted), func(r *read) bool { return !isIndexed(r) })
-	if err := cmp.Or(n.view.open(ctx, slices.DeleteFunc(wanted, isIndexed)), n.view.open(ctx, indexed)); err != nil {
+	if err := n.openInEachStore(ctx, wanted); err != nil {
 		return err
 	}
 	return n.align()
@@ -151,34 +149,13 @@ func (n *neighbourhood) want(resource *discovery.Resource, namespace string, unn
 
 // everything returns the reads of what is cached in a namespace, or anywhere for "".
 func (n *neighbourhood) everything(namespace string) []*read {
-	if _, known := n.cached[namespace]; !known {
-		n.cached[namespace] = nil
+	if _, known := n.near[namespace]; !known {
+		n.near[namespace] = nil
 		for _, r := range n.fit(cachedReads(n.caller, []*member.Member{n.member}, slices.DeleteFunc([]string{namespace}, isEmpty))) {
-			n.cached[namespace] = append(n.cached[namespace], n.want(r.resource, r.namespace, true))
+			n.near[namespace] = append(n.near[namespace], n.want(r.resource, r.namespace, true))
 		}
 	}
-	return n.cached[namespace]
-}
-
-// allIndexed is everything for the index.
-func (n *neighbourhood) allIndexed(namespace string) []*read {
-	catalog := n.caller.CatalogOf(n.member)
-	if _, known := n.indexed[namespace]; known || catalog == nil || !n.caller.Indexes() {
-		return n.indexed[namespace]
-	}
-	var reads []*read
-	for _, resource := range catalog.Resources {
-		for _, within := range n.caller.Indexed(n.member, resource) {
-			if namespace == "" || resource.Namespaced && (within == "" || within == namespace) {
-				reads = append(reads, &read{resource: resource, namespace: cmp.Or(namespace, within)})
-			}
-		}
-	}
-	n.indexed[namespace] = nil
-	for _, r := range n.fit(reads) {
-		n.indexed[namespace] = append(n.indexed[namespace], n.want(r.resource, r.namespace, true))
-	}
-	return n.indexed[namespace]
+	return n.near[namespace]
 }
 
 func isEmpty(text string) bool { return text == "" }
@@ -186,7 +163,7 @@ func isEmpty(text string) bool { return text == "" }
 // describe leaves out the kinds that were tried only because a store has them, and that the caller may not list.
 func (n *neighbourhood) describe() *searchv1alpha1.QueryStatus {
 	n.reads = slices.DeleteFunc(n.reads, func(r *read) bool {
-		return r.unnamed && r.err != nil && (!isIndexed(r) || apierrors.IsForbidden(r.err))
+		return r.unnamed && r.err != nil && (!r.isRemote() || apierrors.IsForbidden(r.err))
 	})
 	for _, r := range n.reads {
 		for i := range r.parts {
@@ -199,7 +176,7 @@ func (n *neighbourhood) describe() *searchv1alpha1.QueryStatus {
 }
 
 // scan yields a read's objects within a range. Whoever gives a filter must check it too. A walk asks the same many
-// times, so what the index has answered is remembered.
+// times, so what a remote store has answered is remembered.
 func (n *neighbourhood) scan(ctx context.Context, r *read, within cache.Range) iter.Seq[item] {
 	if r.visibility == nil || n.err != nil {
 		return slices.Values([]item{})
@@ -211,7 +188,7 @@ func (n *neighbourhood) scan(ctx context.Context, r *read, within cache.Range) i
 			}
 		}
 	}
-	if r.indexListing == nil {
+	if !r.store.remote() {
 		return objects
 	}
 	key := scanKey{r, within.Owner, within.Filter.LabelSelector(), within.Filter.FieldSelector()}

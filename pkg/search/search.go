@@ -15,7 +15,6 @@ import (
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -53,9 +52,9 @@ func (s *storage) Create(ctx context.Context, object runtime.Object, validate re
 			return nil, err
 		}
 	}
-	u, ok := apirequest.UserFrom(ctx)
-	if !ok {
-		return nil, apierrors.NewUnauthorized("the request has no user")
+	u, err := fleet.User(ctx)
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -91,18 +90,18 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	if err != nil {
 		return nil, err
 	}
-	x := newIndex(caller, &s.points, &p.page)
-	status, err := answerPlan(ctx, caller, x, p)
+	stores := newStores(caller, &s.points, &p.page)
+	status, err := answerPlan(ctx, caller, stores, p)
 	// A later page that has failed may be asked for again.
-	x.finish(ctx, u.GetName(), err == nil && status.Continue != "" || err != nil && spec.Continue != "" && !apierrors.IsResourceExpired(err))
+	stores.finish(ctx, u.GetName(), err == nil && status.Continue != "" || err != nil && spec.Continue != "" && !apierrors.IsResourceExpired(err))
 	return status, err
 }
 
-func answerPlan(ctx context.Context, caller *fleet.Caller, x *index, p *plan) (*searchv1alpha1.QueryStatus, error) {
+func answerPlan(ctx context.Context, caller *fleet.Caller, stores *stores, p *plan) (*searchv1alpha1.QueryStatus, error) {
 	if p.Related != nil {
-		return related(ctx, caller, x, p)
+		return related(ctx, caller, stores, p)
 	}
-	v, err := openView(ctx, caller, x, p)
+	v, err := openView(ctx, caller, stores, p)
 	if err != nil {
 		return nil, err
 	}

@@ -1,12 +1,14 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -21,6 +23,95 @@ type store interface {
 	objects(ctx context.Context, reads []*read, n narrowing) iter.Seq2[item, error]
 	// shortcut answers a run without handing it every object, and reports whether it could.
 	shortcut(ctx context.Context, r *run, kinds []kind) (bool, error)
+	// remote reports whether each call of objects costs a request.
+	remote() bool
+}
+
+// stores are those of one page of one query. Only this file chooses between them.
+type stores struct{ *index }
+
+func newStores(caller *fleet.Caller, points *points, page *page) *stores {
+	return &stores{newIndex(caller, points, page)}
+}
+
+// unsearched returns a warning if a query that names no kinds passes over a store.
+func (s *stores) unsearched() []string {
+	if !s.caller.Indexes() {
+		return nil
+	}
+	return []string{"what is kept in OpenSearch was not searched: name its kinds"}
+}
+
+// stored is where a read's objects are. Once the read is open, it has its store's kind of listing.
+type stored struct {
+	placement    fleet.Placement
+	store        store
+	listing      *fleet.Listing
+	indexListing *fleet.IndexListing
+}
+
+func (r *read) place(caller *fleet.Caller) {
+	if r.err == nil {
+		r.placement = caller.Placement(r.asked)
+	}
+}
+
+func (r *read) isRemote() bool { return len(r.placement.Indexed) > 0 }
+
+// openInEachStore is for a walk, which has no pages to keep in step and no way to be split.
+func (v *view) openInEachStore(ctx context.Context, reads []*read) error {
+	remote := slices.DeleteFunc(slices.Clone(reads), func(r *read) bool { return !r.isRemote() })
+	return cmp.Or(v.open(ctx, slices.DeleteFunc(reads, (*read).isRemote)), v.open(ctx, remote))
+}
+
+// open opens reads in one store, all at once, so that a slow member is waited for only once.
+func (v *view) open(ctx context.Context, reads []*read) error {
+	var from store = memory{v.caller, v.version}
+	if slices.ContainsFunc(reads, (*read).isRemote) {
+		from = v.stores.index
+	}
+	var opening sync.WaitGroup
+	for _, r := range reads {
+		r.store = from
+		opening.Go(func() { r.open(ctx, v.caller) })
+	}
+	opening.Wait()
+	return ctx.Err()
+}
+
+// align brings every listing to the newest one's version.
+func (v *view) align() error {
+	listed := slices.DeleteFunc(slices.Clone(v.reads), func(r *read) bool { return r.listing == nil })
+	for _, r := range listed {
+		v.version = max(v.version, r.listing.Version())
+	}
+	for _, r := range listed {
+		if err := r.listing.Advance(v.version); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// everythingRemote is everything for the index.
+func (n *neighbourhood) everythingRemote(namespace string) []*read {
+	catalog := n.caller.CatalogOf(n.member)
+	if _, known := n.remote[namespace]; known || catalog == nil || !n.caller.Indexes() {
+		return n.remote[namespace]
+	}
+	var reads []*read
+	for _, resource := range catalog.Resources {
+		for _, within := range n.caller.Indexed(n.member, resource) {
+			if namespace == "" || resource.Namespaced && (within == "" || within == namespace) {
+				reads = append(reads, &read{resource: resource, namespace: cmp.Or(namespace, within)})
+			}
+		}
+	}
+	n.remote[namespace] = nil
+	for _, r := range n.fit(reads) {
+		n.remote[namespace] = append(n.remote[namespace], n.want(r.resource, r.namespace, true))
+	}
+	return n.remote[namespace]
 }
 
 // narrowing is what a run goes on to ask of each object.
@@ -65,11 +156,13 @@ func (memory) objects(_ context.Context, reads []*read, n narrowing) iter.Seq2[i
 
 func (memory) shortcut(context.Context, *run, []kind) (bool, error) { return false, nil }
 
-// refuseBothStores refuses reads whose objects no one snapshot holds, and says how to split them.
-func refuseBothStores(reads []*read) error {
+func (memory) remote() bool { return false }
+
+// openInOneStore refuses reads whose objects no one snapshot holds, and says how to split them.
+func (v *view) openInOneStore(ctx context.Context, reads []*read) error {
 	cached, indexed := placementOf(reads, false), placementOf(reads, true)
 	if cached == "" || indexed == "" {
-		return nil
+		return cmp.Or(v.open(ctx, reads), v.stores.err)
 	}
 	return invalid(specPath("kinds"), "a query reads the cache or OpenSearch, not both: ask once for what is cached (%s), and once for what is in OpenSearch (%s)",
 		cached, indexed)

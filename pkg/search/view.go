@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,27 +25,27 @@ import (
 // that a query names, and apart from them for those that it reads because they are cached.
 const maxReads = 500
 
-// view is all that one query may see, at one version of the cache or one point in the index's time.
+// view is all that one query may see, at one moment of its store.
 type view struct {
 	caller  *fleet.Caller
-	index   *index
+	stores  *stores
 	reads   []*read
 	version int64
 	// members are those that the query picks, as they stand before any read.
 	members   []searchv1alpha1.QueryMember
 	comparing bool
-	// kindless is set for a query that names no kinds, and indexes if any are in OpenSearch.
-	kindless, indexes bool
+	// kindless is set for a query that names no kinds.
+	kindless bool
 	// unnamed counts the reads that were proposed because they are cached, including those past maxReads.
 	unnamed int
 }
 
-func openView(ctx context.Context, caller *fleet.Caller, x *index, p *plan) (*view, error) {
+func openView(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*view, error) {
 	members, err := p.pick(caller)
 	if err != nil {
 		return nil, err
 	}
-	v := &view{caller: caller, index: x, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0, indexes: caller.Indexes()}
+	v := &view{caller: caller, stores: s, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0}
 	for _, m := range members {
 		own := searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberCurrent}
 		if len(p.Kinds) == 0 && !caller.Cached(m).Planned {
@@ -70,10 +69,7 @@ func openView(ctx context.Context, caller *fleet.Caller, x *index, p *plan) (*vi
 	if err := v.add(reads, labelSelector, fieldSelector); err != nil {
 		return nil, err
 	}
-	if err := refuseBothStores(reads); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(v.open(ctx, reads), x.err); err != nil {
+	if err := v.openInOneStore(ctx, reads); err != nil {
 		return nil, err
 	}
 	if err := v.unanswerable(); err != nil || v.version != 0 {
@@ -132,23 +128,6 @@ func (v *view) add(reads []*read, labelSelector, fieldSelector string) error {
 	return nil
 }
 
-// open opens reads in one store, all at once, so that a slow member is waited for only once.
-func (v *view) open(ctx context.Context, reads []*read) error {
-	var from store = memory{v.caller, v.version}
-	if slices.ContainsFunc(reads, isIndexed) {
-		from = v.index
-	}
-	var opening sync.WaitGroup
-	for _, r := range reads {
-		r.store = from
-		opening.Go(func() { r.open(ctx, v.caller) })
-	}
-	opening.Wait()
-	return ctx.Err()
-}
-
-func isIndexed(r *read) bool { return len(r.placement.Indexed) > 0 }
-
 // unanswerable returns the error of a view in which no read, or a bad one, was asked for.
 func (v *view) unanswerable() error {
 	answers := len(v.reads) == 0
@@ -166,20 +145,6 @@ func (v *view) unanswerable() error {
 		return apierrors.NewForbidden(searchv1alpha1.Resource("queries"), "", errors.New(r.refusal()))
 	}
 	return r.err
-}
-
-// align brings every listing to the newest one's version.
-func (v *view) align() error {
-	listed := slices.DeleteFunc(slices.Clone(v.reads), func(r *read) bool { return r.listing == nil })
-	for _, r := range listed {
-		v.version = max(v.version, r.listing.Version())
-	}
-	for _, r := range listed {
-		if err := r.listing.Advance(v.version); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // describe returns a status that says how far the view can be trusted.
@@ -221,8 +186,8 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 	} else if v.kindless {
 		status.Warnings = append(status.Warnings, "only what is cached already was searched: name the kinds to include those that are cached on demand")
 	}
-	if v.kindless && v.indexes {
-		status.Warnings = append(status.Warnings, "what is kept in OpenSearch was not searched: name its kinds")
+	if v.kindless {
+		status.Warnings = append(status.Warnings, v.stores.unsearched()...)
 	}
 	for _, k := range v.kinds() {
 		status.Kinds = append(status.Kinds, k.describe())

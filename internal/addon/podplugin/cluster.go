@@ -18,7 +18,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/member"
-	"fleetlens.io/fleetlens/internal/member/access"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -43,16 +42,11 @@ type cluster struct {
 }
 
 // startCluster serves a member until stop.
-func startCluster(ctx context.Context, m *member.Member, plugins func(*cluster) map[string]Plugin) *cluster {
+func startCluster(ctx context.Context, m *member.Member, writer http.RoundTripper, plugins func(*cluster) map[string]Plugin) *cluster {
 	c := &cluster{member: m, failures: utilcache.NewLRUExpireCache(maxFailures)}
 	c.ctx, c.cancel = context.WithCancel(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("member", m.Name)))
 	c.reader = coreClient(m, m.ReaderTransport())
-	c.writer = coreClient(m, member.RoundTripper(func(req *http.Request) (*http.Response, error) {
-		if err := c.writable(); err != nil {
-			return nil, err
-		}
-		return access.Plugins().Send(m, req)
-	}))
+	c.writer = coreClient(m, writer)
 	c.pods = newController(c)
 	c.nodes = newMirror(c, "nodes", "", trimNode, func(_ types.UID, before, after node) {
 		if before != after {

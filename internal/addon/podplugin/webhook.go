@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/notify"
 )
 
@@ -33,9 +33,17 @@ const (
 	maxReviewBytes = 4 << 20
 )
 
+// Fleet is what the plugins need of the fleet.
+type Fleet interface {
+	Configured() bool
+	Reconfigured() <-chan struct{}
+	Members() []*member.Member
+	Transport(access.Identity, *member.Member) http.RoundTripper
+}
+
 // Webhook admits the pods of every member.
 type Webhook struct {
-	fleet       *fleet.Fleet
+	fleet       Fleet
 	url         *url.URL
 	secrets     coreclient.SecretInterface
 	plugins     func(*cluster) map[string]Plugin
@@ -47,7 +55,7 @@ type Webhook struct {
 }
 
 // New returns a webhook that has its keys. The options must be valid.
-func New(ctx context.Context, options Options, f *fleet.Fleet, host *rest.Config, namespace string) (*Webhook, error) {
+func New(ctx context.Context, options Options, f Fleet, host *rest.Config, namespace string) (*Webhook, error) {
 	address, err := url.Parse(options.URL)
 	if err != nil {
 		return nil, err
@@ -76,9 +84,9 @@ func (w *Webhook) Lead(ctx context.Context) {
 		changed := w.fleet.Reconfigured()
 		if w.fleet.Configured() {
 			next := map[string]*cluster{}
-			for _, m := range w.fleet.Inventory.Members() {
+			for _, m := range w.fleet.Members() {
 				if next[m.Name] = clusters[m.Name]; next[m.Name] == nil || next[m.Name].member != m {
-					next[m.Name] = startCluster(ctx, m, w.plugins)
+					next[m.Name] = startCluster(ctx, m, w.fleet.Transport(access.Plugins(), m), w.plugins)
 				}
 			}
 			w.clusters.Store(&next)

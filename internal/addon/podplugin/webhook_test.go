@@ -49,10 +49,10 @@ func TestAProcessThatLeadsAgainUsesTheKeysOfTheTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		secrets := &oneSecret{}
 		w := &Webhook{
-			fleet: fleet.New(fleet.Options{}), url: must(url.Parse("https://fleet.example")), secrets: secrets,
+			fleet: fleet.Privilege(fleet.New(fleet.Options{})), url: must(url.Parse("https://fleet.example")), secrets: secrets,
 			plugins: func(c *cluster) map[string]Plugin { return builtin(c, PortRange{1, 1}) },
 		}
-		w.fleet.Configure(t.Context(), config.Fleet{Members: []member.Spec{absentMember()}})
+		w.fleet.(fleet.Privileged).Configure(t.Context(), config.Fleet{Members: []member.Spec{absentMember()}})
 		expect := func(token string, want int) {
 			t.Helper()
 			reply := httptest.NewRecorder()

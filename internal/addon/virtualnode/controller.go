@@ -5,10 +5,12 @@ package virtualnode
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
@@ -18,9 +20,12 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/config"
-	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/access"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 	fleetclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/fleet/v1alpha1"
@@ -57,15 +62,26 @@ func (h hostClients) virtualNodes() fleetclient.VirtualNodeInterface {
 	return h.custom.FleetV1alpha1().VirtualNodes()
 }
 
+// Fleet is what virtual nodes need of the fleet. They read its cache as the server, and not as any caller.
+type Fleet interface {
+	Configured() bool
+	Members() []*member.Member
+	Require(feature string, rules []config.Rule)
+	Catalog(*member.Member) (*discovery.Catalog, error)
+	State(m *member.Member, resource *discovery.Resource, namespace string) ingest.State
+	Snapshot(schema.GroupVersionResource) cache.Snapshot
+	Transport(access.Identity, *member.Member) http.RoundTripper
+}
+
 // Controller runs the host's VirtualNodes.
 type Controller struct {
 	host     hostClients
-	fleet    *fleet.Fleet
+	fleet    Fleet
 	defaults Defaults
 }
 
 // NewController returns a controller that does nothing until it is run.
-func NewController(host *rest.Config, f *fleet.Fleet, defaults Defaults) (*Controller, error) {
+func NewController(host *rest.Config, f Fleet, defaults Defaults) (*Controller, error) {
 	clients, err := newHostClients(host)
 	return &Controller{host: clients, fleet: f, defaults: defaults}, err
 }
@@ -124,5 +140,5 @@ func (c *Controller) cacheMembers(nodes map[types.UID]*node) {
 			{APIVersion: "v1", Kind: "Node"}, {APIVersion: "v1", Kind: "Pod"},
 		}})
 	}
-	c.fleet.Ingester.Require(component, rules)
+	c.fleet.Require(component, rules)
 }

@@ -160,7 +160,7 @@ func (n *node) noticeChanges(virtual *fleetv1alpha1.VirtualNode) {
 // member returns the member, if it is in the fleet, and why it is lost, if it is. One that has yet to answer a
 // server that has just started is neither lost nor ready.
 func (n *node) member() (m *member.Member, lost *cause) {
-	if m = member.Find(n.fleet.Inventory.Members(), n.cluster); m == nil {
+	if m = member.Find(n.fleet.Members(), n.cluster); m == nil {
 		return nil, causef(reasonMemberLost, "member %s is not in the fleet", n.cluster)
 	}
 	if health := m.Health(); !health.Ready() && !health.Connecting() {

@@ -164,10 +164,10 @@ func (n *node) provideCopy(ctx context.Context, m *member.Member, pod *corev1.Po
 		obstacle = n.checkReferences(ctx, m, remote)
 	}
 	if obstacle == nil {
-		return createCopy(ctx, m, remote)
+		return n.createCopy(ctx, m, remote)
 	}
 	// The reader found the obstacle. It is told only to those who may create the pod, and so could find it out.
-	if _, err := createCopy(ctx, m, remote, metav1.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := n.createCopy(ctx, m, remote, metav1.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
 	return nil, obstacle
@@ -232,15 +232,15 @@ func (n *node) follow(ctx context.Context, pod *corev1.Pod) error {
 		return n.report(ctx, pod, failed(pod, withdrawn))
 	case addon.Finished(remote):
 	case end != nil:
-		err = stopCopy(ctx, m, remote, pod.DeletionGracePeriodSeconds)
+		err = n.stopCopy(ctx, m, remote, pod.DeletionGracePeriodSeconds)
 	case !started(remote) && !started(pod) && n.overdue(pod):
 		// The pod says so first, or a copy that is gone could not be told from one that someone else deleted.
 		if withdrawn == nil {
 			return n.report(ctx, pod, mirrored(pod, remote, n.timedOut(waitingFor(remote))))
 		}
-		return n.tell(pod, deleteCopy(ctx, m, remote, nil))
+		return n.tell(pod, n.deleteCopy(ctx, m, remote, nil))
 	case gated(remote):
-		err = releaseCopy(ctx, m, remote)
+		err = n.releaseCopy(ctx, m, remote)
 	}
 	return errors.Join(n.tell(pod, err), n.report(ctx, pod, mirrored(pod, remote, n.delegated())))
 }
@@ -256,14 +256,14 @@ func isRecorded(remote, pod *corev1.Pod) bool {
 }
 
 // stopCopy never deletes at once, so that the copy is not gone before its containers are.
-func stopCopy(ctx context.Context, m *member.Member, remote *corev1.Pod, graceSeconds *int64) error {
+func (n *node) stopCopy(ctx context.Context, m *member.Member, remote *corev1.Pod, graceSeconds *int64) error {
 	if graceSeconds != nil {
 		graceSeconds = new(max(*graceSeconds, 1))
 	}
 	if given := remote.DeletionGracePeriodSeconds; given != nil && (graceSeconds == nil || *given <= *graceSeconds) {
 		return nil
 	}
-	return deleteCopy(ctx, m, remote, graceSeconds)
+	return n.deleteCopy(ctx, m, remote, graceSeconds)
 }
 
 // tell passes on to a pod's owner that the member refused a write.
@@ -306,7 +306,7 @@ func (n *node) sweep(ctx context.Context, key types.NamespacedName, pod *corev1.
 	if !n.unwanted(remote, pod) {
 		return nil
 	}
-	if err := deleteCopy(ctx, m, remote, nil); err != nil {
+	if err := n.deleteCopy(ctx, m, remote, nil); err != nil {
 		return fmt.Errorf("deleting what is left in member %s: %w", n.cluster, err)
 	}
 	return nil

@@ -64,7 +64,7 @@ func refusesWrites(m *member.Member) *cause {
 }
 
 // write sends a request about a copy, as the service account that its original has on the host.
-func write(ctx context.Context, m *member.Member, remote *corev1.Pod, method string, query url.Values, body, reply any) error {
+func (n *node) write(ctx context.Context, m *member.Member, remote *corev1.Pod, method string, query url.Values, body, reply any) error {
 	if refusal := refusesWrites(m); refusal != nil {
 		return refusal
 	}
@@ -85,26 +85,26 @@ func write(ctx context.Context, m *member.Member, remote *corev1.Pod, method str
 	if method == http.MethodPatch {
 		req.Header.Set("Content-Type", string(types.StrategicMergePatchType))
 	}
-	return member.Decode(identity.Transport(m).RoundTrip, req, reply)
+	return member.Decode(n.fleet.Transport(identity, m).RoundTrip, req, reply)
 }
 
 // createCopy is strict, so that an older member refuses a field that it would otherwise drop.
-func createCopy(ctx context.Context, m *member.Member, remote *corev1.Pod, dryRun ...string) (*corev1.Pod, error) {
+func (n *node) createCopy(ctx context.Context, m *member.Member, remote *corev1.Pod, dryRun ...string) (*corev1.Pod, error) {
 	created := &corev1.Pod{}
-	return created, write(ctx, m, remote, http.MethodPost, url.Values{"fieldValidation": {metav1.FieldValidationStrict}, "dryRun": dryRun}, remote, created)
+	return created, n.write(ctx, m, remote, http.MethodPost, url.Values{"fieldValidation": {metav1.FieldValidationStrict}, "dryRun": dryRun}, remote, created)
 }
 
 // releaseCopy lets the member schedule this very copy, and no later one of its name.
-func releaseCopy(ctx context.Context, m *member.Member, remote *corev1.Pod) error {
-	return write(ctx, m, remote, http.MethodPatch, nil, map[string]any{
+func (n *node) releaseCopy(ctx context.Context, m *member.Member, remote *corev1.Pod) error {
+	return n.write(ctx, m, remote, http.MethodPatch, nil, map[string]any{
 		"metadata": map[string]any{"uid": remote.UID, "resourceVersion": remote.ResourceVersion},
 		"spec":     map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": gate}}},
 	}, &struct{}{})
 }
 
 // deleteCopy deletes a copy only if it is still as it was read, so one that has started since is looked at again.
-func deleteCopy(ctx context.Context, m *member.Member, remote *corev1.Pod, graceSeconds *int64) error {
-	err := write(ctx, m, remote, http.MethodDelete, nil, &metav1.DeleteOptions{
+func (n *node) deleteCopy(ctx context.Context, m *member.Member, remote *corev1.Pod, graceSeconds *int64) error {
+	err := n.write(ctx, m, remote, http.MethodDelete, nil, &metav1.DeleteOptions{
 		GracePeriodSeconds: graceSeconds, Preconditions: &metav1.Preconditions{UID: &remote.UID, ResourceVersion: &remote.ResourceVersion},
 	}, &struct{}{})
 	if apierrors.IsNotFound(err) {

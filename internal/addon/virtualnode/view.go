@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -31,7 +30,7 @@ func nodeResource() schema.GroupVersionResource {
 // view is one member's nodes and pods in the cache. It tells capacity, and when to look at a pod. It can be behind,
 // so nothing is done to a pod on its word alone. changedCopies and load are for one goroutine.
 type view struct {
-	fleet   *fleet.Fleet
+	fleet   Fleet
 	cluster string
 	ours    labels.Selector
 
@@ -40,19 +39,19 @@ type view struct {
 	pods   digests[corev1.Pod, memberPod]
 }
 
-func newView(f *fleet.Fleet, virtual *fleetv1alpha1.VirtualNode) *view {
+func newView(f Fleet, virtual *fleetv1alpha1.VirtualNode) *view {
 	return &view{fleet: f, cluster: virtual.Spec.Cluster, ours: labels.Set{fleetv1alpha1.VirtualNodeKey: virtual.Name}.AsSelector()}
 }
 
 // problem says why the view cannot be trusted. While that may just be a matter of waiting, settled is false.
 func (v *view) problem(m *member.Member) (_ *cause, settled bool) {
-	catalog, err := v.fleet.Directory.Catalog(m)
+	catalog, err := v.fleet.Catalog(m)
 	for _, gvr := range []schema.GroupVersionResource{nodeResource(), podResource()} {
 		resource := catalog.Lookup(gvr)
 		if resource == nil {
 			return causef(reasonNotSynced, "the API of member %s is not known yet", m.Name), err != nil && !m.Health().Connecting()
 		}
-		state := v.fleet.Ingester.State(m, resource, "")
+		state := v.fleet.State(m, resource, "")
 		stale := !state.StaleSince.IsZero() && time.Since(state.StaleSince) > staleAfter
 		switch {
 		case state.Synced && len(state.Only) == 0 && !stale:
@@ -71,7 +70,7 @@ func (v *view) changedCopies(all bool) []types.NamespacedName {
 	var changed []types.NamespacedName
 	current := map[types.NamespacedName]*cache.Entry{}
 	labelled, _ := v.ours.Requirements()
-	for entry := range v.fleet.Cache.Collection(podResource()).Snapshot().Scan(cache.Range{Cluster: v.cluster, Filter: cache.Filter{Labels: labelled}}) {
+	for entry := range v.fleet.Snapshot(podResource()).Scan(cache.Range{Cluster: v.cluster, Filter: cache.Filter{Labels: labelled}}) {
 		key := types.NamespacedName{Namespace: entry.Namespace(), Name: entry.Name()}
 		if current[key] = entry; all || v.copies[key] != entry {
 			changed = append(changed, key)
@@ -88,7 +87,7 @@ func (v *view) changedCopies(all bool) []types.NamespacedName {
 
 // entry returns the member's pod of that name, if it has this node's label.
 func (v *view) entry(key types.NamespacedName) *cache.Entry {
-	entry := v.fleet.Cache.Collection(podResource()).Get(cache.Key{Namespace: key.Namespace, Name: key.Name, Cluster: v.cluster})
+	entry := v.fleet.Snapshot(podResource()).Get(cache.Key{Namespace: key.Namespace, Name: key.Name, Cluster: v.cluster})
 	if entry == nil || !v.ours.Matches(entry.Labels()) {
 		return nil
 	}
@@ -118,7 +117,7 @@ type digests[Object, Digest any] map[*cache.Entry]Digest
 
 func (d *digests[Object, Digest]) refresh(v *view, gvr schema.GroupVersionResource, digest func(*Object) Digest) []Digest {
 	current, all := make(digests[Object, Digest], len(*d)), make([]Digest, 0, len(*d))
-	for entry := range v.fleet.Cache.Collection(gvr).Snapshot().Scan(cache.Range{Cluster: v.cluster}) {
+	for entry := range v.fleet.Snapshot(gvr).Scan(cache.Range{Cluster: v.cluster}) {
 		found, known := (*d)[entry]
 		if !known {
 			found = digest(cmp.Or(decode[Object](entry), new(Object)))

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -35,8 +34,8 @@ var _ interface {
 } = &storage{}
 
 // New returns the storage of the members resource.
-func New(f *fleet.Fleet) rest.Storage {
-	start := f.Cache.Mark()
+func New(f Fleet) rest.Storage {
+	start := f.Mark()
 	return &storage{tracker{fleet: f, members: map[string]*searchv1alpha1.Member{}, floor: start, version: start}}
 }
 
@@ -46,19 +45,11 @@ func (*storage) Destroy()                {}
 func (*storage) NamespaceScoped() bool   { return false }
 func (*storage) GetSingularName() string { return "member" }
 
-func (s *storage) open(ctx context.Context) (*fleet.Caller, error) {
-	user, ok := apirequest.UserFrom(ctx)
-	if !ok {
-		return nil, apierrors.NewUnauthorized("the request has no user")
-	}
-	return s.fleet.Open(fleetv1alpha1.ScopeAll, user)
-}
-
 // counted returns a copy of a member that counts the objects, and names the namespaces, that the caller may list.
 func (s *storage) counted(ctx context.Context, caller *fleet.Caller, shared *searchv1alpha1.Member) *searchv1alpha1.Member {
 	own := shared.DeepCopy()
 	known := map[string]bool{"": true}
-	if m := member.Find(s.fleet.Inventory.Members(), own.Name); m != nil {
+	if m := member.Find(s.fleet.Members(), own.Name); m != nil {
 		for _, stream := range s.fleet.Listable(ctx, m, caller.Identity) {
 			own.Status.Objects, known[stream.Namespace] = own.Status.Objects+stream.Objects, true
 		}
@@ -102,7 +93,7 @@ func (s *storage) checkVersion(text string) error {
 }
 
 func (s *storage) list(ctx context.Context, options *internalversion.ListOptions) (*searchv1alpha1.MemberList, error) {
-	caller, err := s.open(ctx)
+	caller, err := s.fleet.Open(ctx, fleetv1alpha1.ScopeAll)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@
 package members
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strconv"
@@ -13,16 +14,32 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/access"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 const maxHistory = 1024
 
+// Fleet is what the resource needs of the fleet. Its versions come from the same sequence as the cache's.
+type Fleet interface {
+	Open(ctx context.Context, scope string) (*fleet.Caller, error)
+	Members() []*member.Member
+	Scopes() []config.Scope
+	Status(*member.Member) fleetv1alpha1.ClusterStatus
+	Listable(context.Context, *member.Member, access.Identity) []ingest.Stream
+	Base() int64
+	Mark() int64
+	RefuseFuture(version int64) error
+}
+
 // tracker turns the members' states into versioned objects. It looks at them only when someone asks.
 type tracker struct {
-	fleet *fleet.Fleet
+	fleet Fleet
 
 	mu      sync.Mutex
 	members map[string]*searchv1alpha1.Member
@@ -40,11 +57,11 @@ type change struct {
 func (t *tracker) look() ([]*searchv1alpha1.Member, int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.version < t.fleet.Cache.Base() { // this replica has taken over, and its versions so far are void
-		t.version = t.fleet.Cache.Mark()
+	if t.version < t.fleet.Base() { // this replica has taken over, and its versions so far are void
+		t.version = t.fleet.Mark()
 		t.floor, t.history, t.members = t.version, nil, map[string]*searchv1alpha1.Member{}
 	}
-	present := t.fleet.Inventory.Members()
+	present := t.fleet.Members()
 	for _, name := range slices.Sorted(maps.Keys(t.members)) {
 		if m := member.Find(present, name); m == nil || uidOf(m) != t.members[name].UID {
 			t.record(t.members[name], nil)
@@ -64,7 +81,7 @@ func (t *tracker) look() ([]*searchv1alpha1.Member, int64) {
 }
 
 func (t *tracker) record(before, after *searchv1alpha1.Member) int64 {
-	t.version = t.fleet.Cache.Mark()
+	t.version = t.fleet.Mark()
 	if t.history = append(t.history, change{before, after, t.version}); len(t.history) > maxHistory {
 		t.floor, t.history = t.history[0].version, t.history[1:]
 	}

@@ -13,6 +13,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -20,7 +21,7 @@ const pollInterval = 500 * time.Millisecond
 
 // Watch sends changes of state. A change in the number of objects alone is not one.
 func (s *storage) Watch(ctx context.Context, options *internalversion.ListOptions) (watch.Interface, error) {
-	caller, err := s.open(ctx)
+	caller, err := s.fleet.Open(ctx, fleetv1alpha1.ScopeAll)
 	if err != nil {
 		return nil, err
 	}

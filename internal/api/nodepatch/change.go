@@ -1,9 +1,8 @@
-// Package nodepatch changes nodes across the fleet, and holds writes to them to a member's policy. It reaches members
-// only as the caller.
+// Package nodepatch serves the nodepatches resource, which changes nodes across the fleet. It reaches members only
+// as the caller.
 package nodepatch
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -87,15 +86,4 @@ func changeTaints(taints []corev1.Taint, changes []searchv1alpha1.NodeTaint) (_ 
 		}
 	}
 	return taints, changed
-}
-
-// pinned returns a patch, or a whole object, with metadata fields that tie it to one state of a node.
-func pinned(body, pins object) object {
-	metadata, _ := body["metadata"].(object)
-	pinnedMetadata := object{}
-	maps.Copy(pinnedMetadata, metadata)
-	maps.Copy(pinnedMetadata, pins)
-	body = maps.Clone(body)
-	body["metadata"] = pinnedMetadata
-	return body
 }

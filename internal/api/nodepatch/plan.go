@@ -138,7 +138,7 @@ func (p *part) list(ctx context.Context) {
 
 func (p *part) send(req *http.Request) (*http.Response, error) {
 	req.Header.Set("User-Agent", "fleetlens-nodepatch") // the field manager
-	return Send(p.caller, p.member, req)
+	return p.caller.Naming(p.member, p.named).Send(p.member, req)
 }
 
 func (p *part) results() []searchv1alpha1.NodeResult {

@@ -22,6 +22,7 @@ import (
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/object/resourceversion"
+	"fleetlens.io/fleetlens/internal/object/rewrite"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -62,7 +63,7 @@ func (p *part) run(ctx context.Context) {
 		}
 	}
 	if last != nil && p.member.Health().Ready() {
-		awaitCache(ctx, p.caller, p.member, last.Name, func(version string) bool { return !resourceversion.Newer(last.ResourceVersion, version) })
+		p.caller.AwaitNode(ctx, p.member, last.Name, func(version string) bool { return !resourceversion.Newer(last.ResourceVersion, version) })
 	}
 }
 
@@ -152,7 +153,7 @@ func (p *part) read(ctx context.Context, t *task, checkLabels bool) error {
 
 func (p *part) patch(ctx context.Context, node *corev1.Node, subresource string, patch object) (*corev1.Node, error) {
 	// The version alone pins it. With another node's UID, the member would answer 422 where a conflict is meant.
-	body, err := json.Marshal(pinned(patch, object{"resourceVersion": node.ResourceVersion}))
+	body, err := json.Marshal(rewrite.WithMetadata(patch, object{"resourceVersion": node.ResourceVersion}))
 	if err != nil {
 		return nil, err
 	}

@@ -81,20 +81,28 @@ func (id Identity) Review(ctx context.Context, m *member.Member, spec authorizat
 		TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview"}, Spec: spec,
 	}
 	var reply authorizationv1.SelfSubjectAccessReview
-	err := id.Post(ctx, m, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review, &reply)
+	err := id.post(ctx, m, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review, &reply)
 	if apierrors.IsForbidden(err) { // the impersonator may not act as this caller
 		return authorizationv1.SubjectAccessReviewStatus{Reason: err.Error()}, nil
 	}
 	return reply.Status, err
 }
 
-// Post sends an object to a member as the caller, and decodes the reply. It is for reviews, which change nothing.
-func (id Identity) Post(ctx context.Context, m *member.Member, path string, object, reply any) error {
+// ReviewRules asks a member what the caller may do in a namespace.
+func (id Identity) ReviewRules(ctx context.Context, m *member.Member, namespace string) (authorizationv1.SubjectRulesReviewStatus, error) {
+	review := &authorizationv1.SelfSubjectRulesReview{TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectRulesReview"}}
+	review.Spec.Namespace = namespace
+	err := id.post(ctx, m, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", review, review)
+	return review.Status, err
+}
+
+func (id Identity) post(ctx context.Context, m *member.Member, path string, object, reply any) error {
 	body, err := json.Marshal(object)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	return member.Decode(id.Transport(m).RoundTrip, member.NewRequest(ctx, http.MethodPost, path, nil, bytes.NewReader(body)), reply)
+	send := func(req *http.Request) (*http.Response, error) { return id.Send(m, req) }
+	return member.Decode(send, member.NewRequest(ctx, http.MethodPost, path, nil, bytes.NewReader(body)), reply)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Send sends a request to a member as the caller. Only the request's path, query, body and allowed headers
-// count. Nothing else in the server can reach a member with the impersonator's credentials.
+// count. It checks no policy, so only the fleet's gate may call it for anything but a read.
 func (id Identity) Send(m *member.Member, req *http.Request) (*http.Response, error) {
 	out := *req
 	out.Header, out.Trailer = allowedHeaders(req), nil
@@ -22,11 +22,6 @@ func (id Identity) Send(m *member.Member, req *http.Request) (*http.Response, er
 	}
 	// This round tripper leaves a request alone that already names a user, so it must come after the allow-list.
 	return transport.NewImpersonatingRoundTripper(id.In(spec), member.RoundTripper(m.Act)).RoundTrip(&out)
-}
-
-// Transport returns Send as a round tripper.
-func (id Identity) Transport(m *member.Member) http.RoundTripper {
-	return member.RoundTripper(func(req *http.Request) (*http.Response, error) { return id.Send(m, req) })
 }
 
 // allowedHeaders keeps the headers that say what a request is. The rest might say who it is from: Authorization,

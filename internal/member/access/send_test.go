@@ -57,12 +57,12 @@ func TestWhatMustNotReachAMemberIsNotSent(t *testing.T) {
 	m := join(t, func(_ http.ResponseWriter, req *http.Request) { t.Errorf("%s arrived", req.URL) })
 	id := identityOf(t, user.DefaultInfo{Name: "alice"})
 	for _, path := range []string{"/api/v1/namespaces/a/pods/..", "/api/v1/namespaces/./pods"} {
-		if err := id.Post(t.Context(), m.Member, path, nil, nil); !apierrors.IsBadRequest(err) {
+		if err := id.post(t.Context(), m.Member, path, nil, nil); !apierrors.IsBadRequest(err) {
 			t.Errorf("%s: got %v, want a 400", path, err)
 		}
 	}
 	m.reconfigure(t, func(spec *member.Spec) { spec.Problem = member.Problemf("SecretMissing", "its Secret is gone") })
-	if err := id.Post(t.Context(), m.Member, "/api", nil, nil); !errors.Is(err, member.ErrNotSent) {
+	if err := id.post(t.Context(), m.Member, "/api", nil, nil); !errors.Is(err, member.ErrNotSent) {
 		t.Errorf("to a member with a problem: got %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"mime"
 	"net/http"
 
@@ -95,4 +96,15 @@ func (b Body) Undo(s *Shape, target Target) ([]byte, error) {
 		return nil, u.err
 	}
 	return undone, nil
+}
+
+// WithMetadata returns a copy of a patch, or of a whole object, that has some more fields in its metadata.
+func WithMetadata(body, fields map[string]any) map[string]any {
+	own, _ := body["metadata"].(map[string]any)
+	metadata := map[string]any{}
+	maps.Copy(metadata, own)
+	maps.Copy(metadata, fields)
+	body = maps.Clone(body)
+	body["metadata"] = metadata
+	return body
 }

@@ -137,13 +137,13 @@ func (e *election) step(ctx context.Context, began time.Time, resigning bool) (t
 	case resigning && e.known.holder == e.identity:
 		return next, e.release(attempt, lease)
 	case e.known.term != nil:
-		if err := e.hold(attempt, lease, e.fleet.Cache.Base()); err != nil {
+		if err := e.hold(attempt, lease, e.fleet.Base()); err != nil {
 			return next, err
 		}
 	case e.stopping.Load():
 		return next, nil
 	default:
-		e.fleet.Ingester.Mirror(e.known.demands)
+		e.fleet.Mirror(e.known.demands)
 		if turn := e.turn(); time.Now().Before(turn) {
 			return began.Add(min(next.Sub(began), turn.Sub(began))), nil
 		}
@@ -195,24 +195,24 @@ func (e *election) turn() time.Time {
 }
 
 func (e *election) takeOver(ctx, attempt context.Context, lease *coordinationv1.Lease) error {
-	base, last := nextBase(e.fleet.Cache, e.known.reserved), e.known.record
+	base, last := nextBase(e.fleet, e.known.reserved), e.known.record
 	lease.Spec.AcquireTime = new(metav1.NowMicro())
 	lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, -1) + 1)
 	if err := e.hold(attempt, lease, base); err != nil {
 		return err
 	}
 	klog.FromContext(ctx).Info("Now the leader", "identity", e.identity, "after", cmp.Or(last.holder, last.releasedBy), "version", base)
-	e.fleet.Cache.Rebase(base)
+	e.fleet.Rebase(base)
 	e.known.term = e.beginTerm(ctx, last.progress)
 	return nil
 }
 
 // hold writes this replica into the Lease, with a reservation for versions that count from base.
 func (e *election) hold(ctx context.Context, lease *coordinationv1.Lease, base int64) error {
-	c := e.fleet.Cache
+	c := e.fleet
 	next := record{
 		holder: e.identity, reserved: max(e.known.reserved, base+c.Version()-c.Base()+headroom),
-		addresses: map[string]string{}, demands: e.fleet.Ingester.Demands(),
+		addresses: map[string]string{}, demands: e.fleet.Demands(),
 	}
 	if e.known.holder == "" || e.known.holder == e.identity {
 		next.releasedBy = e.known.releasedBy
@@ -235,7 +235,7 @@ func (e *election) release(ctx context.Context, lease *coordinationv1.Lease) err
 		t.handOver()
 	}
 	err := e.write(ctx, lease, record{
-		reserved: e.known.reserved, releasedBy: e.identity, demands: e.fleet.Ingester.Demands(), progress: e.fleet.Ingester.Progress(),
+		reserved: e.known.reserved, releasedBy: e.identity, demands: e.fleet.Demands(), progress: e.fleet.Progress(),
 	})
 	if err == nil {
 		klog.FromContext(ctx).Info("Handed the Lease over")

@@ -16,7 +16,6 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/ingest"
 )
 
@@ -94,13 +93,13 @@ func (r record) annotate(lease *coordinationv1.Lease) {
 }
 
 // nextBase returns a base above all that was reserved, and above what a process without a Lease took from the clock.
-func nextBase(c *cache.Cache, reserved int64) int64 {
+func nextBase(c Fleet, reserved int64) int64 {
 	return max(time.Now().UnixMicro(), reserved+1, c.Version()+1)
 }
 
 // Succeed is for a process that serves alone. If replicas have served before it, and it may read their Lease, it
 // lifts the cache's versions above theirs, which can be ahead of its clock.
-func Succeed(ctx context.Context, leases coordinationclient.LeaseInterface, name string, c *cache.Cache) error {
+func Succeed(ctx context.Context, leases coordinationclient.LeaseInterface, name string, c Fleet) error {
 	clock := c.Base()
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		lease, err := leases.Get(ctx, name, metav1.GetOptions{})

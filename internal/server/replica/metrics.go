@@ -39,7 +39,7 @@ func (c *collector) CollectWithStability(ch chan<- metrics.Metric) {
 	v := r.view.Load()
 	if v.term != nil {
 		leading = 1
-		ch <- metrics.NewLazyConstMetric(c.spare, metrics.GaugeValue, float64(max(v.term.standing.Load().reserved-r.fleet.Cache.Version(), 0)))
+		ch <- metrics.NewLazyConstMetric(c.spare, metrics.GaugeValue, float64(max(v.term.standing.Load().reserved-r.fleet.Version(), 0)))
 	}
 	ch <- metrics.NewLazyConstMetric(c.leading, metrics.GaugeValue, leading)
 	ch <- metrics.NewLazyConstMetric(c.tasks, metrics.GaugeValue, float64(r.shifts.Load()))

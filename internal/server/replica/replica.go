@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,8 +18,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/component-base/config"
 
-	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/notify"
 )
 
@@ -45,11 +43,25 @@ type Options struct {
 	ShutdownDelay time.Duration
 }
 
+// Fleet is what a replica needs of the fleet: to number its versions, and to hand over how far its streams have come.
+type Fleet interface {
+	Version() int64
+	Base() int64
+	Rebase(base int64)
+
+	Configured() bool
+	Warm() bool
+	Demands() ingest.Marks
+	Mirror(demands ingest.Marks)
+	Progress() ingest.Marks
+	CatchUp(ctx context.Context, progress ingest.Marks)
+}
+
 // Replica is one of the processes that serve a fleet.
 type Replica struct {
 	options   Options
 	leases    coordinationclient.LeaseInterface
-	fleet     *fleet.Fleet
+	fleet     Fleet
 	identity  string
 	started   time.Time
 	listeners []*listener
@@ -85,7 +97,7 @@ type view struct {
 }
 
 // New returns a replica that has yet to be given its listeners, and run.
-func New(leases coordinationclient.LeaseInterface, f *fleet.Fleet, options Options) *Replica {
+func New(leases coordinationclient.LeaseInterface, f Fleet, options Options) *Replica {
 	name, _ := os.Hostname() // it only helps people to find the holder
 	r := &Replica{options: options, leases: leases, fleet: f, identity: name + "_" + rand.Text()[:10], started: time.Now()}
 	r.leaving, r.leave = context.WithCancel(context.Background())
@@ -129,12 +141,7 @@ func awaitZero(ctx context.Context, count *atomic.Int64, patience time.Duration)
 
 // isWarm reports whether the cache has once had all that the members would give.
 func (r *Replica) isWarm() bool {
-	listing := func(m *member.Member) bool {
-		_, err := r.fleet.Directory.Catalog(m)
-		health := m.Health()
-		return health.Connecting() || health.Ready() && err == nil && !r.fleet.Ingester.Report(m).Listed()
-	}
-	if !r.warm.Load() && r.fleet.Configured() && (time.Since(r.started) > maxWarmUp || !slices.ContainsFunc(r.fleet.Inventory.Members(), listing)) {
+	if !r.warm.Load() && r.fleet.Configured() && (time.Since(r.started) > maxWarmUp || r.fleet.Warm()) {
 		r.warm.Store(true)
 	}
 	return r.warm.Load()

@@ -28,13 +28,13 @@ const (
 func newTestReplica() *Replica {
 	var options Options
 	options.LeaseDuration.Duration, options.RenewDeadline.Duration, options.RetryPeriod.Duration = leaseDuration, renewDeadline, retryPeriod
-	return New(nil, fleet.New(fleet.Options{}), options)
+	return New(nil, fleet.Privilege(fleet.New(fleet.Options{})), options)
 }
 
 // lead begins a term that has one version to spare.
 func lead(t *testing.T, r *Replica) *term {
 	own := r.beginTerm(t.Context(), nil)
-	own.renewed(r.fleet.Cache.Version()+1, time.Now().Add(leaseDuration))
+	own.renewed(r.fleet.Version()+1, time.Now().Add(leaseDuration))
 	r.view.Store(&view{record: record{holder: r.identity}, term: own})
 	r.changed.Notify()
 	return own
@@ -54,10 +54,10 @@ func TestNothingIsSaidBeyondTheReservation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newTestReplica()
 		own := lead(t, r)
-		if r.fleet.Cache.Mark(); !speaks(own)() {
+		if r.fleet.(fleet.Privileged).Mark(); !speaks(own)() {
 			t.Error("the last reserved version is not served")
 		}
-		beyond := r.fleet.Cache.Mark()
+		beyond := r.fleet.(fleet.Privileged).Mark()
 		heard := speaks(own)
 		if own.failedToRenew(io.EOF); heard() || !errors.Is(r.Ready(t.Context()), errExhausted) {
 			t.Error("it answers, or is ready, beyond its reservation")

@@ -44,7 +44,7 @@ func (r *Replica) beginTerm(ctx context.Context, progress ingest.Marks) *term {
 	go func() {
 		ctx, cancel := context.WithTimeout(t.ctx, catchUpWait)
 		defer cancel()
-		r.fleet.Ingester.CatchUp(ctx, progress)
+		r.fleet.CatchUp(ctx, progress)
 		t.caughtUp.Store(true)
 		r.changed.Notify()
 	}()
@@ -82,7 +82,7 @@ func (t *term) silenced() error {
 		return errCatchingUp
 	case time.Until(s.watchful) <= 0:
 		return errWoken
-	case t.replica.fleet.Cache.Version() > s.reserved:
+	case t.replica.fleet.Version() > s.reserved:
 		return errExhausted
 	}
 	return nil

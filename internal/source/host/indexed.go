@@ -20,6 +20,12 @@ import (
 // recordsTimeout is the longest that OpenSearch holds up the writing of statuses.
 const recordsTimeout = 5 * time.Second
 
+type indexedFleet interface {
+	Indexes() bool
+	IndexRecords(context.Context) (*fleet.Records, error)
+	IndexState(*fleet.Records, *member.Member, *discovery.Resource, string) (ingest.State, []*opensearch.Record)
+}
+
 // indexReading is the index's records as they were last read, for the one goroutine that writes statuses.
 type indexReading struct {
 	records *fleet.Records
@@ -28,29 +34,27 @@ type indexReading struct {
 }
 
 // report reads the records again after a second, or later if there are so many that it takes long.
-func (r *indexReading) report(ctx context.Context, f *fleet.Fleet) *indexReport {
+func (r *indexReading) report(ctx context.Context, f Fleet) *indexReport {
 	if start := time.Now(); start.After(r.expires) {
-		records, err := readRecords(ctx, f)
-		r.records, r.err = fleet.NewRecords(records, start), err
+		ctx, cancel := context.WithTimeout(ctx, recordsTimeout)
+		defer cancel()
+		r.records, r.err = f.IndexRecords(ctx)
 		r.expires = time.Now().Add(min(time.Second+5*time.Since(start), maxStatusDelay))
 	}
 	return &indexReport{indexReading: *r, fleet: f}
 }
 
-func readRecords(ctx context.Context, f *fleet.Fleet) ([]*opensearch.Record, error) {
-	client, err := f.Store.Client()
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, recordsTimeout)
-	defer cancel()
-	return client.Records(ctx, "")
+// isCached reports whether a registry without a backendStore has nothing more to wait for. Its wildcards skip what
+// is indexed.
+func isCached(f Fleet, m *member.Member, resource *discovery.Resource, namespace string) bool {
+	state := f.State(m, resource, namespace)
+	return state.Synced || state.OnDemand || state.Mode == ingest.Indexed || state.Mode == ingest.Unselected && f.Indexes()
 }
 
 // indexReport gathers what there is to say of one registry with a backendStore.
 type indexReport struct {
 	indexReading
-	fleet *fleet.Fleet
+	fleet Fleet
 	// behind are members, and why is the first one's reason.
 	behind []string
 	why    string
@@ -59,7 +63,7 @@ type indexReport struct {
 }
 
 func (s *indexReport) synced(m *member.Member, resource *discovery.Resource, namespace string) bool {
-	if s.fleet.Ingester.State(m, resource, namespace).Mode == ingest.Cached && !slices.Contains(s.cached, resource.String()) {
+	if s.fleet.State(m, resource, namespace).Mode == ingest.Cached && !slices.Contains(s.cached, resource.String()) {
 		s.cached = append(s.cached, resource.String())
 	}
 	state, records := s.fleet.IndexState(s.records, m, resource, namespace)

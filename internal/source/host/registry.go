@@ -7,14 +7,12 @@ import (
 	"strings"
 
 	"fleetlens.io/fleetlens/internal/config"
-	"fleetlens.io/fleetlens/internal/fleet"
-	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
-func (h *Host) registryStatus(ctx context.Context, f *fleet.Fleet, r *fleetv1alpha1.ResourceRegistry) fleetv1alpha1.ResourceRegistryStatus {
+func (h *Host) registryStatus(ctx context.Context, f Fleet, r *fleetv1alpha1.ResourceRegistry) fleetv1alpha1.ResourceRegistryStatus {
 	members, problem := targets(f, r.Spec.TargetCluster)
 	if err := h.storeProblem(r); err != nil {
 		problem = new(notReady(reasonInvalidSpec, "%v", err))
@@ -23,9 +21,7 @@ func (h *Host) registryStatus(ctx context.Context, f *fleet.Fleet, r *fleetv1alp
 		return fleetv1alpha1.ResourceRegistryStatus{Conditions: stamp(r, r.Status.Conditions, *problem)}
 	}
 	synced := func(m *member.Member, resource *discovery.Resource, namespace string) bool {
-		// A wildcard skips what is indexed.
-		state := f.Ingester.State(m, resource, namespace)
-		return state.Synced || state.OnDemand || state.Mode == ingest.Indexed || state.Mode == ingest.Unselected && f.Ingester.Indexes()
+		return isCached(f, m, resource, namespace)
 	}
 	var index *indexReport
 	if r.Spec.BackendStore != nil {
@@ -53,12 +49,12 @@ func (h *Host) registryStatus(ctx context.Context, f *fleet.Fleet, r *fleetv1alp
 }
 
 // selectorStatus also returns why a member that has the kind is among the missing, if one is.
-func selectorStatus(f *fleet.Fleet, members []*member.Member, selector fleetv1alpha1.ResourceSelector,
+func selectorStatus(f Fleet, members []*member.Member, selector fleetv1alpha1.ResourceSelector,
 	isSynced func(*member.Member, *discovery.Resource, string) bool,
 ) (_ fleetv1alpha1.SelectorStatus, why string) {
 	status := fleetv1alpha1.SelectorStatus{APIVersion: selector.APIVersion, Kind: selector.Kind, Namespace: selector.Namespace}
 	for _, m := range members {
-		catalog, _ := f.Directory.Catalog(m)
+		catalog, _ := f.Catalog(m)
 		if catalog == nil {
 			status.Pending = append(status.Pending, m.Name)
 			continue

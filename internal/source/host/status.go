@@ -13,8 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -25,8 +26,17 @@ const (
 	maxMessage = 1024
 )
 
+// Fleet is what the statuses are read from.
+type Fleet interface {
+	Members() []*member.Member
+	Status(*member.Member) fleetv1alpha1.ClusterStatus
+	Catalog(*member.Member) (*discovery.Catalog, error)
+	State(m *member.Member, resource *discovery.Resource, namespace string) ingest.State
+	indexedFleet
+}
+
 // WriteStatus keeps the status of Clusters, registries and Scopes current until ctx ends.
-func (h *Host) WriteStatus(ctx context.Context, f *fleet.Fleet) {
+func (h *Host) WriteStatus(ctx context.Context, f Fleet) {
 	backoff := member.NewBackoff(maxStatusDelay)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := h.writeStatus(ctx, f)
@@ -39,7 +49,7 @@ func (h *Host) WriteStatus(ctx context.Context, f *fleet.Fleet) {
 	}, statusInterval)
 }
 
-func (h *Host) writeStatus(ctx context.Context, f *fleet.Fleet) error {
+func (h *Host) writeStatus(ctx context.Context, f Fleet) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	h.mu.Lock()
@@ -55,7 +65,7 @@ func (h *Host) writeStatus(ctx context.Context, f *fleet.Fleet) error {
 	api := h.client.FleetV1alpha1()
 
 	for _, cluster := range all(h.clusters.List) {
-		if m := member.Find(f.Inventory.Members(), cluster.Name); m != nil && isApplied(cluster) {
+		if m := member.Find(f.Members(), cluster.Name); m != nil && isApplied(cluster) {
 			status := f.Status(m)
 			status.Conditions = stamp(cluster, cluster.Status.Conditions, status.Conditions...)
 			if !equality.Semantic.DeepEqual(status, cluster.Status) {
@@ -101,18 +111,18 @@ func notReady(reason, format string, args ...any) metav1.Condition {
 }
 
 // targets returns the members that a selector picks, or the condition that says what is wrong with it.
-func targets(f *fleet.Fleet, spec fleetv1alpha1.ClusterSelector) ([]*member.Member, *metav1.Condition) {
+func targets(f Fleet, spec fleetv1alpha1.ClusterSelector) ([]*member.Member, *metav1.Condition) {
 	selector, err := member.NewSelector(spec)
 	if err != nil {
 		return nil, new(notReady(reasonInvalidSpec, "targetCluster.%v", err))
 	}
-	return slices.DeleteFunc(slices.Clone(f.Inventory.Members()), func(m *member.Member) bool { return !selector.Matches(m.Spec()) }), nil
+	return slices.DeleteFunc(slices.Clone(f.Members()), func(m *member.Member) bool { return !selector.Matches(m.Spec()) }), nil
 }
 
-func scopeStatus(f *fleet.Fleet, scope *fleetv1alpha1.Scope) fleetv1alpha1.ScopeStatus {
+func scopeStatus(f Fleet, scope *fleetv1alpha1.Scope) fleetv1alpha1.ScopeStatus {
 	members, problem := targets(f, scope.Spec.TargetCluster)
 	condition := ready("it reaches %d of the fleet's clusters", len(members))
-	if member.Find(f.Inventory.Members(), scope.Name) != nil {
+	if member.Find(f.Members(), scope.Name) != nil {
 		members, condition = nil, notReady("NameTaken", "it is not served, because a Cluster has the same name")
 	} else if problem != nil {
 		condition = *problem

@@ -1,4 +1,4 @@
-package nodepatch
+package fleet
 
 import (
 	"fmt"
@@ -11,9 +11,11 @@ import (
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
+type jsonObject = map[string]any
+
 // violations names the fields in which two states of a node differ, although the policy does not let them. It goes
 // by the JSON, so that a field that this server has never heard of is protected too.
-func violations(policy *fleetv1alpha1.NodeWrites, before, after object) []string {
+func violations(policy *fleetv1alpha1.NodeWrites, before, after jsonObject) []string {
 	var found []string
 	var compare func(place string, a, b any)
 	compare = func(place string, a, b any) {
@@ -37,8 +39,8 @@ func violations(policy *fleetv1alpha1.NodeWrites, before, after object) []string
 		if reflect.DeepEqual(a, b) {
 			return
 		}
-		aFields, _ := a.(object)
-		bFields, _ := b.(object)
+		aFields, _ := a.(jsonObject)
+		bFields, _ := b.(jsonObject)
 		if len(aFields)+len(bFields) == 0 {
 			found = append(found, place)
 			return
@@ -63,16 +65,16 @@ func isKeyed(place string) bool {
 }
 
 // taintsByKey groups a list of taints by key and then effect, since their order means nothing.
-func taintsByKey(list any) object {
-	byKey := object{}
+func taintsByKey(list any) jsonObject {
+	byKey := jsonObject{}
 	taints, _ := list.([]any)
 	for _, element := range taints {
-		taint, _ := element.(object)
+		taint, _ := element.(jsonObject)
 		key := fmt.Sprint(taint["key"])
 		if byKey[key] == nil {
-			byKey[key] = object{}
+			byKey[key] = jsonObject{}
 		}
-		byKey[key].(object)[fmt.Sprint(taint["effect"])] = taint
+		byKey[key].(jsonObject)[fmt.Sprint(taint["effect"])] = taint
 	}
 	return byKey
 }

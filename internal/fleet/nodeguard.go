@@ -1,4 +1,4 @@
-package nodepatch
+package fleet
 
 import (
 	"bytes"
@@ -17,11 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/sets"
-	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/object/resourceversion"
 	"fleetlens.io/fleetlens/internal/object/rewrite"
@@ -31,24 +28,10 @@ import (
 // guardTries is how often a write is checked again because the node changed meanwhile, before it is a conflict.
 const guardTries = 5
 
-var coreRequests = &apirequest.RequestInfoFactory{APIPrefixes: sets.NewString("api"), GrouplessAPIPrefixes: sets.NewString("api")}
-
-// Send is the caller's Send, except that a write to a node must keep to its member's policy.
-func Send(caller *fleet.Caller, m *member.Member, req *http.Request) (*http.Response, error) {
-	policy := m.Spec().NodeWrites
-	if policy == nil || req.Method == http.MethodGet || req.Method == http.MethodHead {
-		return caller.Send(m, req)
-	}
-	info, err := coreRequests.NewRequestInfo(&http.Request{Method: req.Method, URL: &url.URL{Path: req.URL.Path}})
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	// A proxy request goes to the kubelet, not to the Node.
-	if info.Resource != "nodes" || info.Subresource == "proxy" {
-		return caller.Send(m, req)
-	}
-	w := &guardedWrite{Request: req, caller: caller, member: m, policy: policy, name: info.Name}
-	if info.Name == "" || req.Method != http.MethodPut && req.Method != http.MethodPatch {
+// sendToNode sends a write to a Node, if it keeps to the member's nodeWrites policy.
+func (c *Caller) sendToNode(m *member.Member, req *http.Request, name string, policy *fleetv1alpha1.NodeWrites, send sender) (*http.Response, error) {
+	w := &guardedWrite{Request: req, caller: c, member: m, send: send, policy: policy, name: name}
+	if name == "" || req.Method != http.MethodPut && req.Method != http.MethodPatch {
 		return nil, w.forbid("lets no node be created or deleted")
 	}
 	if err := w.readBody(); err != nil {
@@ -69,8 +52,9 @@ var errMoved = errors.New("the node changed while the write was being checked ag
 // guardedWrite is an update or a patch of a node under a policy.
 type guardedWrite struct {
 	*http.Request
-	caller *fleet.Caller
+	caller *Caller
 	member *member.Member
+	send   sender
 	policy *fleetv1alpha1.NodeWrites
 	name   string
 	// body is decoded, and both the dry run and the write are encoded from it. The caller's own bytes could mean
@@ -105,7 +89,7 @@ func (w *guardedWrite) readBody() error {
 // checkAndSend lets the member work out what the write would do, since only it knows its patch types, defaults and
 // admission. Then it sends the write pinned to the state that was compared.
 func (w *guardedWrite) checkAndSend() (*http.Response, error) {
-	live, err := w.node(member.NewRequest(w.Context(), http.MethodGet, nodesPath+"/"+w.name, nil, nil))
+	live, err := w.node(member.NewRequest(w.Context(), http.MethodGet, "/api/v1/nodes/"+w.name, nil, nil))
 	if apierrors.IsNotFound(err) && w.contentType == string(types.ApplyYAMLPatchType) {
 		return nil, w.forbid("lets no node be created or deleted")
 	} else if err != nil {
@@ -126,7 +110,7 @@ func (w *guardedWrite) checkAndSend() (*http.Response, error) {
 	if fields := violations(w.policy, live, result); len(fields) > 0 {
 		return nil, w.forbid("does not let you change " + strings.Join(fields, ", "))
 	}
-	resp, err := w.caller.Send(w.member, w.outgoing(w.URL.Query(), w.pinnedBody(version, metadataOf(live, "uid"))))
+	resp, err := w.send(w.member, w.outgoing(w.URL.Query(), w.pinnedBody(version, metadataOf(live, "uid"))))
 	switch {
 	case err != nil:
 		return nil, err
@@ -135,7 +119,7 @@ func (w *guardedWrite) checkAndSend() (*http.Response, error) {
 		return nil, errMoved
 	case resp.StatusCode == http.StatusOK && w.caller.Direct != nil && !w.URL.Query().Has("dryRun") && !reflect.DeepEqual(live, result):
 		// Other scopes wait for the cache by themselves.
-		awaitCache(w.Context(), w.caller, w.member, w.name, func(cached string) bool { return resourceversion.Newer(cached, version) })
+		w.caller.AwaitNode(w.Context(), w.member, w.name, func(cached string) bool { return resourceversion.Newer(cached, version) })
 	}
 	return resp, nil
 }
@@ -150,24 +134,24 @@ func (w *guardedWrite) outgoing(query url.Values, body any) *http.Request {
 }
 
 // node sends a request that changes nothing, and decodes the node in the reply.
-func (w *guardedWrite) node(req *http.Request) (object, error) {
-	resp, err := member.OnlySuccess(w.caller.Send(w.member, req)) //nolint:bodyclose // ReadAll closes it
+func (w *guardedWrite) node(req *http.Request) (jsonObject, error) {
+	resp, err := member.OnlySuccess(w.send(w.member, req)) //nolint:bodyclose // ReadAll closes it
 	var data []byte
 	if err == nil {
 		data, err = member.ReadAll(resp)
 	}
-	var node object
+	var node jsonObject
 	if err == nil {
 		err = utiljson.Unmarshal(data, &node)
 	}
 	if _, refused := errors.AsType[*apierrors.StatusError](err); err != nil && !refused {
-		return nil, fleet.Errorf(http.StatusServiceUnavailable, "cluster %s did not answer, and nothing was changed", w.member.Name)
+		return nil, Errorf(http.StatusServiceUnavailable, "cluster %s did not answer, and nothing was changed", w.member.Name)
 	}
 	return node, err
 }
 
-func metadataOf(node object, key string) string {
-	metadata, _ := node["metadata"].(object)
+func metadataOf(node jsonObject, key string) string {
+	metadata, _ := node["metadata"].(jsonObject)
 	value, _ := metadata[key].(string)
 	return value
 }
@@ -175,18 +159,18 @@ func metadataOf(node object, key string) string {
 // pinnedBody has the last word on the body's version. The UID keeps an apply from creating a node that has just gone.
 func (w *guardedWrite) pinnedBody(version, uid string) any {
 	if operations, isJSONPatch := w.body.([]any); isJSONPatch {
-		return append(slices.Clip(operations), object{"op": "add", "path": "/metadata/resourceVersion", "value": version})
+		return append(slices.Clip(operations), jsonObject{"op": "add", "path": "/metadata/resourceVersion", "value": version})
 	}
-	pins := object{"resourceVersion": version}
+	pins := jsonObject{"resourceVersion": version}
 	if w.contentType == string(types.ApplyYAMLPatchType) {
 		pins["uid"] = uid
 	}
-	return pinned(w.body.(object), pins)
+	return rewrite.WithMetadata(w.body.(jsonObject), pins)
 }
 
-// awaitCache waits until the cached node has a version, in the member's terms, that done accepts.
-func awaitCache(ctx context.Context, caller *fleet.Caller, m *member.Member, name string, done func(version string) bool) {
-	if nodes := caller.CatalogOf(m).Lookup(corev1.SchemeGroupVersion.WithResource("nodes")); nodes != nil {
-		caller.Object(m, nodes, "", name).Await(ctx, fleet.Outcome{Holds: func(e *cache.Entry) bool { return e != nil && done(e.MemberVersion()) }})
+// AwaitNode waits until the cached node has a version, in the member's terms, that done accepts.
+func (c *Caller) AwaitNode(ctx context.Context, m *member.Member, name string, done func(version string) bool) {
+	if nodes := c.CatalogOf(m).Lookup(corev1.SchemeGroupVersion.WithResource("nodes")); nodes != nil {
+		c.Object(m, nodes, "", name).Await(ctx, Outcome{Holds: func(e *cache.Entry) bool { return e != nil && done(e.MemberVersion()) }})
 	}
 }

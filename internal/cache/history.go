@@ -73,7 +73,8 @@ func (h *history) dropOldest() {
 	h.floor = max(h.floor, h.events[0].seq)
 	h.bytes -= h.events[0].size()
 	h.events[0] = Event{}
-	if h.events = h.events[1:]; len(h.events) == 0 {
+	h.events = h.events[1:]
+	if len(h.events) == 0 {
 		h.events = nil
 	}
 }
@@ -91,7 +92,8 @@ func (h *history) reaches(seq int64, namespace string) bool {
 func (c *Collection) breakHistory(covers func(namespace string) bool) {
 	const maxGaps = 1024
 	h, g := &c.history, gap{c.cache.seq.Add(1), covers}
-	if h.gaps = append(h.gaps, g); len(h.gaps) > maxGaps {
+	h.gaps = append(h.gaps, g)
+	if len(h.gaps) > maxGaps {
 		h.floor, h.gaps = max(h.floor, h.gaps[0].seq), h.gaps[1:]
 	}
 	for namespace := range c.watchers {

@@ -44,7 +44,8 @@ func (l *liveNumbers) add(key Key, n *liveNumber) {
 	if len(l.order) == maxLiveNumbers {
 		oldest := l.order[0]
 		l.order = l.order[1:]
-		if l.byKey[oldest] = l.byKey[oldest][1:]; len(l.byKey[oldest]) == 0 {
+		l.byKey[oldest] = l.byKey[oldest][1:]
+		if len(l.byKey[oldest]) == 0 {
 			delete(l.byKey, oldest)
 		}
 	}

@@ -50,7 +50,8 @@ func newCanICommand(streams genericiooptions.IOStreams) *cobra.Command {
 				return err
 			}
 			if !allNamespaces {
-				if question.Namespace, _, err = c.ToRawKubeConfigLoader().Namespace(); err != nil {
+				question.Namespace, _, err = c.ToRawKubeConfigLoader().Namespace()
+				if err != nil {
 					return err
 				}
 			}

@@ -129,13 +129,15 @@ func (g *granter) grants(cmd *cobra.Command, subject string) ([]onboard.Grant, e
 	}
 	grant := g.grant
 	grant.Subject, grant.Namespace = subject, *g.Namespace
-	if grant.Host, err = onboard.NewHost(root); err != nil {
+	grant.Host, err = onboard.NewHost(root)
+	if err != nil {
 		return nil, err
 	}
 	var grants []onboard.Grant
 	for _, grant.Cluster = range g.clusters {
 		if g.hasMemberContext() {
-			if grant.Member, err = g.member(grant.Cluster); err == nil {
+			grant.Member, err = g.member(grant.Cluster)
+			if err == nil {
 				err = grant.CheckMember(cmd.Context())
 			}
 		} else {

@@ -42,10 +42,12 @@ It can be run again. Each run states the whole configuration, so repeat the flag
 				return err
 			}
 			join.Name, join.Namespace = args[0], *p.Namespace
-			if join.Host, err = p.host(); err != nil {
+			join.Host, err = p.host()
+			if err != nil {
 				return err
 			}
-			if join.Member, err = p.member(join.Name); err != nil {
+			join.Member, err = p.member(join.Name)
+			if err != nil {
 				return err
 			}
 			plan, err := join.Plan(cmd.Context())

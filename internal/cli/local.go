@@ -94,7 +94,8 @@ func (l *localCommand) run(ctx context.Context) error {
 		if _, err = exec.LookPath(l.command[0]); err != nil {
 			return &exitError{code: 127, cause: err}
 		}
-		if l.scratch, err = os.MkdirTemp("", "fleetlens-"); err != nil {
+		l.scratch, err = os.MkdirTemp("", "fleetlens-")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(l.scratch)
@@ -105,7 +106,8 @@ func (l *localCommand) run(ctx context.Context) error {
 		}
 	}
 	var err error
-	if l.options.WriteKubeconfig, err = filepath.Abs(cmp.Or(l.options.WriteKubeconfig, filepath.Join(folder, "fleetlens"))); err != nil {
+	l.options.WriteKubeconfig, err = filepath.Abs(cmp.Or(l.options.WriteKubeconfig, filepath.Join(folder, "fleetlens")))
+	if err != nil {
 		return err
 	}
 	local, err := l.options.Complete(ctx)

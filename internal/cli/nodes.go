@@ -92,7 +92,8 @@ func (r *nodePatchRun) run(ctx context.Context, dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	if r.planned = plan.Status.Results; len(r.planned) == 0 {
+	r.planned = plan.Status.Results
+	if len(r.planned) == 0 {
 		return errors.New("there is nothing to patch")
 	}
 	var todo []searchv1alpha1.NodeReference

@@ -53,7 +53,8 @@ func (q *question) run(ask func(context.Context, *report.Asker, []string) (*repo
 			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(report.Formats, ", "), q.output)
 		}
 		if q.clusterSelector != "" {
-			if q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector); err != nil {
+			q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector)
+			if err != nil {
 				return fmt.Errorf("--cluster-selector: %w", err)
 			}
 		}

@@ -60,9 +60,10 @@ func (f *Fleet) open(scopeName string, id access.Identity) (*Caller, error) {
 	}
 	c := &Caller{Identity: id, fleet: f, reconfigured: f.reconfigured.Changed()}
 	all := f.inventory.Members()
-	if c.Direct = member.Find(all, scopeName); c.Direct != nil {
+	c.Direct, c.Scope = member.Find(all, scopeName), (*f.scopes.Load())[scopeName]
+	if c.Direct != nil {
 		c.Scope = config.Scope{Name: scopeName, ReadOnly: f.options.ReadOnly}
-	} else if c.Scope = (*f.scopes.Load())[scopeName]; c.Scope.Name == "" {
+	} else if c.Scope.Name == "" {
 		return nil, Errorf(http.StatusNotFound, "%q is neither a scope nor a member of this fleet", scopeName)
 	}
 	for _, m := range all {

@@ -137,7 +137,8 @@ func (c *Caller) IndexListing(ctx context.Context, read Read, readRecords func()
 		}
 		indexed, found := c.fleet.IndexState(records, state.Member, read.Resource, read.Namespace)
 		indexed.Only = state.Only
-		if state.State = indexed; indexed.Synced {
+		state.State = indexed
+		if indexed.Synced {
 			e.add(read, state, found)
 		}
 	}
@@ -154,7 +155,8 @@ func (e *IndexListing) add(read Read, state *MemberState, records []*opensearch.
 		for _, want := range selectors.Fields {
 			selectable = selectable && source.Selects(want.Field)
 		}
-		if state.Source = source; selectable {
+		state.Source = source
+		if selectable {
 			e.Generations[record.Generation] = Generation{record, source}
 			e.Slices = append(e.Slices, opensearch.Slice{Generation: record.Generation, Namespace: read.Namespace, Selectors: selectors})
 		}

@@ -39,7 +39,8 @@ func (c cached) list(ctx context.Context, read Read, version int64) (*Listing, e
 		record, included = c.note(s, states, l.snapshot)
 	}
 	var err error
-	if l.Visibility, err = c.see(s, states); err != nil {
+	l.Visibility, err = c.see(s, states)
+	if err != nil {
 		return nil, err
 	}
 	l.include(included)
@@ -49,7 +50,8 @@ func (c cached) list(ctx context.Context, read Read, version int64) (*Listing, e
 	if version < record.changed.Load() {
 		return nil, rightsChanged()
 	}
-	if l.snapshot, err = l.Collection.SnapshotAt(version, read.Namespace); err != nil {
+	l.snapshot, err = l.Collection.SnapshotAt(version, read.Namespace)
+	if err != nil {
 		return nil, tooOld(version)
 	}
 	return l, nil

@@ -114,12 +114,14 @@ func (c *Caller) settle(ctx context.Context, s check, state *MemberState, q acce
 	if !s.hurried {
 		c.awaitCatalog(ctx, m)
 	}
-	if state.State = c.fleet.ingester.State(m, s.Resource, s.Namespace); !state.Serves() {
+	state.State = c.fleet.ingester.State(m, s.Resource, s.Namespace)
+	if !state.Serves() {
 		state.Verdict = access.Verdict{}
 		return
 	}
 	state.Verdict = c.fleet.reviewer.Ask(ctx, m, c.Identity, q)
-	if q.Verb = "list"; s.orList && state.Answer != access.Allowed {
+	q.Verb = "list"
+	if s.orList && state.Answer != access.Allowed {
 		// A member that has just kept the caller waiting is not waited for again.
 		listing, _ := c.fleet.reviewer.Recall(m, c.Identity, q)
 		if state.Answer == access.Refused {

@@ -94,14 +94,16 @@ func (s *Selection) addMember(cluster, labelSelector string, fieldSelector field
 		filter.Labels = append(filter.Labels, want)
 	}
 	for _, want := range fieldSelector.Requirements() {
-		if want.Value = inMember(want.Value); want.Value == elsewhere {
+		want.Value = inMember(want.Value)
+		if want.Value == elsewhere {
 			possible = possible && want.Operator == selection.NotEquals
 		} else if cluster == "" {
 			s.Common.Fields = append(s.Common.Fields, want)
 		}
 		filter.Fields = append(filter.Fields, want)
 	}
-	if s.named[cluster] = filter; !possible {
+	s.named[cluster] = filter
+	if !possible {
 		s.named[cluster] = nil
 	}
 	return nil

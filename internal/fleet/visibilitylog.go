@@ -61,7 +61,12 @@ func newVisibilityLog(c *cache.Cache) *visibilityLog {
 	return l
 }
 
-// note records the outcomes of a list or a watch. It returns the record, and the members that the read includes.
+// note records which members a list or a watch includes. If a member has come into or gone out of this caller's view
+// since their last such read, it marks the present version as the record's change: a watch or a later page from
+// before the mark would miss that member's objects, or keep them, and so gets a 410.
+//
+// Lists and watches are kept apart, because a caller may have the right to one and not the other. note returns the
+// record, and for each member ID whether this read includes it.
 func (l *visibilityLog) note(key recordKey, watching bool, outcomes []outcome) (*record, map[uint64]bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -75,6 +80,7 @@ func (l *visibilityLog) note(key recordKey, watching bool, outcomes []outcome) (
 	present := func(member uint64) bool {
 		return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.member == member })
 	}
+	// Members that have left the fleet are dropped once no watch could resume from their time, or they are too many.
 	if known && (time.Since(r.used) > cache.HistoryAge || max(len(r.listed), len(r.watched)) > 2*len(outcomes)+64) {
 		r.listed, r.watched = filter(r.listed, present), filter(r.watched, present)
 	}

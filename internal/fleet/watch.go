@@ -38,11 +38,13 @@ func (c cached) watch(ctx context.Context, read Read, after int64) (*Watch, erro
 	if err != nil {
 		return nil, err
 	}
-	if w.Visibility, err = c.see(watching, states); err != nil {
+	w.Visibility, err = c.see(watching, states)
+	if err != nil {
 		return nil, err
 	}
 	w.include(included)
-	if w.since = after; after == 0 {
+	w.since = after
+	if after == 0 {
 		w.since = w.snapshot.Version
 	}
 	if w.since < w.record.changed.Load() {
@@ -55,14 +57,18 @@ func (c cached) watch(ctx context.Context, read Read, after int64) (*Watch, erro
 		}
 		w.namespaces = newNamespaceCopies(w.copies(start, cache.Range{}))
 	}
-	if w.watcher, err = w.Collection.Watch(read.Namespace, w.since); err != nil {
+	w.watcher, err = w.Collection.Watch(read.Namespace, w.since)
+	if err != nil {
 		return nil, tooOld(after)
 	}
 	return &Watch{w.Listing, w}, nil
 }
 
-// review asks the members about the watch, and about the list that goes with it: if the right to list changes,
-// what the caller holds from their last list is wrong too.
+// review asks each member whether the caller may watch, enters the answers in the visibility log, and sets the timer
+// to ask again when the first of them expires. It also asks whether the caller may list: they hold the objects of
+// their last list, and those are wrong too once that right has changed.
+//
+// It returns the members' states, and for each member ID whether the watch includes it.
 func (w *cacheWatch) review(ctx context.Context, watching check) ([]MemberState, map[uint64]bool, error) {
 	c, listing := w.caller, watching
 	listing.verb, listing.hurried = "list", true
@@ -78,6 +84,7 @@ func (w *cacheWatch) review(ctx context.Context, watching check) ([]MemberState,
 		return nil, nil, ctx.Err()
 	}
 	var included map[uint64]bool
+	// The snapshot must be from after any change of view that these very notes record.
 	for first := true; first || w.record.changed.Load() > w.snapshot.Version; first = false {
 		w.snapshot = w.Collection.Snapshot()
 		c.note(listing, listStates, w.snapshot)

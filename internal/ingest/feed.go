@@ -73,6 +73,9 @@ func (f *feed) reconcile(ctx context.Context, catalog *discovery.Catalog) {
 	f.planned = true
 }
 
+// reconcileResource makes a resource's streams those that are wanted: one for each namespace that a rule always
+// selects, or that is selected on demand and has been asked for. A stream for all namespaces replaces the others
+// once it has synced. It first stops streams, then starts others, and last drops the objects that none follows.
 func (f *feed) reconcileResource(ctx context.Context, resource *discovery.Resource, c coverage, demanded []string) {
 	wanted := slices.Concat(c.always, slices.DeleteFunc(demanded, func(namespace string) bool { return !c.includes(namespace) }))
 	running := f.streamsOf(resource.GVR)
@@ -80,7 +83,7 @@ func (f *feed) reconcileResource(ctx context.Context, resource *discovery.Resour
 		return
 	}
 
-	// A stream that is no longer wanted is left running for a cluster-wide one to take over, without events.
+	// A namespace's stream runs on until the cluster-wide one has synced, so its watchers see no gap and no events.
 	var stopped []*stream
 	for namespace, s := range running {
 		redefined := s.resource.Kind != resource.Kind || s.resource.Namespaced != resource.Namespaced

@@ -103,7 +103,8 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 	s, before := m.settings.Load(), m.Health()
 	health := *before
 	health.retryAfter = 0
-	if health.Problem = s.problem; s.problem == nil {
+	health.Problem = s.problem
+	if s.problem == nil {
 		health.Problem = examine(ctx, s, &health, !before.Ready())
 	}
 	if ctx.Err() != nil {

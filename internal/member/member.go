@@ -71,7 +71,8 @@ func (m *Member) configure(spec Spec) {
 		next.transports = nil
 	case old.transports == nil || rotated:
 		var err error
-		if next.transports, err = m.newTransports(&spec); err != nil {
+		next.transports, err = m.newTransports(&spec)
+		if err != nil {
 			next.problem = Problemf(ReasonBadCredentials, "its credentials cannot be used: %v", err)
 		}
 	}

@@ -60,7 +60,8 @@ func NewSelector(spec fleetv1alpha1.ClusterSelector) (Selector, error) {
 	s := Selector{names: spec.ClusterNames, exclude: spec.Exclude}
 	if spec.LabelSelector != nil {
 		var err error
-		if s.labels, err = metav1.LabelSelectorAsSelector(spec.LabelSelector); err != nil {
+		s.labels, err = metav1.LabelSelectorAsSelector(spec.LabelSelector)
+		if err != nil {
 			return Selector{}, fmt.Errorf("labelSelector: %w", err)
 		}
 	}

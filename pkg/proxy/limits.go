@@ -40,7 +40,8 @@ func (p *proxy) admit(r *request) (release func(), err error) {
 	case r.info.Verb != "list": // a list may take as long as its reader keeps reading
 		stop = time.AfterFunc(requestTimeout, cancel).Stop
 	}
-	if r.Request = r.WithContext(ctx); !r.isConnection() && r.ContentLength != 0 {
+	r.Request = r.WithContext(ctx)
+	if !r.isConnection() && r.ContentLength != 0 {
 		r.Body = http.MaxBytesReader(nil, r.Body, p.options.MaxBodyBytes)
 	}
 	return func() {
@@ -80,7 +81,8 @@ func (q *quota) take(user string) error {
 func (q *quota) release(user string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.held[user]--; q.held[user] == 0 {
+	q.held[user]--
+	if q.held[user] == 0 {
 		delete(q.held, user)
 	}
 }

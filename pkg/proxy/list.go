@@ -74,7 +74,8 @@ func (r *request) sendList(w http.ResponseWriter, listing *fleet.Listing, rd *re
 	out.buffer = rd.appendListStart(out.buffer, listing.Version(), next, true)
 	pretty, separator := r.flag("pretty"), ""
 	for e := range items {
-		if out.buffer = append(out.buffer, separator...); pretty {
+		out.buffer = append(out.buffer, separator...)
+		if pretty {
 			out.buffer = r.appendIndented(out.buffer, rd.appendItem(nil, e, listing.VersionOf(e)))
 		} else {
 			out.buffer = rd.appendItem(out.buffer, e, listing.VersionOf(e))

@@ -42,11 +42,13 @@ func (r *request) listOptions() (*listOptions, error) {
 		return nil, apierrors.NewBadRequest("the fleet does not support shardSelector")
 	}
 	var err error
-	if o.format, err = r.format(); err != nil {
+	o.format, err = r.format()
+	if err != nil {
 		return nil, err
 	}
 	o.Cells = o.format.form == tableRow
-	if o.version, err = fleet.ParseVersion(o.ResourceVersion); err != nil {
+	o.version, err = fleet.ParseVersion(o.ResourceVersion)
+	if err != nil {
 		return nil, err
 	}
 	labelSelector, fieldSelector := r.query.Get("labelSelector"), r.query.Get("fieldSelector")

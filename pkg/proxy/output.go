@@ -29,20 +29,22 @@ var (
 	}}
 )
 
-// output streams a reply. Its user appends to buffer, and calls spill now and then.
+// output streams a reply. Its user appends to buffer, and calls spill after each item, which sends the buffer once it
+// holds a chunk. A watch calls flush to send what there is. finish must come last.
 type output struct {
 	buffer []byte
 
 	w       http.ResponseWriter
 	code    int
 	mayGzip bool
-	pooled  *[]byte
-	lender  *sync.Pool
-	// to is nil until the header has been sent.
+	// pooled is the buffer as lender, its pool, lent it. Both are nil while a watch is idle.
+	pooled *[]byte
+	lender *sync.Pool
+	// to is w or gzip, and nil until the header has been sent.
 	to    io.Writer
 	gzip  *gzip.Writer
 	guard stallGuard
-	// sending is the chunk on its way, which has err to itself. gone is what was last known of err.
+	// A goroutine writes the previous chunk, and owns err until sending is done. gone caches err != nil for use before then.
 	sending sync.WaitGroup
 	err     error
 	gone    bool
@@ -117,10 +119,12 @@ func (o *output) flush() bool {
 // prepare sends the header, or waits for the chunk before.
 func (o *output) prepare() {
 	o.sending.Wait()
-	if o.gone = o.err != nil; o.to != nil {
+	o.gone = o.err != nil
+	if o.to != nil {
 		return
 	}
-	if o.to = o.w; o.mayGzip && len(o.buffer) >= chunkBytes {
+	o.to = o.w
+	if o.mayGzip && len(o.buffer) >= chunkBytes {
 		o.w.Header().Set("Content-Encoding", "gzip")
 		o.w.Header().Add("Vary", "Accept-Encoding")
 		o.gzip = compressors.Get().(*gzip.Writer)
@@ -168,7 +172,8 @@ type stallGuard struct {
 func (g *stallGuard) arm() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.armed = true; g.timer != nil {
+	g.armed = true
+	if g.timer != nil {
 		g.timer.Reset(stallTimeout)
 		return
 	}

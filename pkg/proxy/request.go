@@ -59,17 +59,20 @@ func (r *request) parse(f *fleet.Fleet) error {
 	if err != nil {
 		return err
 	}
-	if r.caller, err = f.Open(r.Context(), scope); err != nil {
+	r.caller, err = f.Open(r.Context(), scope)
+	if err != nil {
 		return err
 	}
-	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+	r.query, err = url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
 		return apierrors.NewBadRequest("the query cannot be read: " + err.Error())
 	}
 	info, err := fleet.ParseRequest(r.Method, inner)
 	if err != nil {
 		return err
 	}
-	if r.info = info; info.Verb == "list" && r.flag("watch") {
+	r.info = info
+	if info.Verb == "list" && r.flag("watch") {
 		info.Verb = "watch"
 	}
 	// A GET of the old /watch/ paths is the only method that may be called a watch.
@@ -90,7 +93,8 @@ func (r *request) findResource() error {
 	info := r.info
 	gvr := schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}
 	var err error
-	if r.resource, err = r.caller.Resource(r.Context(), gvr); err != nil {
+	r.resource, err = r.caller.Resource(r.Context(), gvr)
+	if err != nil {
 		if gvr != corev1.SchemeGroupVersion.WithResource("namespaces") || info.Verb != "get" || !apierrors.IsNotFound(err) {
 			return err
 		}
@@ -104,7 +108,8 @@ func (r *request) findResource() error {
 		len(info.Parts) > 3 && !r.isConnection() {
 		return r.noSuchPath()
 	}
-	if info.Namespace, r.namespaceIn = r.caller.Names().Split(info.Namespace); r.namespaceIn != "" && info.Name != "" {
+	info.Namespace, r.namespaceIn = r.caller.Names().Split(info.Namespace)
+	if r.namespaceIn != "" && info.Name != "" {
 		switch _, cluster := r.caller.Names().Split(info.Name); cluster {
 		case "":
 			info.Name = rewrite.Join(info.Name, r.namespaceIn)

@@ -127,7 +127,8 @@ func (r *request) whatCanI(review *authorizationv1.SelfSubjectRulesReview) error
 	for _, status := range answers {
 		differ = differ || len(appendNew(nil, status.ResourceRules)) < len(union.ResourceRules)
 	}
-	if review.Status = union; differ {
+	review.Status = union
+	if differ {
 		fleet.Warn(r.Context(), "not every rule holds in every cluster: ask in a cluster's own context for its rules")
 	}
 	return nil
@@ -147,7 +148,8 @@ func (r *request) membersNamedBy(names ...*string) (_ []*member.Member, named bo
 	var cluster string
 	for _, name := range names {
 		var suffix string
-		if *name, suffix = r.caller.Names().Split(*name); cluster == "" {
+		*name, suffix = r.caller.Names().Split(*name)
+		if cluster == "" {
 			cluster = suffix
 		}
 	}

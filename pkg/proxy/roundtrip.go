@@ -89,7 +89,8 @@ func (r *request) roundTrip(object *fleet.Object, req *http.Request) *reply {
 		rp.err = memberError(object, member.ErrorFrom(resp))
 		return rp
 	}
-	if rp.body, err = member.ReadAll(resp); err != nil {
+	rp.body, err = member.ReadAll(resp)
+	if err != nil {
 		rp.err = fleet.Unanswered(object.Member, req.Method, err)
 		return rp
 	}

@@ -140,7 +140,8 @@ func (r *request) toMember(object *fleet.Object, body rewrite.Body) ([]byte, err
 			continue
 		}
 		var err error
-		if r.query["resourceVersion"][i], err = target.Version(version); err != nil {
+		r.query["resourceVersion"][i], err = target.Version(version)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -88,10 +88,12 @@ func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Compare
 		copies = append(copies, drift.Copy{Cluster: one.Cluster(), JSON: strings.Clone(r.subject.JSON())})
 	}
 	variants := comparer.Variants(copies, r.Drift.Baseline)
-	if out.Drifted = len(variants) > 1 || len(out.Missing) > 0; !out.Drifted && !r.Drift.IncludeEqual {
+	out.Drifted = len(variants) > 1 || len(out.Missing) > 0
+	if !out.Drifted && !r.Drift.IncludeEqual {
 		return
 	}
-	if r.status.Total++; !r.page.holds(int(r.status.Total)-1) || r.full() {
+	r.status.Total++
+	if !r.page.holds(int(r.status.Total)-1) || r.full() {
 		return
 	}
 	for _, v := range variants {

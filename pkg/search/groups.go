@@ -209,7 +209,8 @@ func (s *sum) read(value gjson.Result) bool {
 }
 
 func (s *sum) add(other sum) {
-	if s.number += other.number; other.isQuantity {
+	s.number += other.number
+	if other.isQuantity {
 		s.quantity.Add(other.quantity)
 		s.isQuantity = true
 	}

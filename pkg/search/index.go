@@ -65,7 +65,8 @@ func (x *index) readRecords(ctx context.Context, resource string) (*fleet.Record
 		return nil, x.explain(ctx, err)
 	case x.held != nil:
 	case x.page.Version != 0:
-		if x.held = x.points.take(x.page.Point, x.caller.Identity.Key(), x.page.Spec); x.held == nil {
+		x.held = x.points.take(x.page.Point, x.caller.Identity.Key(), x.page.Spec)
+		if x.held == nil {
 			return nil, expired()
 		}
 		x.held.Client = client // the credentials may have changed
@@ -143,7 +144,8 @@ func (x *index) objects(ctx context.Context, reads []*read, n narrowing) iter.Se
 			search.After = []any{n.done.Namespace, n.done.Name, n.done.Cluster}
 		}
 		for object, err := range x.fetch(ctx, reads, search) {
-			if x.fetched++; err == nil && (x.fetched > maxFetched || x.bytes > maxFetchedBytes) {
+			x.fetched++
+			if err == nil && (x.fetched > maxFetched || x.bytes > maxFetchedBytes) {
 				err = invalid(specPath("kinds"), "the query has to look at more of the index than %d objects or %d MiB: %s", maxFetched, maxFetchedBytes>>20, advice)
 			}
 			if err != nil {

@@ -59,7 +59,8 @@ func (l *userLimiter) join(user string) *queue {
 func (l *userLimiter) leave(user string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.queues[user].pending--; l.queues[user].pending == 0 {
+	l.queues[user].pending--
+	if l.queues[user].pending == 0 {
 		delete(l.queues, user)
 	}
 }

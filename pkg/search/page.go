@@ -52,7 +52,8 @@ func newPage(spec searchv1alpha1.QuerySpec) (page, error) {
 	if err := json.NewEncoder(hash).Encode(spec); err != nil {
 		return p, err
 	}
-	if p.Spec = hash.Sum64(); given == "" {
+	p.Spec = hash.Sum64()
+	if given == "" {
 		return p, nil
 	}
 	text, err := base64.RawURLEncoding.DecodeString(given)
@@ -84,7 +85,8 @@ func (p page) resume(v *view) error {
 // next returns the token for the page after a reply, if there is one.
 func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
 	next := p.token
-	if next.Offset += len(status.Rows) + len(status.Groups) + len(status.Drift); int64(next.Offset) >= status.Total || next.Offset == p.Offset {
+	next.Offset += len(status.Rows) + len(status.Groups) + len(status.Drift)
+	if int64(next.Offset) >= status.Total || next.Offset == p.Offset {
 		return ""
 	}
 	next.Version, next.View = cmp.Or(v.version, v.caller.Version()), v.hash()

@@ -96,11 +96,13 @@ func newPlan(spec searchv1alpha1.QuerySpec) (*plan, error) {
 		bad.checkNamespace(specPath("namespaces").Index(i), namespace)
 	}
 	var err error
-	if p.clusters, err = member.NewSelector(spec.Clusters); err != nil {
+	p.clusters, err = member.NewSelector(spec.Clusters)
+	if err != nil {
 		bad.add(specPath("clusters"), "%v", err)
 	}
 	if strings.TrimSpace(spec.Where) != "" {
-		if p.where = bad.compile(specPath("where"), spec.Where); p.where != nil && !p.where.MayBeBool() {
+		p.where = bad.compile(specPath("where"), spec.Where)
+		if p.where != nil && !p.where.MayBeBool() {
 			bad.add(specPath("where"), "1:1: the result must be true or false")
 		}
 	}

@@ -116,7 +116,8 @@ func (x *index) fetchPage(ctx context.Context, r *run, kinds []kind, reads []*re
 	} else if total, err = x.held.Count(ctx, &filter); err != nil {
 		return false, x.explain(ctx, err)
 	}
-	if r.status.Total, r.status.Matched = total, total; int64(r.page.Offset) >= total {
+	r.status.Total, r.status.Matched = total, total
+	if int64(r.page.Offset) >= total {
 		return true, nil
 	}
 	if search.Skip > maxOffset {

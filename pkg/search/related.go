@@ -183,7 +183,8 @@ func (n *neighbourhood) scan(ctx context.Context, r *read, within cache.Range) i
 	}
 	objects := func(yield func(item) bool) {
 		for object, err := range r.store.objects(ctx, []*read{r}, narrowing{Range: within}) {
-			if n.err = cmp.Or(n.err, err); err != nil || !yield(object) {
+			n.err = cmp.Or(n.err, err)
+			if err != nil || !yield(object) {
 				return
 			}
 		}

@@ -97,11 +97,13 @@ func (r *run) matches(ctx context.Context, kinds []kind, after cache.Key) iter.S
 				n.done = after
 			}
 			for object, err := range k.objects(ctx, n) {
-				if r.err = cmp.Or(r.err, err); !r.turn(ctx, object) {
+				r.err = cmp.Or(r.err, err)
+				if !r.turn(ctx, object) {
 					return
 				}
 				if (n.done.Name == "" || object.Key().Compare(n.done) > 0) && r.meets(ctx) {
-					if r.status.Matched++; !yield(r.subject.item) {
+					r.status.Matched++
+					if !yield(r.subject.item) {
 						return
 					}
 				}
@@ -126,7 +128,8 @@ func (r *run) meets(ctx context.Context) bool {
 func (r *run) value(ctx context.Context, column int) string {
 	if r.values[column] == "" {
 		var err error
-		if r.values[column], err = r.evaluator.JSON(ctx, r.columns[column].Program); err != nil {
+		r.values[column], err = r.evaluator.JSON(ctx, r.columns[column].Program)
+		if err != nil {
 			r.values[column] = "null"
 			r.fail(ctx, r.columns[column], err, !r.counted[column])
 		}

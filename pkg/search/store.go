@@ -129,7 +129,8 @@ type memory struct {
 }
 
 func (m memory) open(ctx context.Context, r *read, asked fleet.Read) (err error) {
-	if r.listing, err = m.caller.List(ctx, asked, m.version); err == nil {
+	r.listing, err = m.caller.List(ctx, asked, m.version)
+	if err == nil {
 		r.visibility = r.listing.Visibility
 	}
 	return err
@@ -184,7 +185,8 @@ func placementOf(reads []*read, indexed bool) string {
 			shares[r.resource.String()] = &share{}
 		}
 		s := shares[r.resource.String()]
-		if s.partial = s.partial || len(here) == 0 && len(there) > 0; len(here) > 0 {
+		s.partial = s.partial || len(here) == 0 && len(there) > 0
+		if len(here) > 0 {
 			s.namespaces, s.clusters = append(s.namespaces, r.namespace), append(s.clusters, here...)
 			s.byCluster = s.byCluster || len(there) > 0
 		}

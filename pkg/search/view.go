@@ -85,7 +85,8 @@ func (p *plan) pick(caller *fleet.Caller) (members []*member.Member, err error) 
 			return nil, invalid(specPath("clusters", "clusterNames").Index(i), "scope %q has no cluster %.70q", caller.Scope.Name, name)
 		}
 	}
-	if p.selection, err = fleet.ParseSelection(p.LabelSelector, p.FieldSelector, caller.Names()); err != nil {
+	p.selection, err = fleet.ParseSelection(p.LabelSelector, p.FieldSelector, caller.Names())
+	if err != nil {
 		return nil, err
 	}
 	for _, m := range caller.Members {
@@ -103,7 +104,8 @@ func (p *plan) pick(caller *fleet.Caller) (members []*member.Member, err error) 
 // no error, and what they have had cached on demand goes first.
 func (v *view) fit(reads []*read) []*read {
 	room := max(maxReads-v.unnamed, 0)
-	if v.unnamed += len(reads); len(reads) <= room {
+	v.unnamed += len(reads)
+	if len(reads) <= room {
 		return reads
 	}
 	slices.SortFunc(reads, func(a, b *read) int {

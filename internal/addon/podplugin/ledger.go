@@ -44,7 +44,8 @@ func (l *ledger) move(before, after []int32) {
 		delete(l.reserved, port)
 	}
 	for _, port := range before {
-		if l.holders[port]--; l.holders[port] == 0 {
+		l.holders[port]--
+		if l.holders[port] == 0 {
 			delete(l.holders, port)
 		}
 	}

@@ -177,7 +177,8 @@ func (m *mirror[V]) set(uid types.UID, value V, keep bool) {
 		}
 		return
 	}
-	if m.values[uid] = value; m.group != nil {
+	m.values[uid] = value
+	if m.group != nil {
 		group := m.group(value)
 		m.groups[group] = m.groups[group].Union(sets.New(uid))
 	}
@@ -187,7 +188,8 @@ func (m *mirror[V]) set(uid types.UID, value V, keep bool) {
 func (m *mirror[V]) setProblem(problem error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.problem = problem; problem == nil {
+	m.problem = problem
+	if problem == nil {
 		m.since = time.Time{}
 	} else if m.since.IsZero() {
 		m.since = time.Now()

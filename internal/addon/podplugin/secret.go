@@ -84,7 +84,8 @@ func (w *Webhook) renew(ctx context.Context) error {
 			return err
 		}
 		if !maps.EqualFunc(next.keys, secret.Data, slices.Equal) {
-			if secret.Data = next.keys; missing {
+			secret.Data = next.keys
+			if missing {
 				secret, err = w.secrets.Create(ctx, secret, metav1.CreateOptions{})
 			} else {
 				secret, err = w.secrets.Update(ctx, secret, metav1.UpdateOptions{})

@@ -153,7 +153,8 @@ func parse(object []byte) (*fleetv1alpha1.VirtualNode, error) {
 		texts[name] = gjson.ParseBytes(value).String()
 	}
 	var err error
-	if virtual.Spec.Limits, err = ParseLimits(texts); err != nil {
+	virtual.Spec.Limits, err = ParseLimits(texts)
+	if err != nil {
 		return nil, fmt.Errorf("spec.limits: %w", err)
 	}
 	return virtual, validate(&virtual.Spec)

@@ -82,7 +82,8 @@ func (t *tracker) look() ([]*searchv1alpha1.Member, int64) {
 
 func (t *tracker) record(before, after *searchv1alpha1.Member) int64 {
 	t.version = t.fleet.Mark()
-	if t.history = append(t.history, change{before, after, t.version}); len(t.history) > maxHistory {
+	t.history = append(t.history, change{before, after, t.version})
+	if len(t.history) > maxHistory {
 		t.floor, t.history = t.history[0].version, t.history[1:]
 	}
 	return t.version
@@ -112,7 +113,8 @@ func (t *tracker) describe(m *member.Member, before *searchv1alpha1.Member) *sea
 	}
 	status := &described.Status
 	conditions := status.Conditions
-	if status.Conditions = nil; before != nil {
+	status.Conditions = nil
+	if before != nil {
 		described.ResourceVersion, status.Conditions = before.ResourceVersion, slices.Clone(before.Status.Conditions)
 	}
 	for _, condition := range conditions {

@@ -27,7 +27,8 @@ func (e *examination) checkMembers(ctx context.Context) Finding {
 	case len(list.Items) == 0:
 		return broken("the fleet has none", "Run fleetlens join NAME --member-context CONTEXT.")
 	}
-	if e.members = Reached(list.Items, e.Scope); len(e.members) == 0 {
+	e.members = Reached(list.Items, e.Scope)
+	if len(e.members) == 0 {
 		return broken("scope "+e.Scope+" reaches none", "Check its name and its targetCluster with kubectl get scopes.fleetlens.io.")
 	}
 	for _, name := range e.Members {

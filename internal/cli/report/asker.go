@@ -41,7 +41,8 @@ func (a *Asker) note(format string, args ...any) {
 func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
 	var all *searchv1alpha1.QueryStatus
 	for wanted, have := spec.Limit, int32(0); all == nil || spec.Continue != "" && (wanted == 0 || have < wanted); {
-		if spec.Limit = pageSize; wanted != 0 {
+		spec.Limit = pageSize
+		if wanted != 0 {
 			spec.Limit = min(pageSize, wanted-have)
 		}
 		reply, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})

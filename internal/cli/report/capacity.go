@@ -79,7 +79,8 @@ func (a *Asker) Capacity(ctx context.Context, spec searchv1alpha1.QuerySpec, by 
 		usages, r.names = append(usages, u), append(r.names, strings.TrimSuffix(key[0]+"/"+key[1], "/"))
 		r.rows = append(r.rows, append(key[:], u.cells()...))
 	}
-	if r.data = usages; by == "cluster" {
+	r.data = usages
+	if by == "cluster" {
 		r.header = r.header[1:]
 		for i, row := range r.rows {
 			r.rows[i] = slices.Delete(row, 1, 2)

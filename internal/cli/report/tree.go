@@ -53,7 +53,8 @@ func (a *Asker) locate(ctx context.Context, scope string, name *searchv1alpha1.O
 	var choices []string
 	for _, row := range status.Rows {
 		choice := name.Kind + "/" + row.Name + "@" + row.Cluster
-		if name.Cluster, name.Namespace = row.Cluster, row.Namespace; row.Namespace != "" {
+		name.Cluster, name.Namespace = row.Cluster, row.Namespace
+		if row.Namespace != "" {
 			choice += " -n " + row.Namespace
 		}
 		choices = append(choices, Plain(choice))

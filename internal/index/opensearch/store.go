@@ -33,7 +33,8 @@ func (s *Store) Configure(conf *config.Store) {
 	if conf == nil {
 		return
 	}
-	if s.err = conf.Problem; s.err == nil {
+	s.err = conf.Problem
+	if s.err == nil {
 		s.client, s.err = NewClient(conf)
 	}
 }

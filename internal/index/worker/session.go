@@ -82,7 +82,8 @@ func (x *session) publish() (problem, err error) {
 	complete := g != nil && g.complete
 	x.mu.Unlock()
 
-	if r.Building = ""; complete {
+	r.Building = ""
+	if complete {
 		ctx, cancel := context.WithTimeout(x.ctx, heartbeat)
 		defer cancel()
 		reached, err := g.settle(ctx)
@@ -95,8 +96,11 @@ func (x *session) publish() (problem, err error) {
 			r.Position = ""
 		}
 		r.Generation, r.Shape = g.ID, g.shape
-	} else if r.Position = ""; g != nil {
-		r.Building = g.ID
+	} else {
+		r.Position = ""
+		if g != nil {
+			r.Building = g.ID
+		}
 	}
 	if time.Since(x.attempted) > x.worker.options.maxGap() { // the process was frozen, and so saw no outage
 		x.end(errAway)

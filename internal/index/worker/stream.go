@@ -115,13 +115,16 @@ func (s *stream) put(ctx context.Context, r *opensearch.Record, problem error, h
 		return err
 	}
 	next := *r
-	if next.Detail = ""; errors.Is(problem, errRejected) {
+	next.Detail = ""
+	if errors.Is(problem, errRejected) {
 		problem, next.Detail = errRejected, strings.TrimPrefix(problem.Error(), errRejected.Error()+": ")
 	}
-	if problem == nil {
-		next.Problem, next.StaleSince = "", time.Time{}
-	} else if next.Problem = problem.Error(); r.Synced() && r.StaleSince.IsZero() {
-		next.StaleSince = r.Heartbeat
+	next.Problem, next.StaleSince = "", time.Time{}
+	if problem != nil {
+		next.Problem, next.StaleSince = problem.Error(), r.StaleSince
+		if r.Synced() && r.StaleSince.IsZero() {
+			next.StaleSince = r.Heartbeat
+		}
 	}
 	next.Worker, next.Heartbeat, next.Expires = s.worker.peers.self, time.Now(), time.Now().Add(holds)
 	ctx, cancel := context.WithTimeout(ctx, s.worker.options.maxGap()/3)

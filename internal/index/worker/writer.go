@@ -193,7 +193,8 @@ func (w *writer) adapt(ctx context.Context, trouble error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if trouble == nil {
-		if w.pause, w.batchBytes = w.pause/2, min(w.batchBytes*3/2, maxBatchBytes); w.pause < minPause {
+		w.pause, w.batchBytes = w.pause/2, min(w.batchBytes*3/2, maxBatchBytes)
+		if w.pause < minPause {
 			w.pause = 0
 		}
 		return

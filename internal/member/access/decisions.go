@@ -104,11 +104,14 @@ func (r *Reviewer) Ask(ctx context.Context, m *member.Member, id Identity, q Que
 	}
 }
 
-// consult returns either a verdict, or a review to wait for and for how long.
+// consult answers a question from the remembered decisions, the broadest first, and starts a review of each that is
+// getting old. If one has expired and its review is still young, it returns that review to wait for, and for how
+// long. Otherwise it returns a verdict, which may rest on an expired decision while the member is away.
 func (r *Reviewer) consult(m *member.Member, id Identity, q Question) (Verdict, <-chan struct{}, time.Duration) {
 	now := r.clock.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// late is set once one review has kept the caller waiting, so that they do not wait again for a narrower one.
 	verdict, late := Verdict{Expires: now.Add(Lifetime)}, false
 	var room [3]Question
 	for _, question := range q.broadestFirst(room[:0]) {
@@ -131,7 +134,8 @@ func (r *Reviewer) consult(m *member.Member, id Identity, q Question) (Verdict, 
 			verdict.Answer, verdict.Reason = Unknown, whyUnknown(m, d)
 			continue
 		}
-		if verdict.Answer, verdict.Reason = d.answer, d.reason; d.answer == Allowed {
+		verdict.Answer, verdict.Reason = d.answer, d.reason
+		if d.answer == Allowed {
 			break
 		}
 	}
@@ -175,7 +179,8 @@ func (r *Reviewer) review(m *member.Member, id Identity, q Question, key decisio
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(d.pending)
-	if d.pending, d.err = nil, err; err != nil {
+	d.pending, d.err = nil, err
+	if err != nil {
 		d.retry = r.clock.Now().Add(max(patience, member.RetryAfter(err)))
 		return
 	}

@@ -77,7 +77,8 @@ func (in *inspection) check(data []byte, t reflect.Type, depth int) error {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()
 	}
-	if in.decodedBytes += t.Size(); in.decodedBytes > maxDecodedBytes {
+	in.decodedBytes += t.Size()
+	if in.decodedBytes > maxDecodedBytes {
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the body would take more than %d MiB once decoded", maxDecodedBytes>>20))
 	}
 	if t == reflect.TypeFor[resource.Quantity]() {

@@ -86,7 +86,8 @@ func (c *Comparer) read(path Path, value gjson.Result, s shape) *node {
 	for i, step := range n.steps {
 		n.children[step] = c.read(append(path, step), items[i], c.shapeBelow(s, step))
 	}
-	if n.steps = slices.DeleteFunc(n.steps, func(step string) bool { return n.children[step] == nil }); len(n.steps) == 0 {
+	n.steps = slices.DeleteFunc(n.steps, func(step string) bool { return n.children[step] == nil })
+	if len(n.steps) == 0 {
 		return nil
 	}
 	meaning := []byte{0} // no value starts so

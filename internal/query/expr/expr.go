@@ -111,7 +111,8 @@ func (e *Evaluator) Turn(subject Subject) {
 
 // Spend takes work that is done with a result out of the budget.
 func (e *Evaluator) Spend(cost int) error {
-	if e.budget -= int64(cost); e.budget < 0 {
+	e.budget -= int64(cost)
+	if e.budget < 0 {
 		return fmt.Errorf("%w: a query may cost %d, and %d more for each object", ErrTooCostly, BaseBudget, ObjectBudget)
 	}
 	return nil

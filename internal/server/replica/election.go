@@ -56,7 +56,8 @@ func (e *election) run(ctx context.Context) {
 			next = time.Now().Add(10 * time.Millisecond)
 		case err != nil && ctx.Err() == nil:
 			klog.FromContext(ctx).Error(err, "Cannot read or write the Lease", "lease", klog.KRef(e.options.ResourceNamespace, e.options.ResourceName))
-			if e.failed = time.Now(); e.known.term != nil {
+			e.failed = time.Now()
+			if e.known.term != nil {
 				e.known.term.failedToRenew(err)
 			}
 			fallthrough
@@ -107,7 +108,9 @@ func (e *election) watch(ctx context.Context) {
 	}, e.options.RetryPeriod.Duration)
 }
 
-// step reads the Lease, acts on it, and returns when to look again.
+// step is one round of the election, and returns when the next is due. It reads the Lease, and ends this replica's
+// term if another holds it. Then a leader renews the Lease, or releases it if it is resigning, and a follower takes it
+// once it has been free for long enough. began is from before the read, so a term never outlasts what others count.
 func (e *election) step(ctx context.Context, began time.Time, resigning bool) (time.Time, error) {
 	next := began.Add(e.options.RetryPeriod.Duration)
 	attempt, cancel := context.WithTimeout(ctx, e.options.RenewDeadline.Duration/2)

@@ -48,7 +48,8 @@ func (w *frameWriter) follow(p []byte) {
 		var n int
 		if len(w.header) < frameHeaderLength {
 			n = min(len(p), frameHeaderLength-len(w.header))
-			if w.header = append(w.header, p[:n]...); len(w.header) < frameHeaderLength {
+			w.header = append(w.header, p[:n]...)
+			if len(w.header) < frameHeaderLength {
 				return
 			}
 			w.left = int(w.header[0])<<16 | int(w.header[1])<<8 | int(w.header[2])

@@ -55,7 +55,8 @@ func (c *conn) Write(record []byte) (int, error) {
 	case c.held == nil:
 		c.held, c.timer = buffers.Get().(*[]byte), time.AfterFunc(maxDelay, c.expire)
 	}
-	if *c.held = append(*c.held, record...); !full || len(*c.held)+len(record) > maxHeld {
+	*c.held = append(*c.held, record...)
+	if !full || len(*c.held)+len(record) > maxHeld {
 		if c.release(); c.err != nil {
 			return 0, c.err
 		}

@@ -32,7 +32,8 @@ func (h *Host) registryStatus(ctx context.Context, f Fleet, r *fleetv1alpha1.Res
 	var useless []string
 	for i, selector := range r.Spec.ResourceSelectors {
 		progress, why := selectorStatus(f, members, selector, synced)
-		if status.Selectors = append(status.Selectors, progress); len(members) > 0 && len(progress.Missing) == len(members) {
+		status.Selectors = append(status.Selectors, progress)
+		if len(members) > 0 && len(progress.Missing) == len(members) {
 			useless = append(useless, fmt.Sprintf("resourceSelectors[%d] selects nothing: %s", i,
 				cmp.Or(why, fmt.Sprintf("no member has the kind %s in %s", selector.Kind, selector.APIVersion))))
 		}

@@ -101,7 +101,8 @@ func (f *File) Write(namespaces map[string]string) error {
 	}
 	config.AuthInfos[userName] = &clientcmdapi.AuthInfo{Token: f.Root.BearerToken}
 	// A current context whose member has left stays current: the next command must fail, not go to the whole fleet.
-	if config.CurrentContext = before.CurrentContext; config.CurrentContext == "" {
+	config.CurrentContext = before.CurrentContext
+	if config.CurrentContext == "" {
 		config.CurrentContext = f.Current
 	}
 	return f.replace(config)

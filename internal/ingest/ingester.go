@@ -27,6 +27,11 @@ type Options struct {
 	ConcurrentLists int
 }
 
+// DefaultOptions returns the defaults of the server's flags.
+func DefaultOptions() Options {
+	return Options{OnDemandBytes: 512 << 20, OnDemandIdle: 10 * time.Minute, ConcurrentLists: 16}
+}
+
 // Ingester runs the streams of all members.
 type Ingester struct {
 	options   Options

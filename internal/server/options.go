@@ -24,11 +24,10 @@ type Limits struct {
 
 // NewLimits returns the defaults.
 func NewLimits() Limits {
+	cache := ingest.DefaultOptions()
 	return Limits{
-		Proxy:           proxy.Options{MaxBodyBytes: 3 << 20, MaxSelectorBytes: 16 << 10, MaxRequestsPerUser: 200, MaxStreamsPerUser: 2000},
-		OnDemandMemory:  resource.QuantityValue{Quantity: resource.MustParse("512Mi")},
-		OnDemandIdle:    10 * time.Minute,
-		ConcurrentLists: 16,
+		Proxy: proxy.Options{}.WithDefaults(), OnDemandIdle: cache.OnDemandIdle, ConcurrentLists: cache.ConcurrentLists,
+		OnDemandMemory: resource.QuantityValue{Quantity: *resource.NewQuantity(cache.OnDemandBytes, resource.BinarySI)},
 	}
 }
 

@@ -3,6 +3,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -25,7 +27,7 @@ import (
 // requestTimeout bounds a get or a write. The host sets no limit on anything below a proxy subresource.
 const requestTimeout = time.Minute
 
-// Options are a proxy's limits, each of which must be positive, and its way to the members.
+// Options are a proxy's limits. One that is 0 has its default.
 type Options struct {
 	// Send, if set, is called in place of the caller's Send, which it may wrap. The write policies do not depend on it.
 	Send func(*fleet.Caller, *member.Member, *http.Request) (*http.Response, error)
@@ -37,6 +39,13 @@ type Options struct {
 	MaxRequestsPerUser int
 	// MaxStreamsPerUser bounds one user's open watches, logs and connections.
 	MaxStreamsPerUser int
+}
+
+// WithDefaults returns the options with the default of each limit that is 0.
+func (o Options) WithDefaults() Options {
+	o.MaxBodyBytes, o.MaxSelectorBytes = cmp.Or(o.MaxBodyBytes, 3<<20), cmp.Or(o.MaxSelectorBytes, 16<<10)
+	o.MaxRequestsPerUser, o.MaxStreamsPerUser = cmp.Or(o.MaxRequestsPerUser, 200), cmp.Or(o.MaxStreamsPerUser, 2000)
+	return o
 }
 
 type proxy struct {
@@ -52,14 +61,16 @@ type proxy struct {
 // context, and is allowed to use the scope. When ctx ends it closes its streams, and goes on serving the rest.
 func New(ctx context.Context, f *fleet.Fleet, options Options) http.Handler {
 	registerMetrics()
+	options = options.WithDefaults()
 	if options.Send == nil {
 		options.Send = (*fleet.Caller).Send
 	}
-	return &proxy{
+	// Outside k8s.io/apiserver's filters nothing else would send the Warnings that say that an answer is partial.
+	return filters.WithWarningRecorder(&proxy{
 		fleet: f, options: options, serving: ctx,
 		requests: newQuota(options.MaxRequestsPerUser, "requests in flight", "--max-requests-per-user"),
 		streams:  newQuota(options.MaxStreamsPerUser, "open streams", "--max-streams-per-user"),
-	}
+	})
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {

@@ -4,9 +4,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -21,29 +18,11 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := runSuite(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	harness.RunSuite(m, harness.Options{}, configureFleet)
 }
 
-func runSuite(m *testing.M) error {
-	ctx := context.Background()
-	var err error
-	if fleet, err = harness.Start(ctx, harness.Options{}); err != nil {
-		return err
-	}
-	if err = configureFleet(ctx); err == nil && m.Run() != 0 {
-		err = errors.New("tests failed")
-	}
-	if err != nil {
-		fleet.KeepLogs()
-		err = fmt.Errorf("%w\nlogs are in %s", err, fleet.Dir)
-	}
-	return errors.Join(err, fleet.Close())
-}
-
-func configureFleet(ctx context.Context) error {
+func configureFleet(ctx context.Context, started *harness.Fleet) error {
+	fleet = started
 	var err error
 	if admin, err = fleet.Admin(ctx, "admin"); err != nil {
 		return err

@@ -4,9 +4,6 @@ package index
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -23,30 +20,12 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := runSuite(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func runSuite(m *testing.M) error {
-	ctx := context.Background()
-	var err error
-	if fleet, err = harness.Start(ctx, harness.Options{Members: 2, NoServer: true}); err != nil {
-		return err
-	}
-	if err = configureFleet(ctx); err == nil && m.Run() != 0 {
-		err = errors.New("tests failed")
-	}
-	if err != nil {
-		fleet.KeepLogs()
-		err = fmt.Errorf("%w\nlogs are in %s", err, fleet.Dir)
-	}
-	return errors.Join(err, fleet.Close())
+	harness.RunSuite(m, harness.Options{Members: 2, NoServer: true}, configureFleet)
 }
 
 // configureFleet starts OpenSearch while the server is being linked, which takes one core.
-func configureFleet(ctx context.Context) error {
+func configureFleet(ctx context.Context, started *harness.Fleet) error {
+	fleet = started
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		store, err = fleet.StartOpenSearch(ctx, harness.OpenSearchOptions{})

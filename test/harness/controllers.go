@@ -15,7 +15,7 @@ import (
 func (h *Host) RunControllers(t testing.TB, controllers ...string) {
 	t.Helper()
 	repo := h.fleet.repo
-	Must(t, repo.run(t.Context(), repo.path("hack/tools.sh"), "controllers"))
+	Must(t, repo.provide(t.Context(), "controllers"))
 	kubeconfig := filepath.Join(h.dir, "controllers.kubeconfig")
 	Must(t, WriteKubeconfig(kubeconfig, "host", map[string]*rest.Config{"host": h.Config}))
 	for program, flags := range map[string][]string{

@@ -80,6 +80,7 @@ func Start(ctx context.Context, options Options) (*Fleet, error) {
 		return nil, err
 	}
 	f := &Fleet{Dir: dir, options: options, repo: repo}
+	f.onClose(f.ports.release)
 	f.Server = newServer(f)
 	if err := f.start(ctx); err != nil {
 		if ctx.Err() == nil {

@@ -25,20 +25,39 @@ func address(port int) string {
 // ports hands out ports for servers that stop and start again. They lie below the ephemeral range, so that no
 // outgoing connection takes one while its server is down.
 type ports struct {
-	taken sync.Map
+	mu sync.Mutex
+	// claims has a UDP socket with the number of each TCP port that was handed out. While a server is down, the
+	// claim keeps its port from this fleet and from the fleets of other processes.
+	claims []net.PacketConn
 }
 
 func (p *ports) next() (int, error) {
 	for range 100 {
 		port := 12000 + rand.IntN(20000)
-		if _, taken := p.taken.LoadOrStore(port, true); taken {
+		claim, err := net.ListenPacket("udp", address(port))
+		if err != nil {
 			continue
 		}
-		if free(port) {
-			return port, nil
+		if !free(port) {
+			claim.Close()
+			continue
 		}
+		p.mu.Lock()
+		p.claims = append(p.claims, claim)
+		p.mu.Unlock()
+		return port, nil
 	}
 	return 0, errors.New("found no free port on loopback")
+}
+
+// release gives up every claim.
+func (p *ports) release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, claim := range p.claims {
+		claim.Close()
+	}
+	p.claims = nil
 }
 
 // free binds without listening. A child that is being forked holds a copy of every socket for a moment, and a copy

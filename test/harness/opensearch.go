@@ -45,7 +45,7 @@ type OpenSearchOptions struct {
 
 // StartOpenSearch installs OpenSearch if need be, runs it until Close, and writes its Secret to the host.
 func (f *Fleet) StartOpenSearch(ctx context.Context, options OpenSearchOptions) (*OpenSearch, error) {
-	if err := f.repo.run(ctx, f.repo.path("hack/tools.sh"), "opensearch"); err != nil {
+	if err := f.repo.provide(ctx, "opensearch"); err != nil {
 		return nil, err
 	}
 	port, httpErr := f.ports.next()

@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"syscall"
+	"testing"
+	"time"
 )
 
 // DefaultKubernetes is the minor of the host, and of members and kubectl unless Options say otherwise.
@@ -40,22 +43,49 @@ func (r repository) kubernetes(minor, program string) string {
 
 // provideTools lets a plain `go test` work in a new clone.
 func (r repository) provideTools(ctx context.Context, minors []string) error {
-	args := []string{"etcd"}
+	tools := []string{"etcd"}
 	for _, minor := range slices.Compact(slices.Sorted(slices.Values(minors))) {
-		args = append(args, "kubernetes-"+minor)
+		tools = append(tools, "kubernetes-"+minor)
 	}
-	return r.run(ctx, r.path("hack/tools.sh"), args...)
+	return r.provide(ctx, tools...)
 }
 
-// buildServer builds fleetlens, with the race detector if this program has it. Each calling program has a lasting
-// path of its own, so an unchanged server is not linked again, and test packages do not overwrite each other's.
+// provide installs the tools of hack/tools.sh that are missing.
+func (r repository) provide(ctx context.Context, tools ...string) error {
+	return r.runLocked(ctx, "install", r.path("hack/tools.sh"), tools...)
+}
+
+// buildServer builds fleetlens, with the race detector if this program has it. The path is a lasting one, so an
+// unchanged server is not linked again. All test packages share a path, and every other program has its own.
 func (r repository) buildServer(ctx context.Context) (string, error) {
 	args, owner := []string{"build"}, filepath.Base(os.Args[0])
+	if testing.Testing() {
+		owner = "tests"
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args, owner = append(args, "-race"), owner+"-race"
 	}
 	binary := r.path(".tools/build/" + owner + "/fleetlens")
-	return binary, r.run(ctx, "go", append(args, "-o", binary, "./cmd/fleetlens")...)
+	return binary, r.runLocked(ctx, owner, "go", append(args, "-o", binary, "./cmd/fleetlens")...)
+}
+
+// runLocked runs a program that writes below .tools, once no other process holds the named lock. go test runs
+// packages side by side, and they all want the same tools and the same server.
+func (r repository) runLocked(ctx context.Context, lock, program string, args ...string) error {
+	if err := os.MkdirAll(r.path(".tools"), 0o755); err != nil {
+		return err
+	}
+	file, err := os.Create(r.path(".tools/" + lock + ".lock"))
+	if err != nil {
+		return err
+	}
+	defer file.Close() // releases the lock
+	// Installing or building from a cold cache can take many minutes.
+	err = Wait(ctx, time.Hour, func(context.Context) error { return syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) })
+	if err != nil {
+		return fmt.Errorf("locking %s: %w", file.Name(), err)
+	}
+	return r.run(ctx, program, args...)
 }
 
 func (r repository) run(ctx context.Context, program string, args ...string) error {

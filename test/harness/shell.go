@@ -50,7 +50,7 @@ func (s *Shell) Kubectl(format string, args ...any) Outcome {
 
 // Helm runs the real Helm.
 func (s *Shell) Helm(format string, args ...any) Outcome {
-	Must(s.t, s.fleet.repo.run(s.t.Context(), s.fleet.repo.path("hack/tools.sh"), "helm"))
+	Must(s.t, s.fleet.repo.provide(s.t.Context(), "helm"))
 	return s.run(s.fleet.repo.path(".tools/bin/helm"), fmt.Sprintf(format, args...))
 }
 

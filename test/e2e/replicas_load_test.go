@@ -27,6 +27,9 @@ type replicaLoad struct {
 	mu sync.Mutex
 	// counted is the writes that were acknowledged, and doubtful those that may have been made all the same.
 	counted, doubtful int64
+	// listed is the acknowledged writes that were looked for in the next list, which cannot be done if that list
+	// fails or warns about m1.
+	listed int64
 	// totals has what each version has stood for.
 	totals map[int64]int64
 	// mayFail is set while the fault is one that nobody planned.
@@ -74,6 +77,9 @@ func (l *replicaLoad) increment(newest *int64) {
 		}
 		*newest = version
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.listed++
 }
 
 func (l *replicaLoad) answered(reply faultReply, isWrite bool) bool {
@@ -107,18 +113,19 @@ func (l *replicaLoad) note(pod gjson.Result) int64 {
 	return total
 }
 
-// awaitWrites returns once more writes have been acknowledged than can have been under way.
+// awaitWrites returns once more writes have been acknowledged, and looked for in a list, than can have been
+// under way.
 func (l *replicaLoad) awaitWrites() {
 	l.t.Helper()
-	counted := func() int64 {
+	listed := func() int64 {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		return l.counted
+		return l.listed
 	}
-	want := counted() + 5
+	want := listed() + 5
 	harness.Eventually(l.t, func(context.Context) error {
-		if got := counted(); got < want {
-			return fmt.Errorf("%d of %d writes have been acknowledged", got, want)
+		if got := listed(); got < want {
+			return fmt.Errorf("%d of %d writes have been acknowledged and listed", got, want)
 		}
 		return nil
 	})

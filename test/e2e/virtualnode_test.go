@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -336,6 +338,19 @@ func virtualPendingTimeout(t *testing.T) {
 }
 
 func virtualSlowMember(t *testing.T) {
+	// This gateway holds back the server's deletion of the copy, until started is closed.
+	var deleting atomic.Bool
+	started := make(chan struct{})
+	front := faultFront(t, fleet.Member("m2"), func(_ http.ResponseWriter, req *http.Request) bool {
+		if req.Method == http.MethodDelete && strings.HasSuffix(req.URL.Path, "/pods/work") {
+			deleting.Store(true)
+			select {
+			case <-started:
+			case <-t.Context().Done():
+			}
+		}
+		return false
+	})
 	ctx, s := t.Context(), newVirtualSite(t, "m2", "", "")
 	s.member.RecoverAfter(t)
 	watch, err := s.member.Client.CoreV1().Pods(s.namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(60))})
@@ -354,24 +369,19 @@ func virtualSlowMember(t *testing.T) {
 	s.bind("work")
 	s.stillHas(created)
 
-	// The server reads a copy that has not started, and the copy starts before the server hears back.
-	s.member.Relay.Delay(time.Second)
+	// The server reads a copy that has not started, and the copy starts before the server's deletion arrives.
+	harness.Must(t, s.member.Join(ctx, harness.Via(front)))
+	faultAwaitReason(t, "m2", "Ready", "")
 	harness.Must(t, s.patch(`{"pendingTimeout":"1s"}`))
-	harness.Eventually(t, func(ctx context.Context) error {
-		pod, err := fleet.Host.Client.CoreV1().Pods(s.namespace).Get(ctx, "work", metav1.GetOptions{})
-		if err == nil && virtualCondition(pod).Reason != "PendingTimeout" {
-			err = errors.New("the deadline has not been noticed")
+	s.awaitPod("work", corev1.PodPending, "PendingTimeout")
+	harness.Eventually(t, func(context.Context) error {
+		if !deleting.Load() {
+			return errors.New("the server has not tried to delete the copy")
 		}
-		return err
+		return nil
 	})
-	running, err := s.setPhase("work", corev1.PodRunning)
-	harness.Must(t, s.member.Relay.Heal())
-	if apierrors.IsNotFound(err) || err == nil && running.DeletionTimestamp != nil {
-		t.Log("the deletion came first")
-		s.awaitPod("work", corev1.PodFailed, "PendingTimeout")
-		return
-	}
-	harness.Must(t, err)
+	s.mustSetPhase("work", corev1.PodRunning)
+	close(started)
 	s.awaitPod("work", corev1.PodRunning, "Delegated")
 	s.stillHas(created)
 }
@@ -459,6 +469,7 @@ func virtualFailover(t *testing.T) {
 	_, err := s.member.Client.CoreV1().Pods(s.namespace).Create(ctx, late, metav1.CreateOptions{})
 	harness.Must(t, err)
 	audit := s.member.Audit()
+	thawed := time.Now()
 	second.Thaw()
 
 	s.awaitCopy("new")
@@ -477,10 +488,16 @@ func virtualFailover(t *testing.T) {
 			t.Errorf("a pod got a second chance: %s %s", e.Verb, e.ObjectRef.Name)
 		}
 	}
-	// The host gives up on a Node after 40 s without a Lease, which a slow start could take.
-	if now := s.awaitNode("Ready").Status.Conditions[0]; !now.LastTransitionTime.Equal(&ready.LastTransitionTime) && time.Since(ready.LastTransitionTime.Time) < 30*time.Second {
+	if now := s.awaitNode("Ready").Status.Conditions[0]; !now.LastTransitionTime.Equal(&ready.LastTransitionTime) {
 		t.Errorf("a start or a takeover turned the Node from %+v to %+v", ready, now)
 	}
+	harness.Eventually(t, func(ctx context.Context) error {
+		lease, err := fleet.Host.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, s.name, metav1.GetOptions{})
+		if err == nil && !lease.Spec.RenewTime.After(thawed) {
+			err = fmt.Errorf("the new leader has not renewed the Node's Lease of %s", lease.Spec.RenewTime)
+		}
+		return err
+	})
 }
 
 func TestVirtualNodesAreOffByDefaultAndTrustCertManager(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 
 // RunControllers runs the real kube-scheduler against the host, and kube-controller-manager with the named
 // controllers, until the test ends. They serve no port, so it does not wait for them.
+//
+// The host never gives up on a Node for want of a Lease, so a slow machine cannot change a Node's conditions.
 func (h *Host) RunControllers(t testing.TB, controllers ...string) {
 	t.Helper()
 	repo := h.fleet.repo
@@ -19,8 +21,11 @@ func (h *Host) RunControllers(t testing.TB, controllers ...string) {
 	kubeconfig := filepath.Join(h.dir, "controllers.kubeconfig")
 	Must(t, WriteKubeconfig(kubeconfig, "host", map[string]*rest.Config{"host": h.Config}))
 	for program, flags := range map[string][]string{
-		"kube-scheduler":          nil,
-		"kube-controller-manager": {"--controllers=" + strings.Join(controllers, ","), "--node-monitor-period=500ms", "--node-eviction-rate=100"},
+		"kube-scheduler": nil,
+		"kube-controller-manager": {
+			"--controllers=" + strings.Join(controllers, ","),
+			"--node-monitor-period=500ms", "--node-monitor-grace-period=1h", "--node-eviction-rate=100",
+		},
 	} {
 		cmd := exec.Command(repo.path(".tools/bin/"+program), append(flags, "--kubeconfig="+kubeconfig, "--leader-elect=false", "--secure-port=0")...)
 		p, err := startDaemon(t.Context(), filepath.Join(h.dir, program+".log"), cmd, func(context.Context) error { return nil })

@@ -14,13 +14,14 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-func commandShell(t *testing.T, user *harness.User) *harness.Shell {
+// Shell returns a user's shell, with the contexts host, scope (the scope view) and m2.
+func Shell(t *testing.T, user *harness.User) *harness.Shell {
 	return fleet.NewShell(t, map[string]*rest.Config{"host": user.HostConfig(), "scope": user.Config("view"), "m2": fleet.Member("m2").Config})
 }
 
 func TestCommandStatusShowsEachMember(t *testing.T) {
 	t.Parallel()
-	shell := commandShell(t, admin)
+	shell := Shell(t, admin)
 	shell.Fleetlens("status --context scope").Succeeds("NAME READY SYNCED VERSION OBJECTS STALE", "m1 True", "m3 True", "v"+fleet.Member("m1").Version)
 	shell.Fleetlens("status -o name").Succeeds("member.search.fleetlens.io/m2")
 	shell.Fleetlens("status nowhere").Fails(`"nowhere" not found`)
@@ -33,7 +34,7 @@ func TestCommandStatusShowsEachMember(t *testing.T) {
 func TestCommandGrantAndRevokeDoBothHalves(t *testing.T) {
 	t.Parallel()
 	namespace, alice := fleet.NewNamespace(t), fleet.User(harness.UniqueName(t), harness.UniqueName(t))
-	admins, hers := commandShell(t, admin), commandShell(t, alice)
+	admins, hers := Shell(t, admin), Shell(t, alice)
 	inM1 := alice.Name + " --role view --cluster m1 -n " + namespace
 	inM2 := alice.Groups[0] + " --group --role edit --cluster m2 --member-context m2 -n " + namespace
 
@@ -67,7 +68,7 @@ func TestCommandKubeconfigHasTheScopesThatOneMayUse(t *testing.T) {
 	harness.Must(t, err)
 	_, err = fleet.Host.Grant(t.Context(), harness.UserSubject(bob.Name), "", harness.Rule("list", "search.fleetlens.io", "members"))
 	harness.Must(t, err)
-	shell := commandShell(t, bob)
+	shell := Shell(t, bob)
 
 	printed := shell.Fleetlens("kubeconfig --context scope").Succeeds()
 	config, err := clientcmd.Load([]byte(printed))
@@ -91,7 +92,7 @@ func TestCommandKubeconfigHasTheScopesThatOneMayUse(t *testing.T) {
 }
 
 func TestCommandDoctorNamesAMembersFault(t *testing.T) {
-	shell, m3 := commandShell(t, admin), fleet.Member("m3")
+	shell, m3 := Shell(t, admin), fleet.Member("m3")
 	doctor := func() harness.Outcome { return shell.Fleetlens("doctor") }
 	m3.RecoverAfter(t)
 
@@ -107,7 +108,7 @@ func TestCommandDoctorNamesAMembersFault(t *testing.T) {
 
 func TestCommandRefusesBadFlags(t *testing.T) {
 	t.Parallel()
-	shell := commandShell(t, admin)
+	shell := Shell(t, admin)
 	for line, cause := range map[string]string{
 		"join Prod --member-context m2":                 "cannot be a member's name",
 		"join prod --member-context scope":              "reaches the cluster directly",

@@ -22,33 +22,34 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// faultPatch is a merge patch that changes any object.
-const faultPatch = `{"metadata":{"labels":{"touched":"yes"}}}`
+// TouchPatch is a merge patch that changes any object.
+const TouchPatch = `{"metadata":{"labels":{"touched":"yes"}}}`
 
-// faultClient shows what the server really answers: it neither retries, follows redirects nor cleans paths. A path
+// Client shows what the server really answers: it neither retries, follows redirects nor cleans paths. A path
 // that does not start with a slash is below the pods of its namespace, as in "web@m1" or "?limit=1".
-type faultClient struct {
-	config    *rest.Config
-	namespace string
+type Client struct {
+	Config    *rest.Config
+	Namespace string
 }
 
-type faultReply struct {
-	request string
-	code    int
-	header  http.Header
-	body    string
-	err     error
+// Reply is an answer to a Client, or the error that came in its place.
+type Reply struct {
+	Request string
+	Code    int
+	Header  http.Header
+	Body    string
+	Err     error
 }
 
-// open sends a request, with headers as names and values in turn, and leaves the reply to be read.
-func (c faultClient) open(ctx context.Context, method, path string, body io.Reader, headers ...string) (*http.Response, error) {
+// Open sends a request, with headers as names and values in turn, and leaves the reply to be read.
+func (c Client) Open(ctx context.Context, method, path string, body io.Reader, headers ...string) (*http.Response, error) {
 	if !strings.HasPrefix(path, "/") {
 		if path != "" && path[0] != '?' {
 			path = "/" + path
 		}
-		path = "/api/v1/namespaces/" + c.namespace + "/pods" + path
+		path = "/api/v1/namespaces/" + c.Namespace + "/pods" + path
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.config.Host+path, body)
+	req, err := http.NewRequestWithContext(ctx, method, c.Config.Host+path, body)
 	if err != nil {
 		return nil, err
 	}
@@ -58,119 +59,128 @@ func (c faultClient) open(ctx context.Context, method, path string, body io.Read
 	for pair := range slices.Chunk(headers, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
-	transport, err := rest.TransportFor(c.config)
+	transport, err := rest.TransportFor(c.Config)
 	if err != nil {
 		return nil, err
 	}
 	return transport.RoundTrip(req)
 }
 
-func (c faultClient) stream(ctx context.Context, method, path string, body io.Reader, headers ...string) faultReply {
+// Stream sends a request whose body comes from a reader, and reads the whole reply.
+func (c Client) Stream(ctx context.Context, method, path string, body io.Reader, headers ...string) Reply {
 	ctx, cancel := context.WithTimeout(ctx, harness.Timeout)
 	defer cancel()
-	reply := faultReply{request: fmt.Sprintf("%s %.200s", method, path)}
-	resp, err := c.open(ctx, method, path, body, headers...)
-	if reply.err = err; err != nil {
+	reply := Reply{Request: fmt.Sprintf("%s %.200s", method, path)}
+	resp, err := c.Open(ctx, method, path, body, headers...)
+	if reply.Err = err; err != nil {
 		return reply
 	}
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
-	reply.code, reply.header, reply.body, reply.err = resp.StatusCode, resp.Header, string(text), err
+	reply.Code, reply.Header, reply.Body, reply.Err = resp.StatusCode, resp.Header, string(text), err
 	return reply
 }
 
-func (c faultClient) send(ctx context.Context, method, path, body string, headers ...string) faultReply {
-	return c.stream(ctx, method, path, strings.NewReader(body), headers...)
+// Send sends a request, and reads the whole reply.
+func (c Client) Send(ctx context.Context, method, path, body string, headers ...string) Reply {
+	return c.Stream(ctx, method, path, strings.NewReader(body), headers...)
 }
 
-// ask is send, but tries again if a busy machine made a member late with its access review.
-func (c faultClient) ask(t *testing.T, method, path, body string, headers ...string) (reply faultReply) {
+// Ask is Send, but tries again if a busy machine made a member late with its access review.
+func (c Client) Ask(t *testing.T, method, path, body string, headers ...string) (reply Reply) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) error {
-		reply = c.send(ctx, method, path, body, headers...)
-		return reply.reviewed()
+		reply = c.Send(ctx, method, path, body, headers...)
+		return reply.Reviewed()
 	})
 	return reply
 }
 
-func (c faultClient) get(t *testing.T, path string) faultReply {
+// Get is Ask for a GET.
+func (c Client) Get(t *testing.T, path string) Reply {
 	t.Helper()
-	return c.ask(t, http.MethodGet, path, "")
+	return c.Ask(t, http.MethodGet, path, "")
 }
 
-// awaitPods waits until the list is exactly these, each written name@cluster.
-func (c faultClient) awaitPods(t *testing.T, want ...string) (reply faultReply) {
+// AwaitPods waits until the list is exactly these, each written name@cluster.
+func (c Client) AwaitPods(t *testing.T, want ...string) (reply Reply) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) error {
-		reply = c.send(ctx, http.MethodGet, "", "")
-		if err := errors.Join(reply.check(http.StatusOK), reply.reviewed()); err != nil {
+		reply = c.Send(ctx, http.MethodGet, "", "")
+		if err := errors.Join(reply.Check(http.StatusOK), reply.Reviewed()); err != nil {
 			return err
 		}
-		if got := reply.items(); !slices.Equal(got, want) {
-			return fmt.Errorf("the list is %v, want %v (%s)", got, want, reply.warnings())
+		if got := reply.Items(); !slices.Equal(got, want) {
+			return fmt.Errorf("the list is %v, want %v (%s)", got, want, reply.Warnings())
 		}
 		return nil
 	})
 	return reply
 }
 
-func (r faultReply) reviewed() error {
-	if strings.Contains(r.warnings()+r.field("message"), "did not answer an access review") {
+// Reviewed fails if the reply says that a member was late with its access review.
+func (r Reply) Reviewed() error {
+	if strings.Contains(r.Warnings()+r.Field("message"), "did not answer an access review") {
 		return errors.New(r.String())
 	}
 	return nil
 }
 
-func (r faultReply) String() string {
-	return fmt.Sprintf("%s: %d %.600s (warnings: %s; error: %v)", r.request, r.code, r.body, r.warnings(), r.err)
+func (r Reply) String() string {
+	return fmt.Sprintf("%s: %d %.600s (warnings: %s; error: %v)", r.Request, r.Code, r.Body, r.Warnings(), r.Err)
 }
 
-func (r faultReply) warnings() string         { return strings.Join(r.header.Values("Warning"), "; ") }
-func (r faultReply) field(path string) string { return gjson.Get(r.body, path).String() }
+// Warnings returns the Warning headers as one text.
+func (r Reply) Warnings() string { return strings.Join(r.Header.Values("Warning"), "; ") }
 
-func (r faultReply) items() []string {
+// Field returns the value at a gjson path of the body.
+func (r Reply) Field(path string) string { return gjson.Get(r.Body, path).String() }
+
+// Items returns the objects of a list, each written name@cluster.
+func (r Reply) Items() []string {
 	var names []string
-	for _, item := range gjson.Get(r.body, "items").Array() {
-		names = append(names, faultName(item))
+	for _, item := range gjson.Get(r.Body, "items").Array() {
+		names = append(names, qualifiedName(item))
 	}
 	return names
 }
 
-func faultName(object gjson.Result) string {
+func qualifiedName(object gjson.Result) string {
 	return object.Get("metadata.name").Str + "@" + object.Get("metadata.annotations").Map()[fleetv1alpha1.ClusterKey].Str
 }
 
-// check fails unless the reply has the code, and each text in its Status message or its warnings.
-func (r faultReply) check(code int, texts ...string) error {
-	said := r.field("message") + r.warnings()
-	if r.err != nil || r.code != code || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) }) {
+// Check fails unless the reply has the code, and each text in its Status message or its warnings.
+func (r Reply) Check(code int, texts ...string) error {
+	said := r.Field("message") + r.Warnings()
+	if r.Err != nil || r.Code != code || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) }) {
 		return fmt.Errorf("want %d with %q, got %s", code, texts, r)
 	}
 	return nil
 }
 
-func (r faultReply) want(t *testing.T, code int, texts ...string) faultReply {
+// Want fails the test unless Check passes.
+func (r Reply) Want(t *testing.T, code int, texts ...string) Reply {
 	t.Helper()
-	if err := r.check(code, texts...); err != nil {
+	if err := r.Check(code, texts...); err != nil {
 		t.Error(err)
 	}
 	return r
 }
 
-// faultWatch has a watch's events, written like "ADDED web@m1" or "ERROR 410". It is closed when the watch ends.
-type faultWatch <-chan string
+// Events has a watch's events, written like "ADDED web@m1" or "ERROR 410". It is closed when the watch ends.
+type Events <-chan string
 
-// watch opens a watch that lasts until ctx ends.
-func (c faultClient) watch(ctx context.Context, t *testing.T, query string) faultWatch {
+// Watch opens a watch that lasts until ctx ends.
+func (c Client) Watch(ctx context.Context, t *testing.T, query string) Events {
 	t.Helper()
 	events := make(chan string, 100)
 	harness.Eventually(t, func(context.Context) error {
-		resp, err := c.open(ctx, http.MethodGet, "?watch=true&"+query, nil) //nolint:bodyclose // the goroutine below does
+		resp, err := c.Open(ctx, http.MethodGet, "?watch=true&"+query, nil) //nolint:bodyclose // the goroutine below does
 		if err != nil {
 			return err
 		}
-		reply := faultReply{request: "watch " + query, code: resp.StatusCode, header: resp.Header}
-		if err := errors.Join(reply.check(http.StatusOK), reply.reviewed()); err != nil {
+		reply := Reply{Request: "watch " + query, Code: resp.StatusCode, Header: resp.Header}
+		if err := errors.Join(reply.Check(http.StatusOK), reply.Reviewed()); err != nil {
 			resp.Body.Close()
 			return err
 		}
@@ -180,7 +190,7 @@ func (c faultClient) watch(ctx context.Context, t *testing.T, query string) faul
 			var raw json.RawMessage
 			for decoder := json.NewDecoder(resp.Body); decoder.Decode(&raw) == nil; {
 				event := gjson.ParseBytes(raw)
-				kind, about := event.Get("type").Str, faultName(event.Get("object"))
+				kind, about := event.Get("type").Str, qualifiedName(event.Get("object"))
 				if kind == "ERROR" {
 					about = event.Get("object.code").String()
 				}
@@ -195,8 +205,8 @@ func (c faultClient) watch(ctx context.Context, t *testing.T, query string) faul
 	return events
 }
 
-// want takes the next events, which may come in any order. "END" stands for the end of the watch.
-func (w faultWatch) want(t *testing.T, want ...string) {
+// Want takes the next events, which may come in any order. "END" stands for the end of the watch.
+func (w Events) Want(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
 	for timeout := time.After(harness.Timeout); len(got) < len(want); {
@@ -215,8 +225,8 @@ func (w faultWatch) want(t *testing.T, want ...string) {
 	}
 }
 
-// faultPods creates pods, each written name@cluster. They have no node, so a deletion removes one at once.
-func faultPods(t *testing.T, namespace string, pods ...string) {
+// CreatePods creates pods, each written name@cluster. They have no node, so a deletion removes one at once.
+func CreatePods(t *testing.T, namespace string, pods ...string) {
 	t.Helper()
 	for _, pod := range pods {
 		name, cluster, _ := strings.Cut(pod, "@")
@@ -225,8 +235,8 @@ func faultPods(t *testing.T, namespace string, pods ...string) {
 	}
 }
 
-// faultUser makes a user who may use every scope, and do anything with the pods of a namespace in some members.
-func faultUser(t *testing.T, namespace string, members ...string) *harness.User {
+// PodUser makes a user who may use every scope, and do anything with the pods of a namespace in some members.
+func PodUser(t *testing.T, namespace string, members ...string) *harness.User {
 	t.Helper()
 	user := fleet.User(harness.UniqueName(t))
 	_, err := user.AllowScopes(t.Context())
@@ -238,8 +248,8 @@ func faultUser(t *testing.T, namespace string, members ...string) *harness.User 
 	return user
 }
 
-// faultAwaitReason waits until the Ready condition of a Cluster's present spec has a reason, and a text in its message.
-func faultAwaitReason(t *testing.T, name, reason, text string) {
+// AwaitReason waits until the Ready condition of a Cluster's present spec has a reason, and a text in its message.
+func AwaitReason(t *testing.T, name, reason, text string) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) error {
 		cluster, err := fleet.Host.Fleetlens.FleetV1alpha1().Clusters().Get(ctx, name, metav1.GetOptions{})
@@ -254,8 +264,8 @@ func faultAwaitReason(t *testing.T, name, reason, text string) {
 	})
 }
 
-// faultAwaitSynced asks the server itself, since after a fault or a restart a Cluster's status may be from before.
-func faultAwaitSynced(t *testing.T) {
+// AwaitSynced asks the server itself, since after a fault or a restart a Cluster's status may be from before.
+func AwaitSynced(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) error {
 		members, err := fleet.Host.Fleetlens.SearchV1alpha1().Members().List(ctx, metav1.ListOptions{})
@@ -274,8 +284,8 @@ func faultAwaitSynced(t *testing.T) {
 	})
 }
 
-// faultRecoverAfter makes the fleet whole when a test ends: without the Clusters named, and with all else running.
-func faultRecoverAfter(t *testing.T, extraClusters ...string) {
+// RecoverAfter makes the fleet whole when a test ends: without the Clusters named, and with all else running.
+func RecoverAfter(t *testing.T, extraClusters ...string) {
 	t.Cleanup(func() {
 		ctx := context.Background()
 		for _, name := range extraClusters {
@@ -288,15 +298,15 @@ func faultRecoverAfter(t *testing.T, extraClusters ...string) {
 			harness.Must(t, fleet.Server.Start(ctx))
 		}
 		for _, m := range fleet.Members {
-			faultAwaitReason(t, m.Name, "Ready", "")
+			AwaitReason(t, m.Name, "Ready", "")
 		}
-		faultAwaitSynced(t)
+		AwaitSynced(t)
 		harness.Must(t, fleet.WaitSynced(ctx))
 	})
 }
 
-// faultRegistry selects a kind for as long as a test lasts.
-func faultRegistry(t *testing.T, selector fleetv1alpha1.ResourceSelector) {
+// SelectKind selects a kind for as long as a test lasts.
+func SelectKind(t *testing.T, selector fleetv1alpha1.ResourceSelector) {
 	t.Helper()
 	name := harness.UniqueName(t)
 	harness.Must(t, fleet.Host.CreateRegistry(t.Context(), name, selector))
@@ -306,19 +316,20 @@ func faultRegistry(t *testing.T, selector fleetv1alpha1.ResourceSelector) {
 	harness.Must(t, fleet.WaitRegistry(t.Context(), name))
 }
 
-func faultMetric(t *testing.T, name string, labels ...string) float64 {
+// Metric sums the server's samples of a metric that have the labels, and ends the test if there is none.
+func Metric(t *testing.T, name string, labels ...string) float64 {
 	t.Helper()
 	value, err := fleet.Server.Metric(t.Context(), name, labels...)
 	harness.Must(t, err)
 	return value
 }
 
-// faultLiveMiB returns the server's heap after two collections, the second of which empties its pools.
-func faultLiveMiB(t *testing.T) float64 {
+// LiveMiB returns the server's heap after two collections, the second of which empties its pools.
+func LiveMiB(t *testing.T) float64 {
 	t.Helper()
 	for range 2 {
 		_, err := fleet.Server.Get(t.Context(), "/debug/pprof/heap?gc=1")
 		harness.Must(t, err)
 	}
-	return faultMetric(t, "go_gc_heap_live_bytes") / (1 << 20)
+	return Metric(t, "go_gc_heap_live_bytes") / (1 << 20)
 }

@@ -24,9 +24,9 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// faultFront runs a gateway before a member, and returns its URL. It passes on the requests that intercept does not
-// answer. Call it before faultRecoverAfter, so that it outlasts its use.
-func faultFront(t *testing.T, m *harness.Member, intercept func(http.ResponseWriter, *http.Request) (answered bool)) string {
+// Front runs a gateway before a member, and returns its URL. It passes on the requests that intercept does not
+// answer. Call it before RecoverAfter, so that it outlasts its use.
+func Front(t *testing.T, m *harness.Member, intercept func(http.ResponseWriter, *http.Request) (answered bool)) string {
 	t.Helper()
 	target, err := url.Parse(m.Relay.URL())
 	harness.Must(t, err)
@@ -51,8 +51,8 @@ func faultFront(t *testing.T, m *harness.Member, intercept func(http.ResponseWri
 
 func TestABadClusterSaysWhyAndDisturbsNoOther(t *testing.T) {
 	ctx, m1, namespace := t.Context(), fleet.Member("m1"), fleet.NewNamespace(t)
-	faultPods(t, namespace, "web@m1")
-	elsewhere := faultFront(t, m1, func(_ http.ResponseWriter, req *http.Request) bool {
+	CreatePods(t, namespace, "web@m1")
+	elsewhere := Front(t, m1, func(_ http.ResponseWriter, req *http.Request) bool {
 		t.Errorf("%s was sent to a server that the Secret does not name", req.URL)
 		return true
 	})
@@ -86,37 +86,37 @@ func TestABadClusterSaysWhyAndDisturbsNoOther(t *testing.T) {
 		"powerless": {func(r *harness.Registration) { r.Impersonator.Data = r.Reader.Data }, "ImpersonationFailed", "may not act as"},
 		"dropping":  {harness.Via(dropping.URL), "ImpersonationFailed", "drops Impersonate-* headers"},
 	}
-	faultRecoverAfter(t, slices.Collect(maps.Keys(clusters))...)
+	RecoverAfter(t, slices.Collect(maps.Keys(clusters))...)
 	audit := m1.Audit()
 	for name, cluster := range clusters {
 		harness.Must(t, m1.Join(ctx, harness.As(name), cluster.option))
 	}
 
-	client := faultClient{admin.Config("all"), namespace}
+	client := Client{Config: admin.Config("all"), Namespace: namespace}
 	for name, cluster := range clusters {
-		if faultAwaitReason(t, name, cluster.reason, cluster.text); cluster.reason != "Ready" {
-			client.ask(t, http.MethodDelete, "web@"+name, "").want(t, http.StatusServiceUnavailable, name, cluster.text)
-			faultClient{admin.Config(name), namespace}.get(t, "web").want(t, http.StatusServiceUnavailable, name, cluster.text)
+		if AwaitReason(t, name, cluster.reason, cluster.text); cluster.reason != "Ready" {
+			client.Ask(t, http.MethodDelete, "web@"+name, "").Want(t, http.StatusServiceUnavailable, name, cluster.text)
+			Client{Config: admin.Config(name), Namespace: namespace}.Get(t, "web").Want(t, http.StatusServiceUnavailable, name, cluster.text)
 		}
 	}
-	client.awaitPods(t, "web@m1", "web@windows").want(t, http.StatusOK, "cluster dropping is left out", "cluster wrong-ca is left out")
-	client.ask(t, http.MethodPatch, "web@windows", faultPatch).want(t, http.StatusOK)
-	for _, e := range identityAudit(t, "m1", audit) {
+	client.AwaitPods(t, "web@m1", "web@windows").Want(t, http.StatusOK, "cluster dropping is left out", "cluster wrong-ca is left out")
+	client.Ask(t, http.MethodPatch, "web@windows", TouchPatch).Want(t, http.StatusOK)
+	for _, e := range AuditEvents(t, "m1", audit) {
 		if e.User.Username == harness.ImpersonatorUser && e.ImpersonatedUser == nil && !strings.HasSuffix(e.RequestURI, "/selfsubjectreviews") {
 			t.Errorf("%s %s ran as the impersonator", e.Verb, e.RequestURI)
 		}
 	}
 
 	harness.Must(t, m1.Join(ctx, harness.As("bad-token")))
-	client.awaitPods(t, "web@bad-token", "web@m1", "web@windows")
+	client.AwaitPods(t, "web@bad-token", "web@m1", "web@windows")
 }
 
 func TestAMembersRetryAfterIsHonoured(t *testing.T) {
 	m3, namespace := fleet.Member("m3"), fleet.NewNamespace(t)
-	faultPods(t, namespace, "web@m3")
+	CreatePods(t, namespace, "web@m3")
 	var mu sync.Mutex
 	lists, patches := []time.Time(nil), 0
-	front := faultFront(t, m3, func(w http.ResponseWriter, req *http.Request) (refused bool) {
+	front := Front(t, m3, func(w http.ResponseWriter, req *http.Request) (refused bool) {
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
@@ -132,14 +132,14 @@ func TestAMembersRetryAfterIsHonoured(t *testing.T) {
 		}
 		return refused
 	})
-	faultRecoverAfter(t)
+	RecoverAfter(t)
 	harness.Must(t, m3.Join(t.Context(), harness.Via(front)))
-	faultAwaitReason(t, "m3", "Ready", "")
+	AwaitReason(t, "m3", "Ready", "")
 
-	client := faultClient{admin.Config("all"), namespace}
-	client.awaitPods(t, "web@m3")
-	if reply := client.ask(t, http.MethodPatch, "web@m3", faultPatch).want(t, http.StatusTooManyRequests); reply.header.Get("Retry-After") != "2" {
-		t.Errorf("the caller is told to retry after %q", reply.header.Get("Retry-After"))
+	client := Client{Config: admin.Config("all"), Namespace: namespace}
+	client.AwaitPods(t, "web@m3")
+	if reply := client.Ask(t, http.MethodPatch, "web@m3", TouchPatch).Want(t, http.StatusTooManyRequests); reply.Header.Get("Retry-After") != "2" {
+		t.Errorf("the caller is told to retry after %q", reply.Header.Get("Retry-After"))
 	}
 	mu.Lock()
 	defer mu.Unlock()
@@ -152,23 +152,23 @@ func TestARotatedTokenIsUsedWithoutARelist(t *testing.T) {
 	ctx, m3, namespace := t.Context(), fleet.Member("m3"), fleet.NewNamespace(t)
 	var lists atomic.Int64
 	var tokens sync.Map // by path
-	front := faultFront(t, m3, func(_ http.ResponseWriter, req *http.Request) bool {
+	front := Front(t, m3, func(_ http.ResponseWriter, req *http.Request) bool {
 		if tokens.Store(req.URL.Path, req.Header.Get("Authorization")); req.URL.Path == "/api/v1/pods" && !req.URL.Query().Has("watch") {
 			lists.Add(1)
 		}
 		return false
 	})
-	faultRecoverAfter(t)
+	RecoverAfter(t)
 	harness.Must(t, m3.Join(ctx, harness.Via(front)))
-	faultAwaitReason(t, "m3", "Ready", "")
-	faultAwaitSynced(t)
-	client, before := faultClient{admin.Config("all"), namespace}, lists.Load()
-	watch := client.watch(ctx, t, "")
+	AwaitReason(t, "m3", "Ready", "")
+	AwaitSynced(t)
+	client, before := Client{Config: admin.Config("all"), Namespace: namespace}, lists.Load()
+	watch := client.Watch(ctx, t, "")
 
 	var next *harness.Registration
 	harness.Must(t, m3.RotateTokens(ctx, harness.Via(front), func(r *harness.Registration) { next = r }))
 	harness.Eventually(t, func(ctx context.Context) error {
-		client.send(ctx, http.MethodGet, "none@m3", "").want(t, http.StatusNotFound)
+		client.Send(ctx, http.MethodGet, "none@m3", "").Want(t, http.StatusNotFound)
 		for path, secret := range map[string]*corev1.Secret{"/version": next.Reader, "/api/v1/namespaces/" + namespace + "/pods/none": next.Impersonator} {
 			if token, _ := tokens.Load(path); token != "Bearer "+string(secret.Data["token"]) {
 				return errors.New(path + " was last asked for with the old token")
@@ -176,8 +176,8 @@ func TestARotatedTokenIsUsedWithoutARelist(t *testing.T) {
 		}
 		return nil
 	})
-	faultPods(t, namespace, "web@m3")
-	watch.want(t, "ADDED web@m3")
+	CreatePods(t, namespace, "web@m3")
+	watch.Want(t, "ADDED web@m3")
 	if more := lists.Load() - before; more > 0 {
 		t.Errorf("the rotation cost %d lists of pods", more)
 	}

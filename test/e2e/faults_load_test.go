@@ -18,10 +18,10 @@ import (
 
 func faultBadRequests(t *testing.T, user *harness.User) {
 	ctx, m1, namespace := t.Context(), fleet.Member("m1"), fleet.NewNamespace(t)
-	faultPods(t, namespace, "web@m1")
-	client, member := faultClient{user.Config("all"), namespace}, faultClient{m1.Config, namespace}
-	client.awaitPods(t, "web@m1")
-	stored, heap := member.get(t, "web").body, faultLiveMiB(t)
+	CreatePods(t, namespace, "web@m1")
+	client, member := Client{Config: user.Config("all"), Namespace: namespace}, Client{Config: m1.Config, Namespace: namespace}
+	client.AwaitPods(t, "web@m1")
+	stored, heap := member.Get(t, "web").Body, LiveMiB(t)
 	padded := func(size int) string { return `{"metadata":{"name":"web"},"pad":"` + strings.Repeat("x", size) + `"}` }
 	nested := `{"spec":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + "}"
 
@@ -39,26 +39,26 @@ func faultBadRequests(t *testing.T, user *harness.User) {
 		{http.MethodGet, "?limit=many", "", http.StatusBadRequest, "many"},
 		{http.MethodGet, "?labelSelector=a%20b", "", http.StatusBadRequest, ""},
 	} {
-		client.ask(t, request.method, request.path, request.body).want(t, request.code, request.text)
-		member.ask(t, request.method, request.path, request.body).want(t, request.code)
+		client.Ask(t, request.method, request.path, request.body).Want(t, request.code, request.text)
+		member.Ask(t, request.method, request.path, request.body).Want(t, request.code)
 	}
 	// kube-apiserver answers the first of these with a 500 in some releases, and the others only after 3 s.
 	for _, path := range []string{"?", "web?", "?watch=true&"} {
-		client.get(t, path+"resourceVersion=garbage").want(t, http.StatusBadRequest, "invalid resource version")
+		client.Get(t, path+"resourceVersion=garbage").Want(t, http.StatusBadRequest, "invalid resource version")
 	}
 	for _, path := range []string{"?", "web?"} {
-		client.get(t, path+"resourceVersion=9000000000000000000").want(t, http.StatusGatewayTimeout, "Too large resource version")
+		client.Get(t, path+"resourceVersion=9000000000000000000").Want(t, http.StatusGatewayTimeout, "Too large resource version")
 	}
-	client.ask(t, http.MethodPatch, "web", nested, "Content-Type", "application/apply-patch+yaml").want(t, http.StatusBadRequest, "depth")
+	client.Ask(t, http.MethodPatch, "web", nested, "Content-Type", "application/apply-patch+yaml").Want(t, http.StatusBadRequest, "depth")
 	for _, scope := range []string{"all", "m1"} { // with no Content-Length to go by
-		faultClient{user.Config(scope), namespace}.stream(ctx, http.MethodPut, "web", io.MultiReader(strings.NewReader(padded(64<<20)))).
-			want(t, http.StatusRequestEntityTooLarge)
+		Client{Config: user.Config(scope), Namespace: namespace}.Stream(ctx, http.MethodPut, "web", io.MultiReader(strings.NewReader(padded(64<<20)))).
+			Want(t, http.StatusRequestEntityTooLarge)
 	}
 
-	if now := member.get(t, "web").body; now != stored {
+	if now := member.Get(t, "web").Body; now != stored {
 		t.Errorf("the pod has changed to %s", now)
 	}
-	if grown := faultLiveMiB(t) - heap; grown > 8 {
+	if grown := LiveMiB(t) - heap; grown > 8 {
 		t.Errorf("the heap has grown by %.0f MiB", grown)
 	}
 }
@@ -71,16 +71,16 @@ func faultAbandonedStreams(t *testing.T, user *harness.User) {
 	_, err = m1.RunPod(ctx, harness.NewPod(namespace, "web", node.Name, nil))
 	harness.Must(t, err)
 	m1.Kubelet.Log(namespace, "web", harness.Container).Append("hello")
-	all, direct, own := faultClient{user.Config("all"), namespace}, faultClient{user.DirectConfig("all"), namespace}, faultClient{user.Config("m1"), namespace}
-	upgrading := faultClient{user.Config("m1"), namespace}
-	upgrading.config.NextProtos = []string{"http/1.1"}
-	direct.awaitPods(t, "web@m1")
-	goroutines, connections := faultMetric(t, "go_goroutines"), m1.Relay.Connections()
+	all, direct, own := Client{Config: user.Config("all"), Namespace: namespace}, Client{Config: user.DirectConfig("all"), Namespace: namespace}, Client{Config: user.Config("m1"), Namespace: namespace}
+	upgrading := Client{Config: user.Config("m1"), Namespace: namespace}
+	upgrading.Config.NextProtos = []string{"http/1.1"}
+	direct.AwaitPods(t, "web@m1")
+	goroutines, connections := Metric(t, "go_goroutines"), m1.Relay.Connections()
 
 	var group errgroup.Group
 	group.SetLimit(8)
 	for range 2000 {
-		group.Go(func() error { return direct.send(ctx, http.MethodGet, "web@m1", "").check(http.StatusOK) })
+		group.Go(func() error { return direct.Send(ctx, http.MethodGet, "web@m1", "").Check(http.StatusOK) })
 	}
 	harness.Must(t, group.Wait())
 
@@ -88,7 +88,7 @@ func faultAbandonedStreams(t *testing.T, user *harness.User) {
 	defer abandon()
 	for range 50 {
 		for _, stream := range []struct {
-			client  faultClient
+			client  Client
 			path    string
 			code    int
 			headers []string
@@ -102,23 +102,23 @@ func faultAbandonedStreams(t *testing.T, user *harness.User) {
 			}},
 		} {
 			group.Go(func() error {
-				resp, err := stream.client.open(streaming, http.MethodGet, stream.path, nil, stream.headers...)
+				resp, err := stream.client.Open(streaming, http.MethodGet, stream.path, nil, stream.headers...)
 				if err != nil {
 					return err
 				}
 				context.AfterFunc(streaming, func() { resp.Body.Close() })
-				return faultReply{request: stream.path, code: resp.StatusCode}.check(stream.code)
+				return Reply{Request: stream.path, Code: resp.StatusCode}.Check(stream.code)
 			})
 		}
 	}
 	harness.Must(t, group.Wait())
-	if open := faultMetric(t, "go_goroutines") - goroutines; open < 200 {
+	if open := Metric(t, "go_goroutines") - goroutines; open < 200 {
 		t.Errorf("200 streams show as %.0f goroutines", open)
 	}
 	abandon()
 	harness.Eventually(t, func(context.Context) error {
 		// The margin is for the aggregator's idle connections, and is less than the streams of any one kind.
-		if more := faultMetric(t, "go_goroutines") - goroutines; more > 20 || m1.Relay.Connections() > connections {
+		if more := Metric(t, "go_goroutines") - goroutines; more > 20 || m1.Relay.Connections() > connections {
 			return fmt.Errorf("%.0f goroutines and %d connections remain", more, m1.Relay.Connections()-connections)
 		}
 		return nil
@@ -127,10 +127,10 @@ func faultAbandonedStreams(t *testing.T, user *harness.User) {
 
 func TestFiveHundredWatchesOpenAtOnce(t *testing.T) {
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
-	var clients []faultClient
+	var clients []Client
 	for range 2 {
-		client := faultClient{faultUser(t, namespace, "m1").Config("all"), namespace}
-		client.watch(ctx, t, "")
+		client := Client{Config: PodUser(t, namespace, "m1").Config("all"), Namespace: namespace}
+		client.Watch(ctx, t, "")
 		clients = append(clients, client)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -140,12 +140,12 @@ func TestFiveHundredWatchesOpenAtOnce(t *testing.T) {
 	for i := range watches {
 		group.Go(func() (err error) {
 			// Each selector is a question of its own for the members that refuse.
-			watches[i], err = clients[i%len(clients)].open(ctx, http.MethodGet, "?watch=true&labelSelector=!l"+strconv.Itoa(i%50), nil) //nolint:bodyclose // below
+			watches[i], err = clients[i%len(clients)].Open(ctx, http.MethodGet, "?watch=true&labelSelector=!l"+strconv.Itoa(i%50), nil) //nolint:bodyclose // below
 			return err
 		})
 	}
 	harness.Must(t, group.Wait())
-	faultPods(t, namespace, "web@m1")
+	CreatePods(t, namespace, "web@m1")
 	const first = `{"type":"ADDED"`
 	for i, watch := range watches {
 		start, err := io.ReadAll(io.LimitReader(watch.Body, int64(len(first))))

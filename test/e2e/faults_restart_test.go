@@ -20,9 +20,9 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// faultInformer runs an informer on some pods of the qualified scope until the test ends. It returns a check that
+// RunInformer runs an informer on some pods of the qualified scope until the test ends. It returns a check that
 // the informer holds what the members do.
-func faultInformer(t *testing.T, namespace, selector string) func(context.Context) error {
+func RunInformer(t *testing.T, namespace, selector string) func(context.Context) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(admin.Client("qualified"), 0, informers.WithNamespace(namespace),
 		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector }))
 	store := factory.Core().V1().Pods().Informer().GetStore()
@@ -54,33 +54,33 @@ func faultInformer(t *testing.T, namespace, selector string) func(context.Contex
 
 func TestARestartGivesNoFalseAnswers(t *testing.T) {
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
-	faultRecoverAfter(t)
-	faultPods(t, namespace, "web@m1", "web@m2", "web@m3", "solo@m2", "gone@m3")
-	converged := faultInformer(t, namespace, "")
+	RecoverAfter(t)
+	CreatePods(t, namespace, "web@m1", "web@m2", "web@m3", "solo@m2", "gone@m3")
+	converged := RunInformer(t, namespace, "")
 	harness.Eventually(t, converged)
-	user := faultUser(t, namespace, "m1", "m2", "m3")
+	user := PodUser(t, namespace, "m1", "m2", "m3")
 
 	polling, stop := context.WithCancel(ctx)
 	var pollers sync.WaitGroup
 	defer pollers.Wait()
 	defer stop()
 	var answers, failures atomic.Int64
-	for _, client := range []faultClient{{user.Config("all"), namespace}, {user.DirectConfig("all"), namespace}} {
-		for path, isTrue := range map[string]func(faultReply) bool{
-			"solo":    func(r faultReply) bool { return r.field("metadata.name") == "solo" },
-			"/api/v1": func(r faultReply) bool { return strings.Contains(r.body, `"pods"`) },
-			"": func(r faultReply) bool {
-				return len(r.items()) > 0 && !slices.ContainsFunc(fleet.Members, func(m *harness.Member) bool {
-					return !slices.Contains(r.items(), "web@"+m.Name) && !strings.Contains(r.warnings(), "cluster "+m.Name+" is left out")
+	for _, client := range []Client{{Config: user.Config("all"), Namespace: namespace}, {Config: user.DirectConfig("all"), Namespace: namespace}} {
+		for path, isTrue := range map[string]func(Reply) bool{
+			"solo":    func(r Reply) bool { return r.Field("metadata.name") == "solo" },
+			"/api/v1": func(r Reply) bool { return strings.Contains(r.Body, `"pods"`) },
+			"": func(r Reply) bool {
+				return len(r.Items()) > 0 && !slices.ContainsFunc(fleet.Members, func(m *harness.Member) bool {
+					return !slices.Contains(r.Items(), "web@"+m.Name) && !strings.Contains(r.Warnings(), "cluster "+m.Name+" is left out")
 				})
 			},
 		} {
 			pollers.Go(func() {
 				wait.UntilWithContext(polling, func(ctx context.Context) {
-					switch reply := client.send(ctx, http.MethodGet, path, ""); {
-					case reply.err != nil, reply.code == http.StatusServiceUnavailable, reply.code == http.StatusTooManyRequests:
+					switch reply := client.Send(ctx, http.MethodGet, path, ""); {
+					case reply.Err != nil, reply.Code == http.StatusServiceUnavailable, reply.Code == http.StatusTooManyRequests:
 						failures.Add(1)
-					case reply.code == http.StatusOK && isTrue(reply):
+					case reply.Code == http.StatusOK && isTrue(reply):
 						answers.Add(1)
 					default:
 						t.Errorf("a false answer: %s", reply)
@@ -104,10 +104,10 @@ func TestARestartGivesNoFalseAnswers(t *testing.T) {
 
 	awaitAnswers()
 	harness.Must(t, fleet.Server.Stop())
-	faultPods(t, namespace, "new@m1")
+	CreatePods(t, namespace, "new@m1")
 	harness.Must(t, fleet.Member("m3").Client.CoreV1().Pods(namespace).Delete(ctx, "gone", metav1.DeleteOptions{}))
 	harness.Must(t, fleet.Server.Start(ctx))
-	faultAwaitSynced(t)
+	AwaitSynced(t)
 	awaitAnswers()
 	if stop(); failures.Load() == 0 {
 		t.Error("no poller met the restart")
@@ -117,30 +117,30 @@ func TestARestartGivesNoFalseAnswers(t *testing.T) {
 
 func TestAStartWithMembersDownServesTheRest(t *testing.T) {
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
-	faultRecoverAfter(t, "wrong-ca")
-	faultPods(t, namespace, "web@m1", "web@m2", "solo@m2")
+	RecoverAfter(t, "wrong-ca")
+	CreatePods(t, namespace, "web@m1", "web@m2", "solo@m2")
 	harness.Must(t, fleet.Server.Stop())
 	fleet.Member("m2").Relay.Stop()
 	fleet.Member("m3").Relay.Freeze()
 	harness.Must(t, fleet.Member("m2").Join(ctx, harness.As("wrong-ca"), harness.Via(fleet.Member("m1").Relay.URL())))
 	harness.Must(t, fleet.Server.Start(ctx))
 
-	client := faultClient{admin.Config("all"), namespace}
-	client.awaitPods(t, "web@m1").want(t, http.StatusOK, "cluster m2 is left out", "cluster m3 is left out", "cluster wrong-ca is left out")
+	client := Client{Config: admin.Config("all"), Namespace: namespace}
+	client.AwaitPods(t, "web@m1").Want(t, http.StatusOK, "cluster m2 is left out", "cluster m3 is left out", "cluster wrong-ca is left out")
 	// The server never waits for a member for less than a second.
 	harness.Eventually(t, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 900*time.Millisecond)
 		defer cancel()
-		return client.send(ctx, http.MethodGet, "", "").check(http.StatusOK)
+		return client.Send(ctx, http.MethodGet, "", "").Check(http.StatusOK)
 	})
-	client.ask(t, http.MethodPatch, "web@m1", faultPatch).want(t, http.StatusOK)
-	client.get(t, "web").want(t, http.StatusOK, "cluster m2 is left out")
-	client.ask(t, http.MethodDelete, "web", "").want(t, http.StatusServiceUnavailable, "such as web@m1", "m2: ")
+	client.Ask(t, http.MethodPatch, "web@m1", TouchPatch).Want(t, http.StatusOK)
+	client.Get(t, "web").Want(t, http.StatusOK, "cluster m2 is left out")
+	client.Ask(t, http.MethodDelete, "web", "").Want(t, http.StatusServiceUnavailable, "such as web@m1", "m2: ")
 	for _, name := range []string{"solo", "solo@m2", "solo@m2?resourceVersion=0"} {
-		client.get(t, name).want(t, http.StatusServiceUnavailable, "m2")
+		client.Get(t, name).Want(t, http.StatusServiceUnavailable, "m2")
 	}
-	faultAwaitReason(t, "m2", "Unreachable", "connection refused")
-	faultAwaitReason(t, "wrong-ca", "UntrustedCertificate", "unknown authority")
-	faultAwaitReason(t, "m3", "Unreachable", "did not answer within 10s")
-	client.awaitPods(t, "web@m1")
+	AwaitReason(t, "m2", "Unreachable", "connection refused")
+	AwaitReason(t, "wrong-ca", "UntrustedCertificate", "unknown authority")
+	AwaitReason(t, "m3", "Unreachable", "did not answer within 10s")
+	client.AwaitPods(t, "web@m1")
 }

@@ -33,12 +33,12 @@ func TestWritersAndInformersSurviveFaultsSoak(t *testing.T) {
 		t.Fatalf("FLEETLENS_SOAK: %v", err)
 	}
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
-	faultRecoverAfter(t)
-	faultPods(t, namespace, "counter@m1")
+	RecoverAfter(t)
+	CreatePods(t, namespace, "counter@m1")
 	config := admin.Config("all")
 	config.WarningHandler, config.Timeout = rest.NoWarnings{}, 30*time.Second
 	pods := corev1client.NewForConfigOrDie(config).Pods(namespace)
-	informers := []func(context.Context) error{faultInformer(t, namespace, ""), faultInformer(t, namespace, "state!=odd")}
+	informers := []func(context.Context) error{RunInformer(t, namespace, ""), RunInformer(t, namespace, "state!=odd")}
 	counter := &soakCounter{pods: pods, reached: map[int]bool{}}
 
 	working, stop := context.WithCancel(ctx)

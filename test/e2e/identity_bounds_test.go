@@ -17,11 +17,11 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// identityAudit returns a member's audit records, once those of all the requests so far are among them.
-func identityAudit(t *testing.T, member string, log harness.AuditLog) (events []auditv1.Event) {
+// AuditEvents returns a member's audit records, once those of all the requests so far are among them.
+func AuditEvents(t *testing.T, member string, log harness.AuditLog) (events []auditv1.Event) {
 	t.Helper()
 	last := "/api/v1/namespaces/" + harness.UniqueName(t)
-	faultClient{config: admin.Config(member)}.get(t, last).want(t, http.StatusNotFound)
+	Client{Config: admin.Config(member)}.Get(t, last).Want(t, http.StatusNotFound)
 	harness.Eventually(t, func(context.Context) (err error) {
 		if events, err = log.Events(); err == nil && !slices.ContainsFunc(events, func(e auditv1.Event) bool { return e.RequestURI == last }) {
 			err = errors.New("the audit log lags")
@@ -33,28 +33,28 @@ func identityAudit(t *testing.T, member string, log harness.AuditLog) (events []
 
 func TestACallersOwnHeadersNeverChangeWhoTheyAre(t *testing.T) {
 	namespace := fleet.NewNamespace(t)
-	faultPods(t, namespace, "web@m1")
-	user, log := faultUser(t, namespace, "m1"), fleet.Member("m1").Audit()
+	CreatePods(t, namespace, "web@m1")
+	user, log := PodUser(t, namespace, "m1"), fleet.Member("m1").Audit()
 	sent := 0
 	for config, name := range map[*rest.Config]string{
 		user.Config("all"): "web@m1", user.DirectConfig("all"): "web@m1", user.Config("m1"): "web", user.DirectConfig("m1"): "web",
 	} {
 		config.NextProtos = []string{"http/1.1"} // HTTP/2 has no Connection header
-		client := faultClient{config, namespace}
+		client := Client{Config: config, Namespace: namespace}
 		for _, headers := range [][]string{
 			{"X-Remote-User", "admin", "X-Remote-Group", "system:masters", "X-Remote-Extra-Scopes", "all"},
 			{"Connection", "Impersonate-User, Impersonate-Group, Authorization"},
 			{"Cookie", "user=admin", "Impersonate-Anything", "admin"},
 		} {
-			client.ask(t, http.MethodPatch, name, faultPatch, headers...).want(t, http.StatusOK)
+			client.Ask(t, http.MethodPatch, name, TouchPatch, headers...).Want(t, http.StatusOK)
 			sent++
 		}
-		client.ask(t, http.MethodPatch, name, faultPatch, "Impersonate-User", "admin", "Impersonate-Group", "system:masters").
-			want(t, http.StatusForbidden, "cannot impersonate")
+		client.Ask(t, http.MethodPatch, name, TouchPatch, "Impersonate-User", "admin", "Impersonate-Group", "system:masters").
+			Want(t, http.StatusForbidden, "cannot impersonate")
 	}
 
 	groups := []string{"fleetlens:system:authenticated", "system:authenticated"}
-	for _, e := range identityAudit(t, "m1", log) {
+	for _, e := range AuditEvents(t, "m1", log) {
 		if e.Verb != "patch" || e.ObjectRef.Namespace != namespace {
 			continue
 		}
@@ -70,7 +70,7 @@ func TestACallersOwnHeadersNeverChangeWhoTheyAre(t *testing.T) {
 
 func TestNoRequestLeavesItsScope(t *testing.T) {
 	ctx, namespace, scope := t.Context(), fleet.NewNamespace(t), harness.UniqueName(t)
-	faultPods(t, namespace, "web@m1", "web@m2")
+	CreatePods(t, namespace, "web@m1", "web@m2")
 	scopes := fleet.Host.Fleetlens.FleetV1alpha1().Scopes()
 	_, err := scopes.Create(ctx, &fleetv1alpha1.Scope{
 		ObjectMeta: metav1.ObjectMeta{Name: scope},
@@ -85,33 +85,33 @@ func TestNoRequestLeavesItsScope(t *testing.T) {
 		_, err := user.Allow(ctx, m, namespace, harness.Rule("*", "*", "*"))
 		harness.Must(t, err)
 	}
-	bob, logOfM1, logOfM2 := faultClient{user.Config(scope), namespace}, fleet.Member("m1").Audit(), fleet.Member("m2").Audit()
+	bob, logOfM1, logOfM2 := Client{Config: user.Config(scope), Namespace: namespace}, fleet.Member("m1").Audit(), fleet.Member("m2").Audit()
 
-	bob.awaitPods(t, "web@m1")
-	bob.ask(t, http.MethodPatch, "web", faultPatch).want(t, http.StatusOK)
-	bob.get(t, "web@m2").want(t, http.StatusNotFound)
-	bob.get(t, "web@m2/log").want(t, http.StatusNotFound)
-	bob.ask(t, http.MethodDelete, "web@m2", "").want(t, http.StatusNotFound)
-	bob.ask(t, http.MethodPost, "", `{"metadata":{"name":"new@m2"}}`).want(t, http.StatusMethodNotAllowed)
-	bob.ask(t, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-		`{"spec":{"resourceAttributes":{"verb":"get","resource":"pods","name":"web@m2"}}}`).want(t, http.StatusCreated)
-	if list := bob.get(t, "?labelSelector=fleetlens.io/cluster=m2").want(t, http.StatusOK); len(list.items()) > 0 {
+	bob.AwaitPods(t, "web@m1")
+	bob.Ask(t, http.MethodPatch, "web", TouchPatch).Want(t, http.StatusOK)
+	bob.Get(t, "web@m2").Want(t, http.StatusNotFound)
+	bob.Get(t, "web@m2/log").Want(t, http.StatusNotFound)
+	bob.Ask(t, http.MethodDelete, "web@m2", "").Want(t, http.StatusNotFound)
+	bob.Ask(t, http.MethodPost, "", `{"metadata":{"name":"new@m2"}}`).Want(t, http.StatusMethodNotAllowed)
+	bob.Ask(t, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+		`{"spec":{"resourceAttributes":{"verb":"get","resource":"pods","name":"web@m2"}}}`).Want(t, http.StatusCreated)
+	if list := bob.Get(t, "?labelSelector=fleetlens.io/cluster=m2").Want(t, http.StatusOK); len(list.Items()) > 0 {
 		t.Errorf("a selector reached m2: %s", list)
 	}
 	for _, other := range []string{"all", "m2"} {
-		faultClient{user.Config(other), namespace}.get(t, "").want(t, http.StatusForbidden, "proxying")
+		Client{Config: user.Config(other), Namespace: namespace}.Get(t, "").Want(t, http.StatusForbidden, "proxying")
 	}
 
 	refusals := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}
 	inM2 := "/m2/proxy/api/v1/namespaces/" + namespace + "/pods/web"
-	for _, client := range []faultClient{bob, {user.DirectConfig(scope), namespace}} {
+	for _, client := range []Client{bob, {Config: user.DirectConfig(scope), Namespace: namespace}} {
 		for _, path := range []string{
 			"/../.." + inM2, "/%2e%2e/%2E%2E" + inM2, "/..%2F.." + inM2, "/%252e%252e/%252e%252e" + inM2, "/" + inM2,
 			"web/proxy/../../../../../../../../.." + inM2, "web%2F..%2F..", "..@m1", ".@m1", "..@m1/log", ":..:@m1/proxy",
 			"/api/v1/namespaces/..@m1/pods/web",
 		} {
 			for _, method := range []string{http.MethodGet, http.MethodDelete} {
-				if reply := client.ask(t, method, path, ""); !slices.Contains(refusals, reply.code) {
+				if reply := client.Ask(t, method, path, ""); !slices.Contains(refusals, reply.Code) {
 					t.Errorf("want a refusal of %s", reply)
 				}
 			}
@@ -121,12 +121,12 @@ func TestNoRequestLeavesItsScope(t *testing.T) {
 	isBobs := func(e auditv1.Event) bool {
 		return e.ImpersonatedUser != nil && e.ImpersonatedUser.Username == user.Prefixed().Name
 	}
-	for _, e := range identityAudit(t, "m2", logOfM2) {
+	for _, e := range AuditEvents(t, "m2", logOfM2) {
 		if isBobs(e) {
 			t.Errorf("%s %s reached m2", e.Verb, e.RequestURI)
 		}
 	}
-	for _, e := range identityAudit(t, "m1", logOfM1) {
+	for _, e := range AuditEvents(t, "m1", logOfM1) {
 		if isBobs(e) && (e.Verb == "delete" || strings.Contains(e.RequestURI, "/.")) {
 			t.Errorf("%s %s reached m1", e.Verb, e.RequestURI)
 		}
@@ -136,55 +136,55 @@ func TestNoRequestLeavesItsScope(t *testing.T) {
 func TestAChangeOfRightsEndsWatchesAndPages(t *testing.T) {
 	t.Parallel()
 	ctx, namespace, m2 := t.Context(), fleet.NewNamespace(t), fleet.Member("m2")
-	faultPods(t, namespace, "a@m1", "b@m1", "c@m2", "d@m2")
+	CreatePods(t, namespace, "a@m1", "b@m1", "c@m2", "d@m2")
 	read := harness.Rule("list,watch", "", "pods")
 	type caller struct {
-		faultClient
-		page faultReply
-		open faultWatch
+		Client
+		page Reply
+		open Events
 		// after is what they list after the change.
 		after []string
 	}
 	begin := func(user *harness.User, before, after []string) caller {
-		c := caller{faultClient: faultClient{user.Config("all"), namespace}, after: after}
-		c.awaitPods(t, before...)
-		c.page = c.get(t, "?limit=1")
-		c.open = c.watch(ctx, t, "resourceVersion="+c.page.field("metadata.resourceVersion"))
+		c := caller{Client: Client{Config: user.Config("all"), Namespace: namespace}, after: after}
+		c.AwaitPods(t, before...)
+		c.page = c.Get(t, "?limit=1")
+		c.open = c.Watch(ctx, t, "resourceVersion="+c.page.Field("metadata.resourceVersion"))
 		return c
 	}
-	losesAll, losesM2, gainsM2 := faultUser(t, namespace), faultUser(t, namespace, "m1"), faultUser(t, namespace, "m1")
+	losesAll, losesM2, gainsM2 := PodUser(t, namespace), PodUser(t, namespace, "m1"), PodUser(t, namespace, "m1")
 	all, allErr := losesAll.Allow(ctx, m2, namespace, read)
 	some, someErr := losesM2.Allow(ctx, m2, namespace, read)
 	harness.Must(t, errors.Join(allErr, someErr))
 	inM1, inBoth := []string{"a@m1", "b@m1"}, []string{"a@m1", "b@m1", "c@m2", "d@m2"}
 	callers := []caller{begin(losesAll, inBoth[2:], nil), begin(losesM2, inBoth, inM1), begin(gainsM2, inM1, inBoth)}
 	for _, c := range callers {
-		c.get(t, "?limit=1&continue="+c.page.field("metadata.continue")).want(t, http.StatusOK)
+		c.Get(t, "?limit=1&continue="+c.page.Field("metadata.continue")).Want(t, http.StatusOK)
 	}
 
 	_, err := gainsM2.Allow(ctx, m2, namespace, read)
 	harness.Must(t, errors.Join(err, all.Revoke(ctx), some.Revoke(ctx)))
 	changed := time.Now()
 	for _, c := range callers {
-		c.open.want(t, "ERROR 410", "END")
+		c.open.Want(t, "ERROR 410", "END")
 	}
 	if took := time.Since(changed); took > 35*time.Second {
 		t.Errorf("the watches lasted for %s after the change", took)
 	}
 	for _, c := range callers {
-		next := "?limit=1&continue=" + c.page.field("metadata.continue")
+		next := "?limit=1&continue=" + c.page.Field("metadata.continue")
 		if c.after == nil {
 			harness.Eventually(t, func(ctx context.Context) error {
-				return c.send(ctx, http.MethodGet, next, "").check(http.StatusForbidden)
+				return c.Send(ctx, http.MethodGet, next, "").Check(http.StatusForbidden)
 			})
-			c.get(t, "?watch=true").want(t, http.StatusForbidden)
+			c.Get(t, "?watch=true").Want(t, http.StatusForbidden)
 			continue
 		}
-		list := c.awaitPods(t, c.after...)
-		c.get(t, next).want(t, http.StatusGone, "list again")
-		c.watch(ctx, t, "resourceVersion="+c.page.field("metadata.resourceVersion")).want(t, "ERROR 410", "END")
-		again := c.get(t, "?watch=true&timeoutSeconds=1&resourceVersion="+list.field("metadata.resourceVersion")).want(t, http.StatusOK)
-		if again.body != "" {
+		list := c.AwaitPods(t, c.after...)
+		c.Get(t, next).Want(t, http.StatusGone, "list again")
+		c.Watch(ctx, t, "resourceVersion="+c.page.Field("metadata.resourceVersion")).Want(t, "ERROR 410", "END")
+		again := c.Get(t, "?watch=true&timeoutSeconds=1&resourceVersion="+list.Field("metadata.resourceVersion")).Want(t, http.StatusOK)
+		if again.Body != "" {
 			t.Errorf("a watch from after the change: %s", again)
 		}
 	}

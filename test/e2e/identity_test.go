@@ -21,24 +21,24 @@ import (
 
 func TestIdentityShowsNothingOfAMemberThatRefuses(t *testing.T) {
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
-	faultPods(t, namespace, "web@m1", "web@m2", "hidden@m2")
-	everything := faultClient{admin.Config("all"), namespace}
-	everything.awaitPods(t, "hidden@m2", "web@m1", "web@m2")
-	user := faultUser(t, namespace)
+	CreatePods(t, namespace, "web@m1", "web@m2", "hidden@m2")
+	everything := Client{Config: admin.Config("all"), Namespace: namespace}
+	everything.AwaitPods(t, "hidden@m2", "web@m1", "web@m2")
+	user := PodUser(t, namespace)
 	grant, err := user.Allow(ctx, fleet.Member("m1"), "", harness.Rule("get,list,watch", "", "pods"))
 	harness.Must(t, err)
 	defer func() { harness.Must(t, grant.Revoke(ctx)) }()
-	alice := faultClient{user.Config("all"), namespace}
+	alice := Client{Config: user.Config("all"), Namespace: namespace}
 
-	list := alice.awaitPods(t, "web@m1").want(t, http.StatusOK, "are left out")
-	if strings.Contains(list.warnings(), "m2") {
+	list := alice.AwaitPods(t, "web@m1").Want(t, http.StatusOK, "are left out")
+	if strings.Contains(list.Warnings(), "m2") {
 		t.Errorf("a warning names m2: %s", list)
 	}
-	if page := alice.get(t, "?limit=1"); page.field("metadata.continue")+page.field("metadata.remainingItemCount") != "" {
+	if page := alice.Get(t, "?limit=1"); page.Field("metadata.continue")+page.Field("metadata.remainingItemCount") != "" {
 		t.Errorf("a page tells of more: %s", page)
 	}
-	alice.get(t, "web").want(t, http.StatusOK)
-	alice.get(t, "?labelSelector=fleetlens.io/cluster=m2").want(t, http.StatusForbidden, "fleetlens:"+user.Name)
+	alice.Get(t, "web").Want(t, http.StatusOK)
+	alice.Get(t, "?labelSelector=fleetlens.io/cluster=m2").Want(t, http.StatusForbidden, "fleetlens:"+user.Name)
 
 	// What exists must be answered exactly as what does not.
 	for _, request := range []struct {
@@ -54,26 +54,26 @@ func TestIdentityShowsNothingOfAMemberThatRefuses(t *testing.T) {
 		{http.MethodPatch, "NAME@m2", `{"metadata":{"resourceVersion":"1"}}`, http.StatusForbidden},
 	} {
 		answer := func(name string) string {
-			reply := alice.ask(t, request.method, strings.Replace(request.path, "NAME", name, 1), request.body).want(t, request.code)
-			return strings.ReplaceAll(reply.body+reply.warnings(), name, "NAME")
+			reply := alice.Ask(t, request.method, strings.Replace(request.path, "NAME", name, 1), request.body).Want(t, request.code)
+			return strings.ReplaceAll(reply.Body+reply.Warnings(), name, "NAME")
 		}
 		if hidden, absent := answer("hidden"), answer("absent"); hidden != absent {
 			t.Errorf("%s %s tells a hidden pod from none:\n%s\n%s", request.method, request.path, hidden, absent)
 		}
 	}
 
-	watch := alice.watch(ctx, t, "")
-	watch.want(t, "ADDED web@m1")
-	faultPods(t, namespace, "late@m2")
-	everything.awaitPods(t, "hidden@m2", "late@m2", "web@m1", "web@m2")
-	faultPods(t, namespace, "last@m1")
-	watch.want(t, "ADDED last@m1")
+	watch := alice.Watch(ctx, t, "")
+	watch.Want(t, "ADDED web@m1")
+	CreatePods(t, namespace, "late@m2")
+	everything.AwaitPods(t, "hidden@m2", "late@m2", "web@m1", "web@m2")
+	CreatePods(t, namespace, "last@m1")
+	watch.Want(t, "ADDED last@m1")
 
 	_, err = fleet.Host.Grant(ctx, harness.UserSubject(user.Name), "", harness.Rule("get", searchv1alpha1.GroupName, "members"))
 	harness.Must(t, err)
 	count := func(ctx context.Context, member string) string {
 		path := "/apis/" + searchv1alpha1.SchemeGroupVersion.String() + "/members/" + member
-		return strings.TrimLeft(faultClient{config: user.HostConfig()}.send(ctx, http.MethodGet, path, "").want(t, http.StatusOK).field("status.objects"), "0")
+		return strings.TrimLeft(Client{Config: user.HostConfig()}.Send(ctx, http.MethodGet, path, "").Want(t, http.StatusOK).Field("status.objects"), "0")
 	}
 	harness.Eventually(t, func(ctx context.Context) error {
 		if count(ctx, "m1") == "" {
@@ -88,18 +88,18 @@ func TestIdentityShowsNothingOfAMemberThatRefuses(t *testing.T) {
 
 func TestIdentityCanIAgreesWithARoleThatNamesOneObject(t *testing.T) {
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
-	faultPods(t, namespace, "mine@m1", "other@m1", "mine@m2")
-	faultClient{admin.Config("all"), namespace}.awaitPods(t, "mine@m1", "mine@m2", "other@m1")
-	user := faultUser(t, namespace)
+	CreatePods(t, namespace, "mine@m1", "other@m1", "mine@m2")
+	Client{Config: admin.Config("all"), Namespace: namespace}.AwaitPods(t, "mine@m1", "mine@m2", "other@m1")
+	user := PodUser(t, namespace)
 	_, err := user.Allow(ctx, fleet.Member("m1"), namespace, harness.Rule("get,watch", "", "pods", "mine"))
 	harness.Must(t, err)
-	client, kubectl := faultClient{user.Config("all"), namespace}, user.Kubectl("all").In(namespace)
+	client, kubectl := Client{Config: user.Config("all"), Namespace: namespace}, user.Kubectl("all").In(namespace)
 
-	client.get(t, "mine").want(t, http.StatusOK)
-	client.get(t, "mine@m1?resourceVersion=0").want(t, http.StatusOK)
-	client.watch(ctx, t, "fieldSelector=metadata.name=mine").want(t, "ADDED mine@m1")
+	client.Get(t, "mine").Want(t, http.StatusOK)
+	client.Get(t, "mine@m1?resourceVersion=0").Want(t, http.StatusOK)
+	client.Watch(ctx, t, "fieldSelector=metadata.name=mine").Want(t, "ADDED mine@m1")
 	for _, path := range []string{"", "?watch=true", "other", "other@m1?resourceVersion=0", "mine@m2", "?watch=true&fieldSelector=metadata.name=other"} {
-		client.get(t, path).want(t, http.StatusForbidden)
+		client.Get(t, path).Want(t, http.StatusForbidden)
 	}
 
 	for question, want := range map[string][]string{
@@ -124,8 +124,8 @@ func TestIdentityCanIAgreesWithARoleThatNamesOneObject(t *testing.T) {
 
 func TestIdentityInAMemberFollowsItsCluster(t *testing.T) {
 	ctx, m1, namespace := t.Context(), fleet.Member("m1"), fleet.NewNamespace(t)
-	faultRecoverAfter(t)
-	faultPods(t, namespace, "web@m1")
+	RecoverAfter(t)
+	CreatePods(t, namespace, "web@m1")
 	name := harness.UniqueName(t)
 	grant := func(cluster *harness.Cluster, subject rbacv1.Subject, namespace string, rule rbacv1.PolicyRule) {
 		grant, err := cluster.Grant(ctx, subject, namespace, rule)
@@ -148,43 +148,43 @@ func TestIdentityInAMemberFollowsItsCluster(t *testing.T) {
 	hostsOwnNamesGetNothing := func() {
 		t.Helper()
 		for _, config := range []*rest.Config{account, fleet.User(name, "system:masters").Config("all"), fleet.User(name, "kubeadm:cluster-admins").Config("all")} {
-			client := faultClient{config, namespace}
-			client.get(t, "").want(t, http.StatusForbidden)
-			client.ask(t, http.MethodDelete, "web@m1", "").want(t, http.StatusForbidden, "cannot delete")
+			client := Client{Config: config, Namespace: namespace}
+			client.Get(t, "").Want(t, http.StatusForbidden)
+			client.Ask(t, http.MethodDelete, "web@m1", "").Want(t, http.StatusForbidden, "cannot delete")
 		}
 	}
 
 	// The host adds a real caller's extras as it likes, so this one is made by impersonation there.
-	as := func(scope string) faultClient {
+	as := func(scope string) Client {
 		config := admin.Config(scope)
 		config.Impersonate = rest.ImpersonationConfig{
 			UserName: "alice", Groups: []string{name, "ops"}, Extra: map[string][]string{"scopes": {"read"}, "unasked": {"x"}},
 		}
-		return faultClient{config, namespace}
+		return Client{Config: config, Namespace: namespace}
 	}
 	wantInMember := func(user, extra string, groups ...string) {
 		t.Helper()
-		reply := as("m1").ask(t, http.MethodPost, "/apis/authentication.k8s.io/v1/selfsubjectreviews", "{}").want(t, http.StatusCreated)
-		gotGroups := strings.FieldsFunc(reply.field("status.userInfo.groups"), func(r rune) bool { return strings.ContainsRune(`[]",`, r) })
-		if reply.field("status.userInfo.username") != user || reply.field("status.userInfo.extra") != extra ||
+		reply := as("m1").Ask(t, http.MethodPost, "/apis/authentication.k8s.io/v1/selfsubjectreviews", "{}").Want(t, http.StatusCreated)
+		gotGroups := strings.FieldsFunc(reply.Field("status.userInfo.groups"), func(r rune) bool { return strings.ContainsRune(`[]",`, r) })
+		if reply.Field("status.userInfo.username") != user || reply.Field("status.userInfo.extra") != extra ||
 			!slices.Equal(gotGroups, append(groups, "system:authenticated")) {
-			t.Errorf("want %s of %v with extras %s, got %s", user, groups, extra, reply.field("status.userInfo"))
+			t.Errorf("want %s of %v with extras %s, got %s", user, groups, extra, reply.Field("status.userInfo"))
 		}
 	}
 	configure := func(edit func(*fleetv1alpha1.ClusterSpec)) {
 		harness.Must(t, m1.Join(ctx, harness.WithSpec(edit)))
-		faultAwaitReason(t, "m1", "Ready", "")
+		AwaitReason(t, "m1", "Ready", "")
 	}
 
 	hostsOwnNamesGetNothing()
 	wantInMember("fleetlens:alice", "", "fleetlens:"+name, "fleetlens:ops", "fleetlens:system:authenticated")
-	as("all").get(t, "").want(t, http.StatusForbidden, `"fleetlens:alice"`)
-	faultClient{fleet.User("fleetlens:admin", name).Config("all"), namespace}.get(t, "").want(t, http.StatusForbidden, "reserved")
+	as("all").Get(t, "").Want(t, http.StatusForbidden, `"fleetlens:alice"`)
+	Client{Config: fleet.User("fleetlens:admin", name).Config("all"), Namespace: namespace}.Get(t, "").Want(t, http.StatusForbidden, "reserved")
 
 	configure(func(spec *fleetv1alpha1.ClusterSpec) { spec.Identity = fleetv1alpha1.IdentityShared })
 	hostsOwnNamesGetNothing()
 	wantInMember("alice", "", name, "ops", "fleetlens:system:authenticated")
-	as("all").get(t, "").want(t, http.StatusOK)
+	as("all").Get(t, "").Want(t, http.StatusOK)
 
 	grant(m1.Cluster, harness.UserSubject(harness.ImpersonatorUser), "", harness.Rule("impersonate", authenticationv1.GroupName, "userextras/scopes"))
 	configure(func(spec *fleetv1alpha1.ClusterSpec) {
@@ -192,5 +192,5 @@ func TestIdentityInAMemberFollowsItsCluster(t *testing.T) {
 		spec.Impersonation = &fleetv1alpha1.Impersonation{Groups: []string{"ops"}, ExtraKeys: []string{"scopes"}}
 	})
 	wantInMember("alice", `{"scopes":["read"]}`, "ops")
-	as("all").get(t, "").want(t, http.StatusForbidden)
+	as("all").Get(t, "").Want(t, http.StatusForbidden)
 }

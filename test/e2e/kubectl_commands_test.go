@@ -36,7 +36,7 @@ spec:
 `
 )
 
-// kubectlCommands run in order. m2 has objects of the same names as those that writeSite.plant makes. The Deployment
+// kubectlCommands run in order. m2 has objects of the same names as those that Site.plant makes. The Deployment
 // solo, and all that the commands create, are in m1 alone.
 var kubectlCommands = []kubectlCommand{
 	// Reading

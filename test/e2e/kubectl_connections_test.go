@@ -26,14 +26,14 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// kubectlOver has kubectl try WebSocket first, or use SPDY alone.
-func kubectlOver(kubectl *harness.Kubectl, webSocket bool) *harness.Kubectl {
+// KubectlOver has kubectl try WebSocket first, or use SPDY alone.
+func KubectlOver(kubectl *harness.Kubectl, webSocket bool) *harness.Kubectl {
 	on := strconv.FormatBool(webSocket)
 	return kubectl.WithEnv("KUBECTL_REMOTE_COMMAND_WEBSOCKETS="+on, "KUBECTL_PORT_FORWARD_WEBSOCKETS="+on)
 }
 
-// kubectlForward forwards a port until the test ends, and returns the local address.
-func kubectlForward(t *testing.T, kubectl *harness.Kubectl, target string, port int) string {
+// PortForward forwards a port until the test ends, and returns the local address.
+func PortForward(t *testing.T, kubectl *harness.Kubectl, target string, port int) string {
 	t.Helper()
 	forward, err := kubectl.Start(t.Context(), "port-forward", "--address=127.0.0.1", target, ":"+strconv.Itoa(port))
 	harness.Must(t, err)
@@ -43,7 +43,8 @@ func kubectlForward(t *testing.T, kubectl *harness.Kubectl, target string, port 
 	return strings.Fields(out)[2]
 }
 
-func wantForwardedTo(t *testing.T, address, member string) {
+// WantForwardedTo fails the test unless the pod web-0 of a member answers at an address.
+func WantForwardedTo(t *testing.T, address, member string) {
 	t.Helper()
 	client := &http.Client{Timeout: harness.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	resp, err := client.Get("http://" + address)
@@ -56,16 +57,16 @@ func wantForwardedTo(t *testing.T, address, member string) {
 }
 
 func TestKubectlConnectsToTheNamedMember(t *testing.T) {
-	s := newWriteSite(t)
-	s.plant(t, "m1", "m2")
-	kubectl := admin.Kubectl("all").In(s.namespace)
+	s := NewSite(t)
+	s.Plant(t, "m1", "m2")
+	kubectl := admin.Kubectl("all").In(s.Namespace)
 	noise := make([]byte, 1<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
 
 	for _, m := range fleet.Members[:2] {
 		for protocol, webSocket := range map[string]bool{"WebSocket": true, "SPDY": false} {
 			t.Run(m.Name+" over "+protocol, func(t *testing.T) {
-				kubectl, pod := kubectlOver(kubectl, webSocket), "web-0@"+m.Name
+				kubectl, pod := KubectlOver(kubectl, webSocket), "web-0@"+m.Name
 				script := kubectl.WithStdin("echo out-$MEMBER; echo err-$MEMBER >&2; exit 3\n")
 				if got := script.Run(t.Context(), "exec", "-i", pod, "--", "sh"); got.Code != 3 || got.Stdout != "out-"+m.Name+"\n" || !strings.Contains(got.Stderr, "err-"+m.Name) {
 					t.Errorf("want the command's exit code and both its streams, got %s", got)
@@ -74,37 +75,37 @@ func TestKubectlConnectsToTheNamedMember(t *testing.T) {
 				sent, back := filepath.Join(t.TempDir(), "sent"), filepath.Join(t.TempDir(), "back")
 				harness.Must(t, os.WriteFile(sent, noise, 0o600))
 				kubectl.Must(t, "cp", sent, pod+":"+protocol)
-				kubectl.Must(t, "cp", s.namespace+"/"+pod+":"+protocol, back)
+				kubectl.Must(t, "cp", s.Namespace+"/"+pod+":"+protocol, back)
 				if got, err := os.ReadFile(back); err != nil || !bytes.Equal(got, noise) {
 					t.Errorf("cp brought back %d of %d bytes: %v", len(got), len(noise), err)
 				}
 
 				container := strings.ToLower(protocol)
 				probe := kubectl.WithStdin("echo $CONTAINER-in-$MEMBER\n")
-				wantKubectl(t, probe, "debug -i --image=shell --profile=general -c "+container+" "+pod, 0, container+"-in-"+m.Name)
-				wantKubectl(t, probe, "attach -i -c "+container+" "+pod, 0, container+"-in-"+m.Name)
+				WantKubectl(t, probe, "debug -i --image=shell --profile=general -c "+container+" "+pod, 0, container+"-in-"+m.Name)
+				WantKubectl(t, probe, "attach -i -c "+container+" "+pod, 0, container+"-in-"+m.Name)
 
-				wantForwardedTo(t, kubectlForward(t, kubectl, "svc/web@"+m.Name, 80), m.Name)
+				WantForwardedTo(t, PortForward(t, kubectl, "svc/web@"+m.Name, 80), m.Name)
 			})
 		}
 	}
 
 	t.Run("debug node", func(t *testing.T) {
-		fleet.Member("m2").Kubelet.AutoStart(s.namespace)
-		wantKubectl(t, kubectl.WithStdin("echo in-$MEMBER\n"), "debug -i --image=shell --profile=general node/"+s.namespace+"@m2", 0, "in-m2")
-		s.stored(t, "m2")
+		fleet.Member("m2").Kubelet.AutoStart(s.Namespace)
+		WantKubectl(t, kubectl.WithStdin("echo in-$MEMBER\n"), "debug -i --image=shell --profile=general node/"+s.Namespace+"@m2", 0, "in-m2")
+		s.Stored(t, "m2")
 	})
 
 	t.Run("logs", func(t *testing.T) {
-		wantKubectl(t, kubectl, "logs web-0@m2 --previous", 0, "crashed in m2.")
-		wantKubectl(t, admin.Kubectl("qualified").In(s.namespace), "logs -l app=web --prefix", 0,
+		WantKubectl(t, kubectl, "logs web-0@m2 --previous", 0, "crashed in m2.")
+		WantKubectl(t, admin.Kubectl("qualified").In(s.Namespace), "logs -l app=web --prefix", 0,
 			"[pod/web-0@m1/app] serving in m1.", "[pod/web-0@m2/app] serving in m2.")
-		follow, err := admin.Kubectl("view").In(s.namespace).Start(t.Context(), "logs", "-f", "deploy/web@m2", "-c", harness.Container)
+		follow, err := admin.Kubectl("view").In(s.Namespace).Start(t.Context(), "logs", "-f", "deploy/web@m2", "-c", harness.Container)
 		harness.Must(t, err)
 		defer follow.Stop()
 		_, err = follow.WaitFor(t.Context(), "serving in m2.\n")
 		harness.Must(t, err)
-		log := fleet.Member("m2").Kubelet.Log(s.namespace, "web-0", harness.Container)
+		log := fleet.Member("m2").Kubelet.Log(s.Namespace, "web-0", harness.Container)
 		log.Append("a later line")
 		_, err = follow.WaitFor(t.Context(), "a later line\n")
 		harness.Must(t, err)
@@ -113,23 +114,23 @@ func TestKubectlConnectsToTheNamedMember(t *testing.T) {
 	})
 
 	t.Run("a read-only scope refuses all but logs", func(t *testing.T) {
-		view := admin.Kubectl("view").In(s.namespace)
+		view := admin.Kubectl("view").In(s.Namespace)
 		for _, command := range []string{"exec web-0@m2 -- true", "attach web-0@m2", "port-forward web-0@m2 :80"} {
-			wantKubectl(t, view, command, 1, `scope "view" is read-only`)
+			WantKubectl(t, view, command, 1, `scope "view" is read-only`)
 		}
-		if _, err := admin.Client("view").CoreV1().Pods(s.namespace).ProxyGet("", "web-0@m2", "", "/a", nil).DoRaw(t.Context()); !apierrors.IsForbidden(err) {
+		if _, err := admin.Client("view").CoreV1().Pods(s.Namespace).ProxyGet("", "web-0@m2", "", "/a", nil).DoRaw(t.Context()); !apierrors.IsForbidden(err) {
 			t.Errorf("want the proxy refused, got %v", err)
 		}
 	})
 
 	t.Run("proxy", func(t *testing.T) {
-		core, client := "/api/v1/namespaces/"+s.namespace, admin.Client("all").CoreV1().RESTClient()
+		core, client := "/api/v1/namespaces/"+s.Namespace, admin.Client("all").CoreV1().RESTClient()
 		for path, want := range map[string]harness.Reply{
 			core + "/pods/web-0@m2:81/proxy/a/b?c=d@m1":       {Pod: "web-0", Port: 81, Method: http.MethodPost, URI: "/a/b?c=d%40m1", Body: "web@m1"},
 			core + "/pods/http:web-0:82@m2/proxy/dir/":        {Pod: "web-0", Port: 82, Method: http.MethodDelete, URI: "/dir/"},
 			core + "/pods/web-0@m2/proxy":                     {Pod: "web-0", Port: 80, Method: http.MethodGet, URI: "/"},
 			core + "/services/web@m2:http/proxy/":             {Pod: "web-0", Port: 8080, Method: http.MethodPut, URI: "/", Body: "{"},
-			"/api/v1/nodes/" + s.namespace + "@m2/proxy/pods": {Method: http.MethodGet, URI: "/pods"},
+			"/api/v1/nodes/" + s.Namespace + "@m2/proxy/pods": {Method: http.MethodGet, URI: "/pods"},
 		} {
 			body, err := client.Verb(want.Method).RequestURI(path).Body([]byte(want.Body)).DoRaw(t.Context())
 			var got harness.Reply
@@ -137,7 +138,7 @@ func TestKubectlConnectsToTheNamedMember(t *testing.T) {
 				t.Errorf("%s: %v: %s", path, err, body)
 				continue
 			}
-			if want.Member, got.Header = "m2", nil; writeJSON(t, got) != writeJSON(t, want) {
+			if want.Member, got.Header = "m2", nil; JSON(t, got) != JSON(t, want) {
 				t.Errorf("%s: want %+v, got %+v", path, want, got)
 			}
 		}
@@ -146,11 +147,11 @@ func TestKubectlConnectsToTheNamedMember(t *testing.T) {
 
 // kubectl falls back to SPDY without a word, so it cannot show that WebSocket works.
 func TestKubectlLibraryStreamsWithoutFallback(t *testing.T) {
-	s, config := newWriteSite(t), admin.Config("all")
+	s, config := NewSite(t), admin.Config("all")
 	member := slices.MaxFunc(fleet.Members, func(a, b *harness.Member) int { return strings.Compare(a.Version, b.Version) }).Name
-	s.plant(t, member)
+	s.Plant(t, member)
 	subresource := func(name string) *rest.Request {
-		return admin.Client("all").CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name("web-0").SubResource(name)
+		return admin.Client("all").CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("pods").Name("web-0").SubResource(name)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 	defer cancel()
@@ -181,12 +182,12 @@ func TestKubectlLibraryStreamsWithoutFallback(t *testing.T) {
 	}
 	ports, err := forwarder.GetPorts()
 	harness.Must(t, err)
-	wantForwardedTo(t, net.JoinHostPort("127.0.0.1", strconv.Itoa(int(ports[0].Local))), member)
+	WantForwardedTo(t, net.JoinHostPort("127.0.0.1", strconv.Itoa(int(ports[0].Local))), member)
 }
 
 func TestKubectlReachesAMemberBehindAGatewayOrAProxy(t *testing.T) {
-	s, m2 := newWriteSite(t), fleet.Member("m2")
-	s.plant(t, "m2")
+	s, m2 := NewSite(t), fleet.Member("m2")
+	s.Plant(t, "m2")
 	gateway, err := m2.NewGateway(harness.GatewayOptions{PathPrefix: "/clusters/m2"})
 	harness.Must(t, err)
 	t.Cleanup(gateway.Close)
@@ -202,13 +203,13 @@ func TestKubectlReachesAMemberBehindAGatewayOrAProxy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rejoinForWrites(t, m2, options...)
-			kubectl := admin.Kubectl("all").In(s.namespace)
-			wantKubectl(t, kubectl, "label pod web-0@m2 "+name+"=yes", 0)
-			wantKubectl(t, kubectl, "get pods -o name -l "+name, 0, "pod/web-0")
-			wantKubectl(t, kubectl, "logs web-0", 0, "serving in m2.")
+			kubectl := admin.Kubectl("all").In(s.Namespace)
+			WantKubectl(t, kubectl, "label pod web-0@m2 "+name+"=yes", 0)
+			WantKubectl(t, kubectl, "get pods -o name -l "+name, 0, "pod/web-0")
+			WantKubectl(t, kubectl, "logs web-0", 0, "serving in m2.")
 			for _, webSocket := range []bool{true, false} {
-				wantKubectl(t, kubectlOver(kubectl, webSocket), "exec web-0 -- printenv MEMBER", 0, "m2\n")
-				wantForwardedTo(t, kubectlForward(t, kubectlOver(kubectl, webSocket), "web-0", 80), "m2")
+				WantKubectl(t, KubectlOver(kubectl, webSocket), "exec web-0 -- printenv MEMBER", 0, "m2\n")
+				WantForwardedTo(t, PortForward(t, KubectlOver(kubectl, webSocket), "web-0", 80), "m2")
 			}
 		})
 	}

@@ -16,7 +16,7 @@ import (
 
 // kubectlSide is one of the two ways in which the commands reach m1. Each has a site of its own there.
 type kubectlSide struct {
-	*writeSite
+	*Site
 	kubectl *harness.Kubectl
 	// suffix and pin replace "@M" and "PIN," in a command.
 	suffix, pin string
@@ -25,16 +25,16 @@ type kubectlSide struct {
 
 func TestKubectlDoesTheSameThroughTheFleetAsOnAMember(t *testing.T) {
 	m1 := fleet.Member("m1")
-	direct := &kubectlSide{writeSite: newWriteSite(t), kubectl: fleet.Kubectl(m1.ConfigAs(admin.Prefixed().Name))}
-	through := &kubectlSide{writeSite: newWriteSite(t), kubectl: admin.Kubectl("all"), suffix: "@m1", pin: fleetv1alpha1.ClusterKey + "=m1,"}
-	through.cacheEveryKind(t)
+	direct := &kubectlSide{Site: NewSite(t), kubectl: fleet.Kubectl(m1.ConfigAs(admin.Prefixed().Name))}
+	through := &kubectlSide{Site: NewSite(t), kubectl: admin.Kubectl("all"), suffix: "@m1", pin: fleetv1alpha1.ClusterKey + "=m1,"}
+	through.CacheEveryKind(t)
 	for _, side := range []*kubectlSide{direct, through} {
-		_, err := m1.Client.AppsV1().Deployments(side.namespace).Create(t.Context(), writeDeployment("solo", "solo:1"), metav1.CreateOptions{})
+		_, err := m1.Client.AppsV1().Deployments(side.Namespace).Create(t.Context(), NewDeployment("solo", "solo:1"), metav1.CreateOptions{})
 		harness.Must(t, err)
 	}
-	direct.plant(t, "m1")
-	through.plant(t, "m1", "m2")
-	through.keepUnchanged(t, "m2", "m3")
+	direct.Plant(t, "m1")
+	through.Plant(t, "m1", "m2")
+	through.KeepUnchanged(t, "m2", "m3")
 
 	for _, command := range kubectlCommands {
 		var want, got harness.Result
@@ -45,21 +45,21 @@ func TestKubectlDoesTheSameThroughTheFleetAsOnAMember(t *testing.T) {
 		if want.Code != command.code || got.Code != command.code {
 			t.Errorf("want exit code %d from both:\n%s\n%s", command.code, want, got)
 		} else if a, b := direct.output(t, command, want), through.output(t, command, got); a != b {
-			t.Errorf("the output differs:\n%s\n%s\n%s", want, got, writeDiff(a, b))
+			t.Errorf("the output differs:\n%s\n%s\n%s", want, got, Diff(a, b))
 		}
 		if command.reads() {
 			continue
 		}
 		// Every later command would report the same difference.
-		if a, b := direct.steady(direct.stored(t, "m1")), through.steady(through.stored(t, "m1")); a != b {
-			t.Fatalf("the stored objects differ after %s\n%s", got, writeDiff(a, b))
+		if a, b := direct.steady(direct.Stored(t, "m1")), through.steady(through.Stored(t, "m1")); a != b {
+			t.Fatalf("the stored objects differ after %s\n%s", got, Diff(a, b))
 		}
 	}
 }
 
 func (s *kubectlSide) run(t *testing.T, command kubectlCommand) harness.Result {
-	kubectl := s.kubectl.In(s.namespace).WithEnv("KUBE_EDITOR=sed -i.old "+command.edit, "KUBECTL_EXTERNAL_DIFF=diff -N -U0")
-	fill := strings.NewReplacer("@M", s.suffix, "PIN,", s.pin, "SITE", s.namespace).Replace
+	kubectl := s.kubectl.In(s.Namespace).WithEnv("KUBE_EDITOR=sed -i.old "+command.edit, "KUBECTL_EXTERNAL_DIFF=diff -N -U0")
+	fill := strings.NewReplacer("@M", s.suffix, "PIN,", s.pin, "SITE", s.Namespace).Replace
 	args, stdin := fill(command.args), fill(command.stdin)
 	if command.before != "" {
 		before := kubectl.Run(t.Context(), strings.Fields(fill(command.before))...)
@@ -88,7 +88,7 @@ func (s *kubectlSide) steady(text string) string {
 		// Nearly every line has been seen before, and the pattern is slow under the race detector.
 		known, ok := s.steadyLines.Load(line)
 		if !ok {
-			known = kubectlVolatile.ReplaceAllString(strings.ReplaceAll(line, s.namespace, "SITE"), "*")
+			known = kubectlVolatile.ReplaceAllString(strings.ReplaceAll(line, s.Namespace, "SITE"), "*")
 			s.steadyLines.Store(line, known)
 		}
 		out.WriteString(known.(string))
@@ -113,7 +113,7 @@ func (s *kubectlSide) output(t *testing.T, command kubectlCommand, result harnes
 		var object map[string]any
 		harness.Must(t, yaml.Unmarshal([]byte(stdout), &object))
 		dropClusterKeysOfKubectl(object)
-		stdout = writeJSON(t, object)
+		stdout = JSON(t, object)
 	}
 	text := kubectlAdded.ReplaceAllString(s.steady(stdout+"\nstderr:\n"+result.Stderr), "")
 	return strings.Join(strings.Fields(text), "\n")

@@ -26,73 +26,73 @@ import (
 
 func TestLimitsAuditAndMetricsFollowTheFlags(t *testing.T) {
 	ctx, namespace, dir := t.Context(), fleet.NewNamespace(t), t.TempDir()
-	faultRecoverAfter(t)
-	faultPods(t, namespace, "web@m1", "web@m2")
+	RecoverAfter(t)
+	CreatePods(t, namespace, "web@m1", "web@m2")
 	policy, auditLog := filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "audit.log")
 	harness.Must(t, os.WriteFile(policy, []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]\n"), 0o600))
 	t.Cleanup(func() { harness.Must(t, fleet.Server.Stop()) })
 	harness.Must(t, fleet.Server.Restart(ctx, "--audit-policy-file="+policy, "--audit-log-path="+auditLog,
 		"--max-body-bytes=4096", "--max-selector-bytes=50", "--max-requests-per-user=2", "--max-streams-per-user=3",
 		"--max-concurrent-lists=1", "--on-demand-memory=64Ki", "--on-demand-idle=2s"))
-	faultAwaitSynced(t)
-	other := faultClient{admin.Config("all"), namespace}
-	other.awaitPods(t, "web@m1", "web@m2")
+	AwaitSynced(t)
+	other := Client{Config: admin.Config("all"), Namespace: namespace}
+	other.AwaitPods(t, "web@m1", "web@m2")
 
 	t.Run("body", func(t *testing.T) {
-		other.ask(t, http.MethodPatch, "web@m1", fmt.Sprintf("%4096s", faultPatch)).want(t, http.StatusOK)
-		other.ask(t, http.MethodPatch, "web@m1", fmt.Sprintf("%4097s", faultPatch)).want(t, http.StatusRequestEntityTooLarge, "4096", "--max-body-bytes")
+		other.Ask(t, http.MethodPatch, "web@m1", fmt.Sprintf("%4096s", TouchPatch)).Want(t, http.StatusOK)
+		other.Ask(t, http.MethodPatch, "web@m1", fmt.Sprintf("%4097s", TouchPatch)).Want(t, http.StatusRequestEntityTooLarge, "4096", "--max-body-bytes")
 	})
 
 	t.Run("selectors", func(t *testing.T) {
 		for parameter, start := range map[string]string{"labelSelector": "app=", "fieldSelector": "metadata.name="} {
 			query := "?" + parameter + "=" + start + strings.Repeat("x", 50-len(start))
-			other.get(t, query).want(t, http.StatusOK)
-			other.get(t, query+"x").want(t, http.StatusBadRequest, parameter, "--max-selector-bytes")
+			other.Get(t, query).Want(t, http.StatusOK)
+			other.Get(t, query+"x").Want(t, http.StatusBadRequest, parameter, "--max-selector-bytes")
 		}
 	})
 
 	t.Run("a greedy user starves nobody else", func(t *testing.T) {
-		greedy := faultClient{faultUser(t, namespace, "m1").Config("all"), namespace}
+		greedy := Client{Config: PodUser(t, namespace, "m1").Config("all"), Namespace: namespace}
 		holding, release := context.WithCancel(t.Context())
 		defer release()
 		for range 3 {
-			greedy.watch(holding, t, "")
+			greedy.Watch(holding, t, "")
 		}
-		greedy.get(t, "?watch=true").want(t, http.StatusTooManyRequests, "--max-streams-per-user")
-		greedy.get(t, "web@m1/log").want(t, http.StatusTooManyRequests, "--max-streams-per-user")
+		greedy.Get(t, "?watch=true").Want(t, http.StatusTooManyRequests, "--max-streams-per-user")
+		greedy.Get(t, "web@m1/log").Want(t, http.StatusTooManyRequests, "--max-streams-per-user")
 
 		// Of three writes whose bodies never end, one is refused and two stay in flight.
-		replies := make(chan faultReply, 3)
+		replies := make(chan Reply, 3)
 		for range cap(replies) {
 			body, writer := io.Pipe()
 			context.AfterFunc(holding, func() { writer.CloseWithError(context.Canceled) })
-			go func() { replies <- greedy.stream(holding, http.MethodPatch, "web@m1", body) }()
+			go func() { replies <- greedy.Stream(holding, http.MethodPatch, "web@m1", body) }()
 		}
-		if reply := (<-replies).want(t, http.StatusTooManyRequests, "--max-requests-per-user"); reply.header.Get("Retry-After") != "1" {
-			t.Errorf("Retry-After is %q", reply.header.Get("Retry-After"))
+		if reply := (<-replies).Want(t, http.StatusTooManyRequests, "--max-requests-per-user"); reply.Header.Get("Retry-After") != "1" {
+			t.Errorf("Retry-After is %q", reply.Header.Get("Retry-After"))
 		}
-		greedy.get(t, "").want(t, http.StatusTooManyRequests)
-		other.get(t, "").want(t, http.StatusOK)
-		other.watch(holding, t, "").want(t, "ADDED web@m1", "ADDED web@m2")
+		greedy.Get(t, "").Want(t, http.StatusTooManyRequests)
+		other.Get(t, "").Want(t, http.StatusOK)
+		other.Watch(holding, t, "").Want(t, "ADDED web@m1", "ADDED web@m2")
 
 		release()
-		greedy.awaitPods(t, "web@m1")
-		greedy.watch(t.Context(), t, "").want(t, "ADDED web@m1")
+		greedy.AwaitPods(t, "web@m1")
+		greedy.Watch(t.Context(), t, "").Want(t, "ADDED web@m1")
 	})
 
 	t.Run("on demand", func(t *testing.T) {
-		faultRegistry(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, OnDemand: true})
+		SelectKind(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, OnDemand: true})
 		for member, size := range map[string]int{"m1": 10, "m2": 200 << 10} {
 			_, err := fleet.Member(member).Client.CoreV1().ConfigMaps(namespace).Create(ctx,
 				&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Data: map[string]string{"data": rand.String(size)}}, metav1.CreateOptions{})
 			harness.Must(t, err)
 		}
 		harness.Eventually(t, func(ctx context.Context) error {
-			reply := other.send(ctx, http.MethodGet, "/api/v1/namespaces/"+namespace+"/configmaps", "")
-			if !slices.Equal(reply.items(), []string{"data@m1"}) {
+			reply := other.Send(ctx, http.MethodGet, "/api/v1/namespaces/"+namespace+"/configmaps", "")
+			if !slices.Equal(reply.Items(), []string{"data@m1"}) {
 				return errors.New(reply.String())
 			}
-			return reply.check(http.StatusOK, "cluster m2 is left out", "--on-demand-memory (64Ki)")
+			return reply.Check(http.StatusOK, "cluster m2 is left out", "--on-demand-memory (64Ki)")
 		})
 		harness.Eventually(t, func(ctx context.Context) error {
 			m1, err := fleet.Host.Fleetlens.SearchV1alpha1().Members().Get(ctx, "m1", metav1.GetOptions{})
@@ -115,11 +115,11 @@ func TestLimitsAuditAndMetricsFollowTheFlags(t *testing.T) {
 			{"m1", http.MethodGet, "web", http.StatusOK, map[string]string{"verb": "get", "resource": "pods", "name": "web", "members": "m1"}},
 		} {
 			request.want["namespace"] = namespace
-			body := map[string]string{http.MethodPatch: faultPatch}[request.method]
-			reply := faultClient{admin.Config(request.scope), namespace}.ask(t, request.method, request.path, body).want(t, request.code)
+			body := map[string]string{http.MethodPatch: TouchPatch}[request.method]
+			reply := Client{Config: admin.Config(request.scope), Namespace: namespace}.Ask(t, request.method, request.path, body).Want(t, request.code)
 			harness.Eventually(t, func(context.Context) error {
-				if got, err := limitsAuditAnnotations(auditLog, reply.header.Get("Audit-Id")); err != nil || !maps.Equal(got, request.want) {
-					return fmt.Errorf("%s is recorded with %v, want %v: %w", reply.request, got, request.want, err)
+				if got, err := limitsAuditAnnotations(auditLog, reply.Header.Get("Audit-Id")); err != nil || !maps.Equal(got, request.want) {
+					return fmt.Errorf("%s is recorded with %v, want %v: %w", reply.Request, got, request.want, err)
 				}
 				return nil
 			})
@@ -127,8 +127,8 @@ func TestLimitsAuditAndMetricsFollowTheFlags(t *testing.T) {
 	})
 
 	t.Run("metrics", func(t *testing.T) {
-		other.get(t, "").want(t, http.StatusOK)
-		faultClient{admin.Config("made-up"), namespace}.get(t, "").want(t, http.StatusNotFound)
+		other.Get(t, "").Want(t, http.StatusOK)
+		Client{Config: admin.Config("made-up"), Namespace: namespace}.Get(t, "").Want(t, http.StatusNotFound)
 		for _, sample := range [][]string{
 			{"fleetlens_requests_total", `scope="all"`, `verb="patch"`, `code="413"`},
 			{"fleetlens_requests_total", `scope="all"`, `verb="watch"`, `code="429"`},
@@ -139,13 +139,13 @@ func TestLimitsAuditAndMetricsFollowTheFlags(t *testing.T) {
 			{"fleetlens_member_objects", `member="m1"`},
 			{"fleetlens_member_bytes", `member="m1"`},
 		} {
-			if faultMetric(t, sample[0], sample[1:]...) <= 0 {
+			if Metric(t, sample[0], sample[1:]...) <= 0 {
 				t.Errorf("%v is not above 0", sample)
 			}
 		}
 		stranger := fleet.User(harness.UniqueName(t)).HostConfig()
 		stranger.Host = fleet.Server.URL()
-		faultClient{config: stranger}.get(t, "/metrics").want(t, http.StatusForbidden)
+		Client{Config: stranger}.Get(t, "/metrics").Want(t, http.StatusForbidden)
 	})
 
 	t.Run("a limit of zero", func(t *testing.T) {

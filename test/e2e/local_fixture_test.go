@@ -19,28 +19,29 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// laptop is a user's home folder, with a kubeconfig and kubectl.
-type laptop struct {
+// Laptop is a user's home folder, with a kubeconfig and kubectl.
+type Laptop struct {
 	t                    *testing.T
-	home, binary, source string
+	Home, Binary, Source string
 	// namespace is in every member, and holds the ConfigMap in-MEMBER.
-	namespace string
+	Namespace string
 }
 
-func newLaptop(t *testing.T, contexts map[string]*rest.Config) *laptop {
+// NewLaptop returns a Laptop whose kubeconfig has these contexts.
+func NewLaptop(t *testing.T, contexts map[string]*rest.Config) *Laptop {
 	binary, err := fleet.Server.Binary(t.Context())
 	harness.Must(t, err)
-	l := &laptop{t: t, home: t.TempDir(), binary: binary, namespace: fleet.NewNamespace(t)}
-	l.source = filepath.Join(l.home, ".kube", "config")
-	harness.Must(t, harness.WriteKubeconfig(l.source, "", contexts))
+	l := &Laptop{t: t, Home: t.TempDir(), Binary: binary, Namespace: fleet.NewNamespace(t)}
+	l.Source = filepath.Join(l.Home, ".kube", "config")
+	harness.Must(t, harness.WriteKubeconfig(l.Source, "", contexts))
 	for _, m := range fleet.Members {
-		harness.Must(t, m.Apply(t.Context(), fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: in-%s, namespace: %s}}", m.Name, l.namespace)))
+		harness.Must(t, m.Apply(t.Context(), fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: in-%s, namespace: %s}}", m.Name, l.Namespace)))
 	}
 	return l
 }
 
-// localContexts returns an administrator's context for each member, under its name.
-func localContexts(names ...string) map[string]*rest.Config {
+// Contexts returns an administrator's context for each member, under its name.
+func Contexts(names ...string) map[string]*rest.Config {
 	contexts := map[string]*rest.Config{}
 	for _, name := range names {
 		contexts[name] = rest.CopyConfig(fleet.Member(name).Config)
@@ -48,15 +49,17 @@ func localContexts(names ...string) map[string]*rest.Config {
 	return contexts
 }
 
-func (l *laptop) edit(change func(*clientcmdapi.Config)) {
-	config, err := clientcmd.LoadFromFile(l.source)
+// Edit changes the user's kubeconfig.
+func (l *Laptop) Edit(change func(*clientcmdapi.Config)) {
+	config, err := clientcmd.LoadFromFile(l.Source)
 	harness.Must(l.t, err)
 	change(config)
-	harness.Must(l.t, clientcmd.WriteToFile(*config, l.source))
+	harness.Must(l.t, clientcmd.WriteToFile(*config, l.Source))
 }
 
-func (l *laptop) write(name, content string) string {
-	path := filepath.Join(l.home, name)
+// Write puts an executable file in the home folder, and returns its path.
+func (l *Laptop) Write(name, content string) string {
+	path := filepath.Join(l.Home, name)
 	// A child that another test forks while the file is open would make it too busy to be run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -64,31 +67,32 @@ func (l *laptop) write(name, content string) string {
 	return path
 }
 
-// localProcess is a program that a laptop runs.
-type localProcess struct {
+// Process is a program that a laptop runs.
+type Process struct {
 	*exec.Cmd
-	t              *testing.T
-	stdout, stderr harness.Output
+	t           *testing.T
+	Out, stderr harness.Output
 }
 
-func (l *laptop) start(env []string, program string, args ...string) *localProcess {
+// Start runs a program in the home folder, until it exits or the test ends.
+func (l *Laptop) Start(env []string, program string, args ...string) *Process {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*harness.Timeout)
-	p := &localProcess{Cmd: exec.CommandContext(ctx, program, args...), t: l.t}
-	p.Dir, p.Stdout, p.Stderr, p.SysProcAttr = l.home, &p.stdout, &p.stderr, &syscall.SysProcAttr{Setpgid: true}
+	p := &Process{Cmd: exec.CommandContext(ctx, program, args...), t: l.t}
+	p.Dir, p.Stdout, p.Stderr, p.SysProcAttr = l.Home, &p.Out, &p.stderr, &syscall.SysProcAttr{Setpgid: true}
 	p.Cancel = func() error { return syscall.Kill(-p.Process.Pid, syscall.SIGKILL) }
 	p.Env = append([]string{
-		"HOME=" + l.home, "TMPDIR=" + l.home, "GORACE=atexit_sleep_ms=0",
-		"PATH=" + strings.Join([]string{l.home, filepath.Dir(admin.Kubectl("all").Program()), os.Getenv("PATH")}, ":"),
+		"HOME=" + l.Home, "TMPDIR=" + l.Home, "GORACE=atexit_sleep_ms=0",
+		"PATH=" + strings.Join([]string{l.Home, filepath.Dir(admin.Kubectl("all").Program()), os.Getenv("PATH")}, ":"),
 	}, env...)
 	harness.Must(l.t, p.Start())
 	l.t.Cleanup(func() {
 		defer cancel()
 		if p.ProcessState == nil {
 			_ = p.Cancel()
-			p.exitCode()
+			p.ExitCode()
 		}
-		if strings.Contains(p.stderr.String(), "DATA RACE") || l.t.Failed() && program == l.binary {
-			l.t.Errorf("%s printed:\n%s", p, p.output())
+		if strings.Contains(p.stderr.String(), "DATA RACE") || l.t.Failed() && program == l.Binary {
+			l.t.Errorf("%s printed:\n%s", p, p.Printed())
 		}
 	})
 	return p
@@ -97,20 +101,26 @@ func (l *laptop) start(env []string, program string, args ...string) *localProce
 // raceBanner is what component-base logs at the start of a binary that was built with the race detector.
 var raceBanner = regexp.MustCompile(`(?m)^I.* Data race detection enabled\n`)
 
-func (p *localProcess) errors() string { return raceBanner.ReplaceAllString(p.stderr.String(), "") }
-func (p *localProcess) output() string { return p.stdout.String() + p.errors() }
+// Errors returns the standard error so far, without the race detector's banner.
+func (p *Process) Errors() string { return raceBanner.ReplaceAllString(p.stderr.String(), "") }
 
-func (p *localProcess) exitCode() int {
+// Printed returns the standard output so far, followed by Errors.
+func (p *Process) Printed() string { return p.Out.String() + p.Errors() }
+
+// ExitCode waits for the program to end.
+func (p *Process) ExitCode() int {
 	_ = p.Wait()
 	return p.ProcessState.ExitCode()
 }
 
-func (p *localProcess) waitFor(texts ...string) {
+// WaitFor waits until the program has printed each text.
+func (p *Process) WaitFor(texts ...string) {
 	p.t.Helper()
-	harness.Eventually(p.t, func(context.Context) error { return localLacks(p.output(), texts...) })
+	harness.Eventually(p.t, func(context.Context) error { return Lacks(p.Printed(), texts...) })
 }
 
-func localLacks(output string, texts ...string) error {
+// Lacks returns an error if the output lacks one of the texts.
+func Lacks(output string, texts ...string) error {
 	for _, text := range texts {
 		if !strings.Contains(output, text) {
 			return fmt.Errorf("%q is not in:\n%s", text, output)
@@ -119,45 +129,47 @@ func localLacks(output string, texts ...string) error {
 	return nil
 }
 
-// run runs fleetlens to its end, and checks its exit code and what it printed.
-func (l *laptop) run(code int, args []string, texts ...string) *localProcess {
+// Run runs fleetlens to its end, and checks its exit code and what it printed.
+func (l *Laptop) Run(code int, args []string, texts ...string) *Process {
 	l.t.Helper()
-	p := l.start(nil, l.binary, args...)
-	if got := p.exitCode(); got != code {
+	p := l.Start(nil, l.Binary, args...)
+	if got := p.ExitCode(); got != code {
 		l.t.Fatalf("%s: exit code %d, want %d", p, got, code)
 	}
-	harness.Must(l.t, localLacks(p.output(), texts...))
+	harness.Must(l.t, Lacks(p.Printed(), texts...))
 	return p
 }
 
-func (l *laptop) serve(env []string, flags ...string) *localProcess {
-	p := l.start(env, l.binary, append([]string{"local"}, flags...)...)
-	p.waitFor("Serving the fleet")
+// Serve starts fleetlens local, and waits until it serves.
+func (l *Laptop) Serve(env []string, flags ...string) *Process {
+	p := l.Start(env, l.Binary, append([]string{"local"}, flags...)...)
+	p.WaitFor("Serving the fleet")
 	return p
 }
 
-func (l *laptop) written() string { return filepath.Join(l.home, ".kube", "fleetlens") }
+// Written returns the path of the kubeconfig that fleetlens local writes.
+func (l *Laptop) Written() string { return filepath.Join(l.Home, ".kube", "fleetlens") }
 
-// kubectl runs kubectl with the kubeconfig that a serving local wrote.
-func (l *laptop) kubectl(args ...string) harness.Result {
-	p := l.start([]string{"KUBECONFIG=" + l.written()}, admin.Kubectl("all").Program(), args...)
-	code := p.exitCode()
-	return harness.Result{Args: args, Code: code, Stdout: p.stdout.String(), Stderr: p.stderr.String()}
+// Kubectl runs kubectl with the kubeconfig that a serving local wrote.
+func (l *Laptop) Kubectl(args ...string) harness.Result {
+	p := l.Start([]string{"KUBECONFIG=" + l.Written()}, admin.Kubectl("all").Program(), args...)
+	code := p.ExitCode()
+	return harness.Result{Args: args, Code: code, Stdout: p.Out.String(), Stderr: p.stderr.String()}
 }
 
-// config returns a context of the kubeconfig that a serving local wrote.
-func (l *laptop) config(name string) *rest.Config {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{ExplicitPath: l.written()},
+// Config returns a context of the kubeconfig that a serving local wrote.
+func (l *Laptop) Config(name string) *rest.Config {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{ExplicitPath: l.Written()},
 		&clientcmd.ConfigOverrides{CurrentContext: name}).ClientConfig()
 	harness.Must(l.t, err)
 	return config
 }
 
-// waitForObjects waits until a context lists just these of the laptop's ConfigMaps, each as name@cluster.
-func (l *laptop) waitForObjects(scope string, want ...string) (last harness.Result) {
+// WaitForObjects waits until a context lists just these of the laptop's ConfigMaps, each as name@cluster.
+func (l *Laptop) WaitForObjects(scope string, want ...string) (last harness.Result) {
 	l.t.Helper()
 	harness.Eventually(l.t, func(context.Context) error {
-		last = l.kubectl("--context", scope, "-n", l.namespace, "get", "configmaps", "-o",
+		last = l.Kubectl("--context", scope, "-n", l.Namespace, "get", "configmaps", "-o",
 			`jsonpath={range .items[*]}{.metadata.name}@{.metadata.annotations.fleetlens\.io/cluster} {end}`)
 		if last.Code != 0 || !slices.Equal(strings.Fields(last.Stdout), want) {
 			return fmt.Errorf("want %q: %s", want, last)

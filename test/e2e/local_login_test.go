@@ -19,18 +19,18 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// usePlugin makes a script, by a relative path, the source of a context's credentials.
-func (l *laptop) usePlugin(name string, mode clientcmdapi.ExecInteractiveMode, script string) {
-	l.write(name+".sh", "#!/bin/sh\n"+script+"\n")
-	l.edit(func(c *clientcmdapi.Config) {
+// UsePlugin makes a script, by a relative path, the source of a context's credentials.
+func (l *Laptop) UsePlugin(name string, mode clientcmdapi.ExecInteractiveMode, script string) {
+	l.Write(name+".sh", "#!/bin/sh\n"+script+"\n")
+	l.Edit(func(c *clientcmdapi.Config) {
 		c.AuthInfos[name] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
 			APIVersion: clientauthenticationv1.SchemeGroupVersion.String(), Command: "../" + name + ".sh", InteractiveMode: mode,
 		}}
 	})
 }
 
-// issue writes what a plugin prints, all at once.
-func (l *laptop) issue(name string, as *rest.Config, expires time.Time) {
+// Issue writes what a plugin prints, all at once.
+func (l *Laptop) Issue(name string, as *rest.Config, expires time.Time) {
 	credential, err := json.Marshal(clientauthenticationv1.ExecCredential{
 		TypeMeta: metav1.TypeMeta{APIVersion: clientauthenticationv1.SchemeGroupVersion.String(), Kind: "ExecCredential"},
 		Status: &clientauthenticationv1.ExecCredentialStatus{
@@ -39,28 +39,28 @@ func (l *laptop) issue(name string, as *rest.Config, expires time.Time) {
 		},
 	})
 	harness.Must(l.t, err)
-	harness.Must(l.t, os.Rename(l.write(name+".new", string(credential)), filepath.Join(l.home, name)))
+	harness.Must(l.t, os.Rename(l.Write(name+".new", string(credential)), filepath.Join(l.Home, name)))
 }
 
 func TestLocalRenewsExpiringCredentials(t *testing.T) {
 	t.Parallel()
 	m1, m2, user := fleet.Member("m1"), fleet.Member("m2"), harness.UniqueName(t)
-	l := newLaptop(t, localContexts("m1", "m2"))
-	l.usePlugin("m1", clientcmdapi.IfAvailableExecInteractiveMode, "cat certificate")
-	l.usePlugin("m2", clientcmdapi.NeverExecInteractiveMode, "cat token")
-	l.issue("certificate", m1.ConfigAs(user+"-old"), time.Now())
-	l.issue("token", m2.ImpersonatorConfig(), time.Now())
-	l.serve(nil)
+	l := NewLaptop(t, Contexts("m1", "m2"))
+	l.UsePlugin("m1", clientcmdapi.IfAvailableExecInteractiveMode, "cat certificate")
+	l.UsePlugin("m2", clientcmdapi.NeverExecInteractiveMode, "cat token")
+	l.Issue("certificate", m1.ConfigAs(user+"-old"), time.Now())
+	l.Issue("token", m2.ImpersonatorConfig(), time.Now())
+	l.Serve(nil)
 	becomes := func(scope, name string) {
 		harness.Eventually(t, func(context.Context) error {
-			return localLacks(l.kubectl("--context", scope, "auth", "whoami").String(), name)
+			return Lacks(l.Kubectl("--context", scope, "auth", "whoami").String(), name)
 		})
 	}
 	becomes("m1", user+"-old")
 	becomes("m2", harness.ImpersonatorUser)
 
-	l.issue("certificate", m1.ConfigAs(user+"-new"), time.Now().Add(time.Hour))
-	l.issue("token", m2.ConfigAs(user+"-other"), time.Now().Add(time.Hour))
+	l.Issue("certificate", m1.ConfigAs(user+"-new"), time.Now().Add(time.Hour))
+	l.Issue("token", m2.ConfigAs(user+"-other"), time.Now().Add(time.Hour))
 	becomes("m1", user+"-new")
 	becomes("m2", user+"-other")
 }
@@ -70,30 +70,30 @@ func TestLocalIsNotHeldUpByLoginsOrDeadContexts(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0") // takes connections, and never answers
 	harness.Must(t, err)
 	t.Cleanup(func() { silent.Close() })
-	contexts := localContexts("m1", "m2", "m3")
+	contexts := Contexts("m1", "m2", "m3")
 	for i := range 46 {
 		contexts[fmt.Sprint("dead-", i)] = &rest.Config{Host: fmt.Sprintf("https://%s/%d", silent.Addr(), i), BearerToken: "unused"}
 	}
 	contexts["prompting"] = &rest.Config{Host: "https://" + silent.Addr().String()}
-	l := newLaptop(t, contexts)
-	l.usePlugin("m2", clientcmdapi.IfAvailableExecInteractiveMode, "until test -e m2.json; do sleep 0.2; done; cat m2.json")
-	l.usePlugin("m3", clientcmdapi.IfAvailableExecInteractiveMode, "cat m3.json || { echo 'the session has expired' >&2; exit 3; }")
-	l.usePlugin("prompting", clientcmdapi.AlwaysExecInteractiveMode, "read -r password")
-	p := l.serve(nil)
+	l := NewLaptop(t, contexts)
+	l.UsePlugin("m2", clientcmdapi.IfAvailableExecInteractiveMode, "until test -e m2.json; do sleep 0.2; done; cat m2.json")
+	l.UsePlugin("m3", clientcmdapi.IfAvailableExecInteractiveMode, "cat m3.json || { echo 'the session has expired' >&2; exit 3; }")
+	l.UsePlugin("prompting", clientcmdapi.AlwaysExecInteractiveMode, "read -r password")
+	p := l.Serve(nil)
 
-	if result := l.waitForObjects("all", "in-m1@m1"); !strings.Contains(result.Stderr, "Warning: cluster dead-0 is left out") {
+	if result := l.WaitForObjects("all", "in-m1@m1"); !strings.Contains(result.Stderr, "Warning: cluster dead-0 is left out") {
 		t.Errorf("a partial answer does not say so: %s", result)
 	}
-	p.waitFor("cluster prompting is not ready: it needs an interactive login",
+	p.WaitFor("cluster prompting is not ready: it needs an interactive login",
 		"the session has expired", "cluster m3 is not ready: its credential plugin failed", "exit code 3")
-	l.issue("m3.json", fleet.Member("m3").Config, time.Now().Add(time.Hour))
-	p.waitFor("cluster m2 is not ready: its credential plugin", "may be waiting for you to log in")
-	l.issue("m2.json", fleet.Member("m2").Config, time.Now().Add(time.Hour))
-	p.waitFor("cluster m2 is ready", "cluster m3 is ready")
-	l.waitForObjects("all", "in-m1@m1", "in-m2@m2", "in-m3@m3")
+	l.Issue("m3.json", fleet.Member("m3").Config, time.Now().Add(time.Hour))
+	p.WaitFor("cluster m2 is not ready: its credential plugin", "may be waiting for you to log in")
+	l.Issue("m2.json", fleet.Member("m2").Config, time.Now().Add(time.Hour))
+	p.WaitFor("cluster m2 is ready", "cluster m3 is ready")
+	l.WaitForObjects("all", "in-m1@m1", "in-m2@m2", "in-m3@m3")
 
 	harness.Must(t, p.Process.Signal(os.Interrupt))
-	if code := p.exitCode(); code != 0 {
+	if code := p.ExitCode(); code != 0 {
 		t.Errorf("exit code %d after Ctrl-C", code)
 	}
 }

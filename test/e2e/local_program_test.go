@@ -15,20 +15,20 @@ import (
 
 func TestLocalRunsAsAKubectlPlugin(t *testing.T) {
 	t.Parallel()
-	l := newLaptop(t, localContexts("m1", "m2"))
+	l := NewLaptop(t, Contexts("m1", "m2"))
 	for _, name := range []string{"kubectl-fleetlens", "kubectl_complete-fleetlens"} {
-		harness.Must(t, os.Symlink(l.binary, filepath.Join(l.home, name)))
+		harness.Must(t, os.Symlink(l.Binary, filepath.Join(l.Home, name)))
 	}
-	harness.Must(t, localLacks(l.kubectl("fleetlens", "local", "--help").Stdout, "kubectl fleetlens local [flags]", "  kubectl fleetlens local -- kubectl"))
-	harness.Must(t, localLacks(l.kubectl("__complete", "fleetlens", "local", "--kubeconfig", l.source, "--contexts", "m1,").Stdout, "m1,m2"))
-	harness.Must(t, localLacks(l.kubectl("fleetlens", "local", "--kubeconfig", l.source, "--", "sh", "-c", "exit 5").String(), "exit code 5"))
-	l.run(0, []string{"completion", "bash"}, "__start_fleetlens")
-	l.run(0, []string{"version"}, runtime.GOOS+"/"+runtime.GOARCH)
+	harness.Must(t, Lacks(l.Kubectl("fleetlens", "local", "--help").Stdout, "kubectl fleetlens local [flags]", "  kubectl fleetlens local -- kubectl"))
+	harness.Must(t, Lacks(l.Kubectl("__complete", "fleetlens", "local", "--kubeconfig", l.Source, "--contexts", "m1,").Stdout, "m1,m2"))
+	harness.Must(t, Lacks(l.Kubectl("fleetlens", "local", "--kubeconfig", l.Source, "--", "sh", "-c", "exit 5").String(), "exit code 5"))
+	l.Run(0, []string{"completion", "bash"}, "__start_fleetlens")
+	l.Run(0, []string{"version"}, runtime.GOOS+"/"+runtime.GOARCH)
 }
 
 func TestLocalRefusesBadArgumentsBriefly(t *testing.T) {
 	t.Parallel()
-	l := newLaptop(t, localContexts("m1"))
+	l := NewLaptop(t, Contexts("m1"))
 	for args, cause := range map[string]string{
 		"locale":                      "Did you mean this?",
 		"local --nope":                "unknown flag: --nope\nSee 'fleetlens local --help'",
@@ -40,16 +40,16 @@ func TestLocalRefusesBadArgumentsBriefly(t *testing.T) {
 		"local --scope prod=prod-*":   "matches none of the members: m1",
 		"local --secure-port 1000000": "is not between 0 and 65535",
 	} {
-		p := l.run(1, strings.Fields(args), cause)
-		if p.stdout.String() != "" || !strings.HasPrefix(p.errors(), "error: ") || strings.Contains(p.output(), "Usage:") {
-			t.Errorf("fleetlens %s: want only an error on stderr, got:\n%s", args, p.output())
+		p := l.Run(1, strings.Fields(args), cause)
+		if p.Out.String() != "" || !strings.HasPrefix(p.Errors(), "error: ") || strings.Contains(p.Printed(), "Usage:") {
+			t.Errorf("fleetlens %s: want only an error on stderr, got:\n%s", args, p.Printed())
 		}
 	}
-	l.start([]string{"KUBECONFIG=.kube/fleetlens"}, l.binary, "local").waitFor("which is the fleet's own: unset it")
+	l.Start([]string{"KUBECONFIG=.kube/fleetlens"}, l.Binary, "local").WaitFor("which is the fleet's own: unset it")
 }
 
 func TestLocalRunsFromAnInstalledBinaryAndFromTheArchive(t *testing.T) {
-	l := newLaptop(t, localContexts("m1"))
+	l := NewLaptop(t, Contexts("m1"))
 	// With this test's own settings, both builds only have to link.
 	race, cgo := "-race=false", "0"
 	info, _ := debug.ReadBuildInfo()
@@ -61,18 +61,18 @@ func TestLocalRunsFromAnInstalledBinaryAndFromTheArchive(t *testing.T) {
 	}
 	for _, args := range [][]string{
 		{"go", "install", race, "-ldflags=-s -w", "./cmd/fleetlens"},
-		{"make", "dist", "PLATFORMS=" + runtime.GOOS + "/" + runtime.GOARCH, "VERSION=v1.2.3", "DIST=" + l.home, "DIST_CGO=" + cgo, "DIST_FLAGS=" + race},
-		{"tar", "-C", l.home, "-xzf", filepath.Join(l.home, "fleetlens_1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")},
+		{"make", "dist", "PLATFORMS=" + runtime.GOOS + "/" + runtime.GOARCH, "VERSION=v1.2.3", "DIST=" + l.Home, "DIST_CGO=" + cgo, "DIST_FLAGS=" + race},
+		{"tar", "-C", l.Home, "-xzf", filepath.Join(l.Home, "fleetlens_1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")},
 	} {
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-		cmd.Dir, cmd.Env = "../..", append(os.Environ(), "GOBIN="+filepath.Join(l.home, "go"))
+		cmd.Dir, cmd.Env = "../..", append(os.Environ(), "GOBIN="+filepath.Join(l.Home, "go"))
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", cmd, err, out)
 		}
 	}
 	for _, binary := range []string{"go/fleetlens", "fleetlens"} {
-		l.binary = filepath.Join(l.home, binary)
-		l.run(0, []string{"local", "--", "sh", "-c", "until kubectl get configmaps -n " + l.namespace + "; do :; done"}, "in-m1")
+		l.Binary = filepath.Join(l.Home, binary)
+		l.Run(0, []string{"local", "--", "sh", "-c", "until kubectl get configmaps -n " + l.Namespace + "; do :; done"}, "in-m1")
 	}
-	l.run(0, []string{"version"}, "fleetlens v1.2.3 ")
+	l.Run(0, []string{"version"}, "fleetlens v1.2.3 ")
 }

@@ -57,8 +57,8 @@ func nodeLabelWrites(scope, name string) map[string]func(ctx context.Context, ke
 }
 
 func TestNodePolicy(t *testing.T) {
-	ctx, m1, pool := t.Context(), fleet.Member("m1"), newNodePool(t, 1, "m1")
-	name := pool.node(0)
+	ctx, m1, pool := t.Context(), fleet.Member("m1"), NewNodePool(t, 1, "m1")
+	name := pool.Node(0)
 	m1.RecoverAfter(t)
 	fleet.Host.Kubectl().Must(t, "patch", "cluster", "m1", "--type", "merge", "--patch-file", "../../artifacts/examples/node-writes.yaml")
 	deletable := func(ctx context.Context) error {
@@ -82,7 +82,7 @@ func TestNodePolicy(t *testing.T) {
 						t.Errorf("%s of %v in %s: want a 403 that names the label, got %v", way, subresource, scope, err)
 					}
 					harness.Must(t, write(ctx, "example.com/team", value, subresource...))
-					listed, err := admin.Client("all").CoreV1().Nodes().List(ctx, pool.selected())
+					listed, err := admin.Client("all").CoreV1().Nodes().List(ctx, pool.Selected())
 					harness.Must(t, err)
 					if labels := listed.Items[0].Labels; labels["example.com/team"] != value || labels["zone"] != "" {
 						t.Errorf("after %s of %v in %s, the next list has %v", way, subresource, scope, labels)
@@ -107,27 +107,27 @@ func TestNodePolicy(t *testing.T) {
 				}
 			}
 		}
-		if err := admin.Client("m1").CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, pool.selected()); !apierrors.IsForbidden(err) {
+		if err := admin.Client("m1").CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, pool.Selected()); !apierrors.IsForbidden(err) {
 			t.Errorf("deleting a collection: %v", err)
 		}
 		// The member would merge the two, and so find nothing to change in a dry run of these very bytes.
-		live, err := json.Marshal(pool.stored("m1")[0])
+		live, err := json.Marshal(pool.Stored("m1")[0])
 		harness.Must(t, err)
 		twice := strings.Replace(string(live), `,"managedFields":`, `,"labels":{},"managedFields":`, 1)
 		if err := admin.Client("m1").CoreV1().RESTClient().Put().Resource("nodes").Name(name).
 			SetHeader("Content-Type", "application/json").Body([]byte(twice)).Do(ctx).Error(); !apierrors.IsForbidden(err) {
 			t.Errorf("an update with labels twice: %v", err)
 		}
-		spec := pool.spec()
+		spec := pool.Spec()
 		spec.Labels, spec.Unschedulable = map[string]string{"example.com/patched": "yes"}, new(true)
-		if results := pool.expect(admin, spec, "m1/Failed:1"); !strings.Contains(results[0].Message, "spec.unschedulable") {
+		if results := pool.Expect(admin, spec, "m1/Failed:1"); !strings.Contains(results[0].Message, "spec.unschedulable") {
 			t.Errorf("the NodePatch's refusal reads %q", results[0].Message)
 		}
-		if node := pool.stored("m1")[0]; node.Spec.Unschedulable || hasNodeTaint(node, "theirs") || node.Status.Capacity.Cpu().Value() != 4 || node.Labels["example.com/patched"] != "" {
+		if node := pool.Stored("m1")[0]; node.Spec.Unschedulable || HasNodeTaint(node, "theirs") || node.Status.Capacity.Cpu().Value() != 4 || node.Labels["example.com/patched"] != "" {
 			t.Errorf("something got through: %v", node)
 		}
 		spec.Unschedulable = nil
-		pool.expect(admin, spec, "m1/Patched:1")
+		pool.Expect(admin, spec, "m1/Patched:1")
 	})
 
 	// A write that is harmless when it is checked must not land on a later state, where it is not.
@@ -152,7 +152,7 @@ func TestNodePolicy(t *testing.T) {
 			_ = deletable(ctx) // about as long as the tenant's check takes
 			set := setZone(`"a"`)
 			_ = deletable(ctx)
-			if node := pool.stored("m1")[0]; node.ResourceVersion != set.ResourceVersion {
+			if node := pool.Stored("m1")[0]; node.ResourceVersion != set.ResourceVersion {
 				t.Fatalf("the tenant changed the node to %v", node.Labels)
 			}
 		}
@@ -160,15 +160,15 @@ func TestNodePolicy(t *testing.T) {
 }
 
 func TestNodePatchObeysEachClustersWrites(t *testing.T) {
-	pool, m1 := newNodePool(t, 1, "m1", "m2"), fleet.Member("m1")
+	pool, m1 := NewNodePool(t, 1, "m1", "m2"), fleet.Member("m1")
 	m1.RecoverAfter(t)
 	harness.Must(t, m1.Join(t.Context(), harness.WithLabels(map[string]string{"env": "prod"}),
 		harness.WithSpec(func(spec *fleetv1alpha1.ClusterSpec) { spec.Writes = fleetv1alpha1.WritesNamed })))
 	harness.Eventually(t, func(ctx context.Context) error {
 		return fleet.Kubectl(admin.HostConfig()).Run(ctx, "create", "--dry-run=server", "-f", "../../artifacts/examples/nodepatch.yaml").Err()
 	})
-	spec := pool.spec()
-	pool.expect(admin, spec, "m1/Failed:1 m2/Patched:1")
+	spec := pool.Spec()
+	pool.Expect(admin, spec, "m1/Failed:1 m2/Patched:1")
 	spec.TargetCluster.ClusterNames = []string{"m1"}
-	pool.expect(admin, spec, "m1/Patched:1")
+	pool.Expect(admin, spec, "m1/Patched:1")
 }

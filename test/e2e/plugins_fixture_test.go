@@ -69,7 +69,7 @@ func startPluginFleet(t *testing.T) *pluginFleet {
 				m.Client.CoreV1().Nodes().DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "metadata.name=" + p.node})))
 		}
 		harness.Must(t, fleet.Server.Start(ctx))
-		faultAwaitSynced(t)
+		AwaitSynced(t)
 	})
 	harness.Must(t, errors.Join(fleet.Host.Apply(ctx, objects), fleet.Server.Stop(), p.games.Leave(ctx), target(ctx, `["games"]`)))
 	harness.Must(t, fleet.Server.Start(ctx, p.flags...))

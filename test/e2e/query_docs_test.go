@@ -14,6 +14,7 @@ import (
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
+	"fleetlens.io/fleetlens/test/querytest"
 )
 
 var (
@@ -38,7 +39,7 @@ func queryExample(t *testing.T, kubeconfig, example string) {
 	harness.Must(t, err)
 	want := queryLines(output)
 	harness.Eventually(t, func(ctx context.Context) error {
-		result := queryCommand(ctx, kubeconfig, strings.Split(strings.TrimSpace(string(words)), "\n")...)
+		result := querytest.Command(ctx, kubeconfig, strings.Split(strings.TrimSpace(string(words)), "\n")...)
 		got := queryLines(result.Stderr + result.Stdout)
 		if want[len(want)-1] == "…" {
 			got = append(slices.DeleteFunc(got, func(line string) bool { return !slices.Contains(want, line) }), "…")
@@ -62,9 +63,9 @@ func TestQueryExamplesInTheManualHold(t *testing.T) {
 	if len(blocks["console"]) < 15 || len(blocks["yaml"]) != 2 {
 		t.Fatalf("found %d commands and %d YAML blocks", len(blocks["console"]), len(blocks["yaml"]))
 	}
-	l := newLaptop(t, localContexts("m1", "m2", "m3"))
-	l.serve(nil)
-	for _, server := range [][2]string{{"host", queryKubeconfig(t, admin)}, {"local", l.written()}} {
+	l := NewLaptop(t, Contexts("m1", "m2", "m3"))
+	l.Serve(nil)
+	for _, server := range [][2]string{{"host", HostKubeconfig(t, admin)}, {"local", l.Written()}} {
 		t.Run(server[0], func(t *testing.T) {
 			for _, example := range blocks["console"] {
 				queryExample(t, server[1], example)
@@ -78,7 +79,7 @@ func TestQueryExamplesInTheManualHold(t *testing.T) {
 		harness.Must(t, yaml.UnmarshalStrict([]byte(out), &got))
 		harness.Must(t, yaml.UnmarshalStrict([]byte(blocks["yaml"][1]), &want))
 		got.Status.Kinds = nil // the manual leaves them out
-		if got, want := queryJSON(got.Status), queryJSON(want.Status); got != want {
+		if got, want := querytest.JSON(got.Status), querytest.JSON(want.Status); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	})

@@ -17,23 +17,6 @@ import (
 	"fleetlens.io/fleetlens/test/querytest"
 )
 
-type (
-	querySpec   = searchv1alpha1.QuerySpec
-	queryStatus = searchv1alpha1.QueryStatus
-	queryColumn = searchv1alpha1.Column
-)
-
-var (
-	queryAs      = querytest.Ask
-	queryJSON    = querytest.JSON
-	queryCommand = querytest.Command
-)
-
-func queryUntil(t *testing.T, matched int64, spec querySpec) *queryStatus {
-	t.Helper()
-	return querytest.Until(t, admin, matched, spec)
-}
-
 func newQueryUser(t *testing.T) *harness.User { return querytest.NewUser(t, fleet) }
 
 // queryOnDemand has kinds, written APIVERSION:KIND, cached on demand in a namespace, for the length of a test that is not parallel.
@@ -49,7 +32,7 @@ func queryOnDemand(t *testing.T, namespace string, kinds ...string) {
 		ctx := context.Background()
 		harness.Must(t, fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Delete(ctx, namespace, metav1.DeleteOptions{}))
 		harness.Must(t, harness.Wait(ctx, harness.Timeout, func(ctx context.Context) error {
-			if _, err := queryAs(ctx, admin, querySpec{Kinds: kinds[:1], Namespaces: []string{namespace}}); err == nil {
+			if _, err := querytest.Ask(ctx, admin, searchv1alpha1.QuerySpec{Kinds: kinds[:1], Namespaces: []string{namespace}}); err == nil {
 				return fmt.Errorf("%s are still served", kinds[0])
 			}
 			return nil
@@ -58,7 +41,8 @@ func queryOnDemand(t *testing.T, namespace string, kinds ...string) {
 	harness.Must(t, fleet.WaitRegistry(t.Context(), namespace))
 }
 
-func queryKubeconfig(t *testing.T, u *harness.User) string {
+// HostKubeconfig returns the path of a kubeconfig with which a user reaches the host.
+func HostKubeconfig(t *testing.T, u *harness.User) string {
 	path, err := fleet.Kubectl(u.HostConfig()).Kubeconfig()
 	harness.Must(t, err)
 	return path

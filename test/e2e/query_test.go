@@ -19,27 +19,32 @@ import (
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
+	"fleetlens.io/fleetlens/test/querytest"
 )
 
-func queryAddPods(t *testing.T, cluster, namespace string, names ...string) {
+// AddPods creates pods in one member.
+func AddPods(t *testing.T, cluster, namespace string, names ...string) {
 	for _, name := range names {
 		_, err := fleet.Member(cluster).Client.CoreV1().Pods(namespace).Create(t.Context(), harness.NewPod(namespace, name, "", nil), metav1.CreateOptions{})
 		harness.Must(t, err)
 	}
 }
 
-func queryPods(namespace string) querySpec {
-	return querySpec{Kinds: []string{"pods"}, Namespaces: []string{namespace}}
+// PodQuery returns a query for the pods of a namespace.
+func PodQuery(namespace string) searchv1alpha1.QuerySpec {
+	return searchv1alpha1.QuerySpec{Kinds: []string{"pods"}, Namespaces: []string{namespace}}
 }
 
-func queryNames(status *queryStatus) (names []string) {
+// RowNames returns the rows of an answer, each written name@cluster.
+func RowNames(status *searchv1alpha1.QueryStatus) (names []string) {
 	for _, row := range status.Rows {
 		names = append(names, row.Name+"@"+row.Cluster)
 	}
 	return names
 }
 
-func queryStates(status *queryStatus) string {
+// MemberStates returns the members of an answer, written like "m1=Current m2=Stale".
+func MemberStates(status *searchv1alpha1.QueryStatus) string {
 	var states []string
 	for _, m := range status.Members {
 		states = append(states, m.Name+"="+string(m.State))
@@ -54,24 +59,24 @@ func TestQueryShowsNothingOfAMemberThatRefuses(t *testing.T) {
 	namespace, alice := fleet.NewNamespace(t), newQueryUser(t)
 	_, err := alice.Allow(t.Context(), fleet.Member("m1"), namespace, harness.Rule("list", "", "pods"))
 	harness.Must(t, err)
-	queryAddPods(t, "m1", namespace, "web")
-	queryUntil(t, 1, queryPods(namespace))
+	AddPods(t, "m1", namespace, "web")
+	querytest.Until(t, admin, 1, PodQuery(namespace))
 
-	var specs []querySpec
-	for _, edit := range []func(*querySpec){
-		func(*querySpec) {},
-		func(s *querySpec) { s.Kinds = nil },
-		func(s *querySpec) { s.Text = "hidden" },
-		func(s *querySpec) { s.GroupBy = []string{"cluster"} },
-		func(s *querySpec) { s.Where = "object.spec[object.metadata.name]" },
-		func(s *querySpec) { s.Where = "cluster == 'm1' || " + queryCostly },
-		func(s *querySpec) { s.Drift = &searchv1alpha1.DriftSpec{IncludeEqual: true} },
-		func(s *querySpec) { s.Clusters.ClusterNames = []string{"m2"} },
-		func(s *querySpec) {
-			*s = querySpec{Related: &searchv1alpha1.ObjectName{Cluster: "m2", Kind: "pod", Namespace: namespace, Name: "hidden"}}
+	var specs []searchv1alpha1.QuerySpec
+	for _, edit := range []func(*searchv1alpha1.QuerySpec){
+		func(*searchv1alpha1.QuerySpec) {},
+		func(s *searchv1alpha1.QuerySpec) { s.Kinds = nil },
+		func(s *searchv1alpha1.QuerySpec) { s.Text = "hidden" },
+		func(s *searchv1alpha1.QuerySpec) { s.GroupBy = []string{"cluster"} },
+		func(s *searchv1alpha1.QuerySpec) { s.Where = "object.spec[object.metadata.name]" },
+		func(s *searchv1alpha1.QuerySpec) { s.Where = "cluster == 'm1' || " + queryCostly },
+		func(s *searchv1alpha1.QuerySpec) { s.Drift = &searchv1alpha1.DriftSpec{IncludeEqual: true} },
+		func(s *searchv1alpha1.QuerySpec) { s.Clusters.ClusterNames = []string{"m2"} },
+		func(s *searchv1alpha1.QuerySpec) {
+			*s = searchv1alpha1.QuerySpec{Related: &searchv1alpha1.ObjectName{Cluster: "m2", Kind: "pod", Namespace: namespace, Name: "hidden"}}
 		},
 	} {
-		spec := queryPods(namespace)
+		spec := PodQuery(namespace)
 		edit(&spec)
 		specs = append(specs, spec)
 	}
@@ -90,27 +95,27 @@ func TestQueryShowsNothingOfAMemberThatRefuses(t *testing.T) {
 	check := func() {
 		for i, spec := range specs {
 			harness.Eventually(t, func(ctx context.Context) error {
-				s, err := queryAs(ctx, alice, spec)
+				s, err := querytest.Ask(ctx, alice, spec)
 				got := string(apierrors.ReasonForError(err))
 				if err == nil && !s.Complete {
-					got = fmt.Sprint(s.Matched, " ", queryJSON(queryNames(s)), " ", queryJSON(s.Groups), " ", queryJSON(s.Unevaluated), " ", queryJSON(s.Drift), " ", queryStates(s))
+					got = fmt.Sprint(s.Matched, " ", querytest.JSON(RowNames(s)), " ", querytest.JSON(s.Groups), " ", querytest.JSON(s.Unevaluated), " ", querytest.JSON(s.Drift), " ", MemberStates(s))
 				}
 				if got != want[i] {
-					return fmt.Errorf("%s\ngot  %s (%w)\nwant %s", queryJSON(spec), got, err, want[i])
+					return fmt.Errorf("%s\ngot  %s (%w)\nwant %s", querytest.JSON(spec), got, err, want[i])
 				}
 				return nil
 			})
 		}
 	}
 	check()
-	queryAddPods(t, "m2", namespace, "web", "hidden")
-	queryUntil(t, 3, queryPods(namespace))
+	AddPods(t, "m2", namespace, "web", "hidden")
+	querytest.Until(t, admin, 3, PodQuery(namespace))
 	check()
 
 	for _, scope := range []string{"all", "m1", "no-such-scope"} {
-		spec := queryPods(namespace)
+		spec := PodQuery(namespace)
 		spec.Scope = scope
-		if _, err := queryAs(t.Context(), alice, spec); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), `cannot get resource "proxying/proxy" named "`+scope) {
+		if _, err := querytest.Ask(t.Context(), alice, spec); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), `cannot get resource "proxying/proxy" named "`+scope) {
 			t.Errorf("scope %s: %v", scope, err)
 		}
 	}
@@ -118,37 +123,37 @@ func TestQueryShowsNothingOfAMemberThatRefuses(t *testing.T) {
 
 func TestQueryPagesComeFromOneSnapshot(t *testing.T) {
 	namespace := fleet.NewNamespace(t)
-	queryAddPods(t, "m1", namespace, "b", "d", "f")
+	AddPods(t, "m1", namespace, "b", "d", "f")
 	harness.Must(t, fleet.Member("m2").Expose(t.Context(), namespace, "s", map[string]string{"app": "s"}))
-	spec := querySpec{Kinds: []string{"svc", "po"}, Namespaces: []string{namespace}, Limit: 1}
-	status := queryUntil(t, 4, spec)
+	spec := searchv1alpha1.QuerySpec{Kinds: []string{"svc", "po"}, Namespaces: []string{namespace}, Limit: 1}
+	status := querytest.Until(t, admin, 4, spec)
 
-	queryAddPods(t, "m2", namespace, "a", "e")
+	AddPods(t, "m2", namespace, "a", "e")
 	harness.Must(t, fleet.Member("m1").Client.CoreV1().Pods(namespace).Delete(t.Context(), "d", metav1.DeleteOptions{}))
 	harness.Must(t, fleet.Member("m2").Client.CoreV1().Services(namespace).Delete(t.Context(), "s", metav1.DeleteOptions{}))
-	queryUntil(t, 0, querySpec{Kinds: spec.Kinds, Namespaces: spec.Namespaces, Where: "object.metadata.name in ['d', 's']"})
-	queryUntil(t, 4, queryPods(namespace))
+	querytest.Until(t, admin, 0, searchv1alpha1.QuerySpec{Kinds: spec.Kinds, Namespaces: spec.Namespaces, Where: "object.metadata.name in ['d', 's']"})
+	querytest.Until(t, admin, 4, PodQuery(namespace))
 
-	names := queryNames(status)
-	for spec.Limit = 2; status.Continue != ""; names = append(names, queryNames(status)...) {
+	names := RowNames(status)
+	for spec.Limit = 2; status.Continue != ""; names = append(names, RowNames(status)...) {
 		spec.Continue = status.Continue
-		status = queryUntil(t, 4, spec)
+		status = querytest.Until(t, admin, 4, spec)
 	}
 	if want := []string{"b@m1", "d@m1", "f@m1", "s@m2"}; !slices.Equal(names, want) {
 		t.Errorf("got %q, want %q", names, want)
 	}
-	if _, err := queryAs(t.Context(), newQueryUser(t), spec); !apierrors.IsForbidden(err) {
+	if _, err := querytest.Ask(t.Context(), newQueryUser(t), spec); !apierrors.IsForbidden(err) {
 		t.Errorf("with another's token: %v", err)
 	}
 	text, err := base64.RawURLEncoding.DecodeString(spec.Continue)
 	harness.Must(t, err)
 	ancient := spec
 	ancient.Continue = base64.RawURLEncoding.EncodeToString(regexp.MustCompile(`"Version":\d+`).ReplaceAll(text, []byte(`"Version":1000000000000000`)))
-	if _, err := queryAs(t.Context(), admin, ancient); !apierrors.IsResourceExpired(err) {
+	if _, err := querytest.Ask(t.Context(), admin, ancient); !apierrors.IsResourceExpired(err) {
 		t.Errorf("with a token from before the history: %v", err)
 	}
 	spec.Text = "b"
-	if _, err := queryAs(t.Context(), admin, spec); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "another query") {
+	if _, err := querytest.Ask(t.Context(), admin, spec); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "another query") {
 		t.Errorf("with another query's token: %v", err)
 	}
 }
@@ -156,30 +161,36 @@ func TestQueryPagesComeFromOneSnapshot(t *testing.T) {
 func TestQueryRefusesABadSpec(t *testing.T) {
 	t.Parallel()
 	namespace := fleet.NewNamespace(t)
-	queryAddPods(t, "m1", namespace, "web")
-	queryUntil(t, 1, queryPods(namespace))
-	for want, edit := range map[string]func(*querySpec){
-		"spec.where: 2:3: undeclared reference to 'objet'": func(s *querySpec) { s.Where = "'é' == 'é' &&\n  objet.x" },
-		"spec.where: 1:1: the result must be true":         func(s *querySpec) { s.Where = "cluster" },
-		"spec.where: it has 5000 characters":               func(s *querySpec) { s.Where = strings.Repeat("(", 5000) },
-		"spec.where: it costs too much":                    func(s *querySpec) { s.Where = queryCostly },
-		"spec.columns[0].expression: 1:8: Syntax error":    func(s *querySpec) { s.Columns = []queryColumn{{Name: "a", Expression: "object."}} },
-		"spec.columns[1].name: a column needs":             func(s *querySpec) { s.Columns = slices.Repeat([]queryColumn{{Name: "a", Expression: "1"}}, 2) },
-		"spec.kinds[0]: no cluster that has answered":      func(s *querySpec) { s.Kinds = []string{"pdos"} },
-		`spec.sort[0]: "Restart" is not a column`:          func(s *querySpec) { s.Sort = []string{"-Restart"} },
-		`spec.sort[0]: "name" is not count`:                func(s *querySpec) { s.GroupBy, s.Sort = []string{"cluster"}, []string{"name"} },
-		"spec.limit: it must be from 1":                    func(s *querySpec) { s.Limit = -1 },
-		"spec.continue: it is not":                         func(s *querySpec) { s.Continue = "e30" },
-		`spec.namespaces[0]: "a/b" is not`:                 func(s *querySpec) { s.Namespaces = []string{"a/b"} },
-		"spec.clusters.clusterNames[0]: scope":             func(s *querySpec) { s.Clusters = fleetv1alpha1.ClusterSelector{ClusterNames: []string{"m9"}} },
-		"spec.sort: it does not go with drift":             func(s *querySpec) { s.Drift, s.Sort = &searchv1alpha1.DriftSpec{}, []string{"name"} },
-		`spec.drift.baseline: "m9"`:                        func(s *querySpec) { s.Drift = &searchv1alpha1.DriftSpec{Baseline: "m9"} },
-		"spec.drift.ignore[0]: a path looks like":          func(s *querySpec) { s.Drift = &searchv1alpha1.DriftSpec{Ignore: []string{"spec..a"}} },
+	AddPods(t, "m1", namespace, "web")
+	querytest.Until(t, admin, 1, PodQuery(namespace))
+	for want, edit := range map[string]func(*searchv1alpha1.QuerySpec){
+		"spec.where: 2:3: undeclared reference to 'objet'": func(s *searchv1alpha1.QuerySpec) { s.Where = "'é' == 'é' &&\n  objet.x" },
+		"spec.where: 1:1: the result must be true":         func(s *searchv1alpha1.QuerySpec) { s.Where = "cluster" },
+		"spec.where: it has 5000 characters":               func(s *searchv1alpha1.QuerySpec) { s.Where = strings.Repeat("(", 5000) },
+		"spec.where: it costs too much":                    func(s *searchv1alpha1.QuerySpec) { s.Where = queryCostly },
+		"spec.columns[0].expression: 1:8: Syntax error": func(s *searchv1alpha1.QuerySpec) {
+			s.Columns = []searchv1alpha1.Column{{Name: "a", Expression: "object."}}
+		},
+		"spec.columns[1].name: a column needs": func(s *searchv1alpha1.QuerySpec) {
+			s.Columns = slices.Repeat([]searchv1alpha1.Column{{Name: "a", Expression: "1"}}, 2)
+		},
+		"spec.kinds[0]: no cluster that has answered": func(s *searchv1alpha1.QuerySpec) { s.Kinds = []string{"pdos"} },
+		`spec.sort[0]: "Restart" is not a column`:     func(s *searchv1alpha1.QuerySpec) { s.Sort = []string{"-Restart"} },
+		`spec.sort[0]: "name" is not count`:           func(s *searchv1alpha1.QuerySpec) { s.GroupBy, s.Sort = []string{"cluster"}, []string{"name"} },
+		"spec.limit: it must be from 1":               func(s *searchv1alpha1.QuerySpec) { s.Limit = -1 },
+		"spec.continue: it is not":                    func(s *searchv1alpha1.QuerySpec) { s.Continue = "e30" },
+		`spec.namespaces[0]: "a/b" is not`:            func(s *searchv1alpha1.QuerySpec) { s.Namespaces = []string{"a/b"} },
+		"spec.clusters.clusterNames[0]: scope": func(s *searchv1alpha1.QuerySpec) {
+			s.Clusters = fleetv1alpha1.ClusterSelector{ClusterNames: []string{"m9"}}
+		},
+		"spec.sort: it does not go with drift":    func(s *searchv1alpha1.QuerySpec) { s.Drift, s.Sort = &searchv1alpha1.DriftSpec{}, []string{"name"} },
+		`spec.drift.baseline: "m9"`:               func(s *searchv1alpha1.QuerySpec) { s.Drift = &searchv1alpha1.DriftSpec{Baseline: "m9"} },
+		"spec.drift.ignore[0]: a path looks like": func(s *searchv1alpha1.QuerySpec) { s.Drift = &searchv1alpha1.DriftSpec{Ignore: []string{"spec..a"}} },
 	} {
-		spec := queryPods(namespace)
+		spec := PodQuery(namespace)
 		edit(&spec)
 		harness.Eventually(t, func(ctx context.Context) error {
-			_, err := queryAs(ctx, admin, spec)
+			_, err := querytest.Ask(ctx, admin, spec)
 			if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Code == 422 {
 				if cause := status.ErrStatus.Details.Causes[0]; strings.HasPrefix(cause.Field+": "+cause.Message, want) {
 					return nil
@@ -202,38 +213,38 @@ func TestQueryCachesOnDemandButKeepsSecretValuesOutOfReach(t *testing.T) {
 		harness.Must(t, err)
 	}
 	queryOnDemand(t, namespace, "v1:Secret")
-	everything := querySpec{Namespaces: []string{namespace}, Text: "team=pay"}
-	if status := queryUntil(t, 0, everything); slices.ContainsFunc(status.Kinds, func(k searchv1alpha1.QueryKind) bool { return k.Kind == "Secret" }) {
+	everything := searchv1alpha1.QuerySpec{Namespaces: []string{namespace}, Text: "team=pay"}
+	if status := querytest.Until(t, admin, 0, everything); slices.ContainsFunc(status.Kinds, func(k searchv1alpha1.QueryKind) bool { return k.Kind == "Secret" }) {
 		t.Error("a query without kinds has searched Secrets, which nobody has asked for")
 	}
 	for i, c := range []struct {
 		matched int64
-		spec    querySpec
+		spec    searchv1alpha1.QuerySpec
 	}{
-		{3, querySpec{IncludeObject: true, Columns: []queryColumn{{Name: "all", Expression: "object"}}}},
-		{1, querySpec{Drift: &searchv1alpha1.DriftSpec{IncludeEqual: true, Fields: []string{"data", "metadata.annotations[kubectl.kubernetes.io/last-applied-configuration]"}}}},
-		{0, querySpec{Text: "hunter2"}},
-		{0, querySpec{Where: "has(object.data) || object.metadata.annotations.exists(k, v, v.contains('hunter2'))"}},
+		{3, searchv1alpha1.QuerySpec{IncludeObject: true, Columns: []searchv1alpha1.Column{{Name: "all", Expression: "object"}}}},
+		{1, searchv1alpha1.QuerySpec{Drift: &searchv1alpha1.DriftSpec{IncludeEqual: true, Fields: []string{"data", "metadata.annotations[kubectl.kubernetes.io/last-applied-configuration]"}}}},
+		{0, searchv1alpha1.QuerySpec{Text: "hunter2"}},
+		{0, searchv1alpha1.QuerySpec{Where: "has(object.data) || object.metadata.annotations.exists(k, v, v.contains('hunter2'))"}},
 	} {
 		c.spec.Kinds, c.spec.Namespaces = []string{"secrets"}, []string{namespace}
-		reply := queryJSON(queryUntil(t, c.matched, c.spec))
+		reply := querytest.JSON(querytest.Until(t, admin, c.matched, c.spec))
 		if strings.Contains(reply, "hunter") || strings.Contains(reply, base64.StdEncoding.EncodeToString([]byte("hunter"))) || strings.Contains(reply, `"drifted":true`) {
 			t.Errorf("query %d gives a value away: %s", i, reply)
 		}
 	}
-	queryUntil(t, 3, everything)
+	querytest.Until(t, admin, 3, everything)
 }
 
 func TestQuerySaysThatAMemberIsStale(t *testing.T) {
-	namespace, m2, kubeconfig := fleet.NewNamespace(t), fleet.Member("m2"), queryKubeconfig(t, admin)
-	queryAddPods(t, "m1", namespace, "web")
-	queryAddPods(t, "m3", namespace, "web")
-	queryAddPods(t, "m2", namespace, "other")
-	queryUntil(t, 3, queryPods(namespace))
+	namespace, m2, kubeconfig := fleet.NewNamespace(t), fleet.Member("m2"), HostKubeconfig(t, admin)
+	AddPods(t, "m1", namespace, "web")
+	AddPods(t, "m3", namespace, "web")
+	AddPods(t, "m2", namespace, "other")
+	querytest.Until(t, admin, 3, PodQuery(namespace))
 	drift := func(code int, text string, flags ...string) {
 		t.Helper()
 		harness.Eventually(t, func(ctx context.Context) error {
-			result := queryCommand(ctx, kubeconfig, append([]string{"drift", "pods/web", "-n", namespace, "--exit-code"}, flags...)...)
+			result := querytest.Command(ctx, kubeconfig, append([]string{"drift", "pods/web", "-n", namespace, "--exit-code"}, flags...)...)
 			if result.Code != code || !strings.Contains(result.Stdout+result.Stderr, text) {
 				return fmt.Errorf("want exit code %d and %q: %s", code, text, result)
 			}
@@ -248,9 +259,9 @@ func TestQuerySaysThatAMemberIsStale(t *testing.T) {
 	m2.RecoverAfter(t)
 	m2.Relay.Stop()
 	harness.Eventually(t, func(ctx context.Context) error {
-		status, err := queryAs(ctx, admin, queryPods(namespace))
-		if err == nil && (status.Complete || status.Total != 3 || queryStates(status) != "m1=Current m2=Stale m3=Current") {
-			return fmt.Errorf("got %q of %s", queryNames(status), queryStates(status))
+		status, err := querytest.Ask(ctx, admin, PodQuery(namespace))
+		if err == nil && (status.Complete || status.Total != 3 || MemberStates(status) != "m1=Current m2=Stale m3=Current") {
+			return fmt.Errorf("got %q of %s", RowNames(status), MemberStates(status))
 		}
 		return err
 	})
@@ -260,7 +271,7 @@ func TestQuerySaysThatAMemberIsStale(t *testing.T) {
 func TestQueryCommandsPrintObjectsTextAsText(t *testing.T) {
 	t.Parallel()
 	const nasty = "=1+1\x1b]0;x\a\u009b31m\x7f\r\n\tend"
-	namespace, kubeconfig := fleet.NewNamespace(t), queryKubeconfig(t, admin)
+	namespace, kubeconfig := fleet.NewNamespace(t), HostKubeconfig(t, admin)
 	for _, m := range fleet.Members {
 		pod := harness.NewPod(namespace, "web", "", nil)
 		pod.Annotations = map[string]string{"note": nasty + m.Name}
@@ -269,7 +280,7 @@ func TestQueryCommandsPrintObjectsTextAsText(t *testing.T) {
 		})
 		harness.Must(t, err)
 	}
-	queryUntil(t, 3, querySpec{Kinds: []string{"pods"}, Namespaces: []string{namespace}, FieldSelector: "status.phase=Failed"})
+	querytest.Until(t, admin, 3, searchv1alpha1.QuerySpec{Kinds: []string{"pods"}, Namespaces: []string{namespace}, FieldSelector: "status.phase=Failed"})
 	for _, args := range [][]string{
 		{"search", "-k", "pods", "--column", "note=object.metadata.annotations.note", "--column", "bad=object[object.status.reason]"},
 		{"problems"}, {"drift", "pods"}, {"tree", "pod/web@m1"},
@@ -277,8 +288,8 @@ func TestQueryCommandsPrintObjectsTextAsText(t *testing.T) {
 		for _, format := range []string{"table", "json", "yaml", "csv"} {
 			var result harness.Result
 			harness.Eventually(t, func(ctx context.Context) error {
-				result = queryCommand(ctx, kubeconfig, slices.Concat(args, []string{"-n", namespace, "-o", format})...)
-				return localLacks(result.Stdout, "=1+1")
+				result = querytest.Command(ctx, kubeconfig, slices.Concat(args, []string{"-n", namespace, "-o", format})...)
+				return Lacks(result.Stdout, "=1+1")
 			})
 			if strings.ContainsFunc(result.Stdout+result.Stderr, func(c rune) bool { return c != '\n' && unicode.IsControl(c) }) {
 				t.Errorf("a control character is printed: %q", result)

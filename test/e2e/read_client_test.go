@@ -17,53 +17,57 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// The helpers here read an API as plain HTTP, so that tests see what client-go would hide.
-
+// Values of the Accept header.
 const (
-	readAsTable        = "application/json;as=Table;g=meta.k8s.io;v=v1"
-	readAsMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-	readAsMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	AsTable        = "application/json;as=Table;g=meta.k8s.io;v=v1"
+	AsMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+	AsMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
 
-// readURL is a path with a query on some server.
-type readURL struct {
-	config       *rest.Config
-	path, accept string
+// URL is a path with a query on some server. It reads as plain HTTP, so that tests see what client-go would hide.
+type URL struct {
+	Config       *rest.Config
+	Path, accept string
 }
 
-func readPath(scope, path string) readURL {
-	return readURL{config: admin.Config(scope), path: path}
+// ScopeURL returns a path of a scope, which the administrator asks for.
+func ScopeURL(scope, path string) URL {
+	return URL{Config: admin.Config(scope), Path: path}
 }
 
-func readPods(scope, namespace string) readURL {
-	return readPath(scope, "/api/v1/namespaces/"+namespace+"/pods")
+// PodsURL returns the URL of a namespace's pods in a scope.
+func PodsURL(scope, namespace string) URL {
+	return ScopeURL(scope, "/api/v1/namespaces/"+namespace+"/pods")
 }
 
-func (u readURL) with(query string) readURL {
-	if strings.Contains(u.path, "?") {
-		u.path += "&" + query
+// With adds parameters to the query.
+func (u URL) With(query string) URL {
+	if strings.Contains(u.Path, "?") {
+		u.Path += "&" + query
 	} else {
-		u.path += "?" + query
+		u.Path += "?" + query
 	}
 	return u
 }
 
-func (u readURL) as(accept string) readURL {
+// As sets the Accept header.
+func (u URL) As(accept string) URL {
 	u.accept = accept
 	return u
 }
 
-func (u readURL) on(config *rest.Config) readURL {
-	u.config = config
+// On sends the request to another server, or as another user.
+func (u URL) On(config *rest.Config) URL {
+	u.Config = config
 	return u
 }
 
-func (u readURL) open(ctx context.Context) (*http.Response, error) {
-	client, err := rest.HTTPClientFor(u.config)
+func (u URL) open(ctx context.Context) (*http.Response, error) {
+	client, err := rest.HTTPClientFor(u.Config)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.config.Host+u.path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.Config.Host+u.Path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -73,76 +77,81 @@ func (u readURL) open(ctx context.Context) (*http.Response, error) {
 	return client.Do(request)
 }
 
-type readReply struct {
+// Document is the JSON that a URL answers with.
+type Document struct {
 	gjson.Result
 	code     int
-	warnings string
-	gzipped  bool
+	Warnings string
+	Gzipped  bool
 }
 
-func (u readURL) try(ctx context.Context) (readReply, error) {
+// Try returns the reply whatever its code, and fails if it is not JSON.
+func (u URL) Try(ctx context.Context) (Document, error) {
 	response, err := u.open(ctx)
 	if err != nil {
-		return readReply{}, err
+		return Document{}, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err == nil && !gjson.ValidBytes(body) {
-		err = fmt.Errorf("%s: %s, and not JSON: %.500s", u.path, response.Status, body)
+		err = fmt.Errorf("%s: %s, and not JSON: %.500s", u.Path, response.Status, body)
 	}
-	return readReply{gjson.ParseBytes(body), response.StatusCode, strings.Join(response.Header.Values("Warning"), "\n"), response.Uncompressed}, err
+	return Document{gjson.ParseBytes(body), response.StatusCode, strings.Join(response.Header.Values("Warning"), "\n"), response.Uncompressed}, err
 }
 
-// get ends the test unless the reply is a 200.
-func (u readURL) get(t *testing.T) readReply {
+// Get ends the test unless the reply is a 200.
+func (u URL) Get(t *testing.T) Document {
 	t.Helper()
-	reply, err := u.try(t.Context())
+	reply, err := u.Try(t.Context())
 	if harness.Must(t, err); reply.code != http.StatusOK {
-		t.Fatalf("%s: %d: %s", u.path, reply.code, reply.Raw)
+		t.Fatalf("%s: %d: %s", u.Path, reply.code, reply.Raw)
 	}
 	return reply
 }
 
-// await waits for a list of exactly these objects, each written name@cluster, in this order.
-func (u readURL) await(t *testing.T, want ...string) (reply readReply) {
+// Await waits for a list of exactly these objects, each written name@cluster, in this order.
+func (u URL) Await(t *testing.T, want ...string) (reply Document) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) (err error) {
-		if reply, err = u.try(ctx); err == nil && (reply.code != http.StatusOK || !slices.Equal(reply.names(), want)) {
-			err = fmt.Errorf("%s: want %v, got %d with %v %s %s", u.path, want, reply.code, reply.names(), reply.Get("message"), reply.warnings)
+		if reply, err = u.Try(ctx); err == nil && (reply.code != http.StatusOK || !slices.Equal(reply.Names(), want)) {
+			err = fmt.Errorf("%s: want %v, got %d with %v %s %s", u.Path, want, reply.code, reply.Names(), reply.Get("message"), reply.Warnings)
 		}
 		return err
 	})
 	return reply
 }
 
-// awaitStatus waits for a Status with a code, and with some text in its message.
-func (u readURL) awaitStatus(t *testing.T, code int, text string) {
+// AwaitStatus waits for a Status with a code, and with some text in its message.
+func (u URL) AwaitStatus(t *testing.T, code int, text string) {
 	t.Helper()
 	harness.Eventually(t, func(ctx context.Context) error {
-		reply, err := u.try(ctx)
+		reply, err := u.Try(ctx)
 		if err == nil && (reply.code != code || reply.Get("kind").Str != "Status" || !strings.Contains(reply.Get("message").Str, text)) {
-			err = fmt.Errorf("%s: want %d and %q, got %d: %.500s", u.path, code, text, reply.code, reply.Raw)
+			err = fmt.Errorf("%s: want %d and %q, got %d: %.500s", u.Path, code, text, reply.code, reply.Raw)
 		}
 		return err
 	})
 }
 
-func (r readReply) version() string { return r.Get("metadata.resourceVersion").Str }
+// Version returns the resourceVersion.
+func (r Document) Version() string { return r.Get("metadata.resourceVersion").Str }
 
-func (r readReply) objects() []gjson.Result {
+// Objects returns the items of a list, or the objects of a Table's rows.
+func (r Document) Objects() []gjson.Result {
 	return append(r.Get("items").Array(), r.Get("rows.#.object").Array()...)
 }
 
-func (r readReply) names() []string {
+// Names returns each of Objects as name@cluster.
+func (r Document) Names() []string {
 	var names []string
-	for _, object := range r.objects() {
-		names = append(names, readName(object))
+	for _, object := range r.Objects() {
+		names = append(names, nameOf(object))
 	}
 	return names
 }
 
-// cells returns a Table's rows, each by column name.
-func (r readReply) cells() []map[string]string {
+// Cells returns a Table's rows, each by column name.
+func (r Document) Cells() []map[string]string {
 	var rows []map[string]string
 	for _, cells := range r.Get("rows.#.cells").Array() {
 		row := map[string]string{}
@@ -154,46 +163,49 @@ func (r readReply) cells() []map[string]string {
 	return rows
 }
 
-func readCluster(object gjson.Result) string {
+// ClusterOf returns the member that an object's annotation names.
+func ClusterOf(object gjson.Result) string {
 	return object.Get(`metadata.annotations.fleetlens\.io/cluster`).Str
 }
 
-// readName returns name@cluster, whether or not the object's name is qualified already.
-func readName(object gjson.Result) string {
-	suffix := "@" + readCluster(object)
+// nameOf returns name@cluster, whether or not the object's name is qualified already.
+func nameOf(object gjson.Result) string {
+	suffix := "@" + ClusterOf(object)
 	return strings.TrimSuffix(object.Get("metadata.name").Str, suffix) + suffix
 }
 
-type readEvent struct {
-	kind   string
-	object gjson.Result
+// Event is an event of a Watch. It prints like "ADDED web@m1" or "ERROR 410".
+type Event struct {
+	Kind   string
+	Object gjson.Result
 }
 
-func (e readEvent) String() string {
-	if e.kind == "ERROR" {
-		return "ERROR " + e.object.Get("code").String()
+func (e Event) String() string {
+	if e.Kind == "ERROR" {
+		return "ERROR " + e.Object.Get("code").String()
 	}
-	if row := e.object.Get("rows.0.object"); row.Exists() {
-		return e.kind + " " + readName(row)
+	if row := e.Object.Get("rows.0.object"); row.Exists() {
+		return e.Kind + " " + nameOf(row)
 	}
-	return e.kind + " " + readName(e.object)
+	return e.Kind + " " + nameOf(e.Object)
 }
 
-func (e readEvent) version() int64 { return e.object.Get("metadata.resourceVersion").Int() }
+// Version returns the object's resourceVersion.
+func (e Event) Version() int64 { return e.Object.Get("metadata.resourceVersion").Int() }
 
-// readWatch is an open watch. It reads from the network only inside next.
-type readWatch struct {
+// Watch is an open watch. It reads from the network only inside Next and Try.
+type Watch struct {
 	decoder *json.Decoder
-	stop    context.CancelFunc
+	Stop    context.CancelFunc
 }
 
-// awaitReviews waits until every member has said whether admin may watch the path. One that takes over a second, on
+// AwaitReviews waits until every member has said whether admin may watch the path. One that takes over a second, on
 // a busy machine, is left out of a watch, which then ends with a 410 once it has answered.
-func (u readURL) awaitReviews(t *testing.T) {
+func (u URL) AwaitReviews(t *testing.T) {
 	t.Helper()
-	path, _, _ := strings.Cut(u.path, "?")
+	path, _, _ := strings.Cut(u.Path, "?")
 	harness.Eventually(t, func(ctx context.Context) error {
-		response, err := readPath("all", path).with("watch=true&labelSelector=matches-nothing").open(ctx)
+		response, err := ScopeURL("all", path).With("watch=true&labelSelector=matches-nothing").open(ctx)
 		if err != nil {
 			return err
 		}
@@ -205,49 +217,53 @@ func (u readURL) awaitReviews(t *testing.T) {
 	})
 }
 
-func (u readURL) watch(t *testing.T) *readWatch {
+// Watch opens a watch that lasts until the test ends.
+func (u URL) Watch(t *testing.T) *Watch {
 	t.Helper()
-	u.awaitReviews(t)
+	u.AwaitReviews(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	response, err := u.with("watch=true").open(ctx)
-	w := &readWatch{stop: cancel}
+	response, err := u.With("watch=true").open(ctx)
+	w := &Watch{Stop: cancel}
 	harness.Must(t, err)
 	context.AfterFunc(ctx, func() { response.Body.Close() })
 	if response.StatusCode != http.StatusOK {
 		body, _ := io.ReadAll(response.Body)
-		t.Fatalf("watch %s: %s: %s", u.path, response.Status, body)
+		t.Fatalf("watch %s: %s: %s", u.Path, response.Status, body)
 	}
 	w.decoder = json.NewDecoder(response.Body)
 	return w
 }
 
-func (u readURL) watchAfter(t *testing.T, list readReply) *readWatch {
+// WatchAfter opens a watch from the version of a list.
+func (u URL) WatchAfter(t *testing.T, list Document) *Watch {
 	t.Helper()
-	return u.with("resourceVersion=" + list.version()).watch(t)
+	return u.With("resourceVersion=" + list.Version()).Watch(t)
 }
 
-func (w *readWatch) try() (readEvent, error) {
-	defer time.AfterFunc(harness.Timeout, w.stop).Stop()
+// Try returns the next event. It stops the watch if none comes within harness.Timeout.
+func (w *Watch) Try() (Event, error) {
+	defer time.AfterFunc(harness.Timeout, w.Stop).Stop()
 	var raw json.RawMessage
 	err := w.decoder.Decode(&raw)
-	return readEvent{gjson.GetBytes(raw, "type").Str, gjson.GetBytes(raw, "object")}, err
+	return Event{gjson.GetBytes(raw, "type").Str, gjson.GetBytes(raw, "object")}, err
 }
 
-func (w *readWatch) next(t *testing.T) readEvent {
+// Next is Try, but ends the test if there is no event.
+func (w *Watch) Next(t *testing.T) Event {
 	t.Helper()
-	event, err := w.try()
+	event, err := w.Try()
 	if err != nil {
 		t.Fatalf("the watch has no next event: %v", err)
 	}
 	return event
 }
 
-// expect reads these events, such as "ADDED web@m1", in this order, and returns the last.
-func (w *readWatch) expect(t *testing.T, want ...string) (event readEvent) {
+// Expect reads these events, such as "ADDED web@m1", in this order, and returns the last.
+func (w *Watch) Expect(t *testing.T, want ...string) (event Event) {
 	t.Helper()
 	for _, want := range want {
-		if event = w.next(t); event.String() != want {
-			t.Fatalf("want the event %s, got %s: %.600s", want, event, event.object.Raw)
+		if event = w.Next(t); event.String() != want {
+			t.Fatalf("want the event %s, got %s: %.600s", want, event, event.Object.Raw)
 		}
 	}
 	return event

@@ -20,141 +20,153 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// The helpers here change members and the host directly, and undo that when the test ends.
-
-// readKind is a kind of object, in one namespace or in none. Its methods take names of the form name@member.
-type readKind struct {
-	apiVersion, kind, resource, namespace string
+// Kind is a kind of object, in one namespace or in none. Its methods take names of the form name@member. They
+// change members directly, and what they create is deleted when the test ends.
+type Kind struct {
+	APIVersion, Kind, Resource, Namespace string
 }
 
-func readPodKind(namespace string) readKind { return readKind{"v1", "Pod", "pods", namespace} }
+// PodKind is the pods of a namespace.
+func PodKind(namespace string) Kind { return Kind{"v1", "Pod", "pods", namespace} }
 
-// readSpareKind is a built-in kind that the suite's own registry does not select.
-func readSpareKind(namespace string) readKind {
-	return readKind{"v1", "LimitRange", "limitranges", namespace}
+// SpareKind is a built-in kind that the suite's own registry does not select.
+func SpareKind(namespace string) Kind {
+	return Kind{"v1", "LimitRange", "limitranges", namespace}
 }
 
-func (k readKind) gvr() schema.GroupVersionResource {
-	return schema.FromAPIVersionAndKind(k.apiVersion, k.kind).GroupVersion().WithResource(k.resource)
+// GVR returns the kind's group, version and resource.
+func (k Kind) GVR() schema.GroupVersionResource {
+	return schema.FromAPIVersionAndKind(k.APIVersion, k.Kind).GroupVersion().WithResource(k.Resource)
 }
 
-func (k readKind) url() readURL {
-	path := "/apis/" + k.apiVersion
-	if k.gvr().Group == "" {
+// URL returns the URL of the kind's objects in the scope all.
+func (k Kind) URL() URL {
+	path := "/apis/" + k.APIVersion
+	if k.GVR().Group == "" {
 		path = "/api/v1"
 	}
-	if k.namespace != "" {
-		path += "/namespaces/" + k.namespace
+	if k.Namespace != "" {
+		path += "/namespaces/" + k.Namespace
 	}
-	return readPath("all", path+"/"+k.resource)
+	return ScopeURL("all", path+"/"+k.Resource)
 }
 
-func (k readKind) selector() fleetv1alpha1.ResourceSelector {
-	return fleetv1alpha1.ResourceSelector{APIVersion: k.apiVersion, Kind: k.kind, Namespace: k.namespace}
+// Selector returns what selects the kind in a registry.
+func (k Kind) Selector() fleetv1alpha1.ResourceSelector {
+	return fleetv1alpha1.ResourceSelector{APIVersion: k.APIVersion, Kind: k.Kind, Namespace: k.Namespace}
 }
 
-func readSplit(qualified string) (string, *harness.Member) {
+func splitName(qualified string) (string, *harness.Member) {
 	at := strings.LastIndexByte(qualified, '@')
 	return qualified[:at], fleet.Member(qualified[at+1:])
 }
 
-// put applies an object, given its fields as YAML.
-func (k readKind) put(t *testing.T, qualified, fields string) {
+// Put applies an object, given its fields as YAML.
+func (k Kind) Put(t *testing.T, qualified, fields string) {
 	t.Helper()
-	name, m := readSplit(qualified)
+	name, m := splitName(qualified)
 	object := &unstructured.Unstructured{}
 	harness.Must(t, yaml.Unmarshal([]byte("{"+fields+"}"), &object.Object))
-	object.SetAPIVersion(k.apiVersion)
-	object.SetKind(k.kind)
+	object.SetAPIVersion(k.APIVersion)
+	object.SetKind(k.Kind)
 	object.SetName(name)
-	_, err := m.Dynamic.Resource(k.gvr()).Namespace(k.namespace).Apply(t.Context(), name, object, metav1.ApplyOptions{FieldManager: "test", Force: true})
+	_, err := m.Dynamic.Resource(k.GVR()).Namespace(k.Namespace).Apply(t.Context(), name, object, metav1.ApplyOptions{FieldManager: "test", Force: true})
 	harness.Must(t, err)
 	t.Cleanup(func() {
-		if err := k.tryRemove(context.Background(), qualified); !apierrors.IsNotFound(err) {
+		if err := k.TryRemove(context.Background(), qualified); !apierrors.IsNotFound(err) {
 			harness.Must(t, err)
 		}
 	})
 }
 
-const readContainers = `containers: [{name: app, image: "registry.example/app:1"}]`
+// Containers is the least that a pod's spec needs, as YAML.
+const Containers = `containers: [{name: app, image: "registry.example/app:1"}]`
 
-// add makes objects with the least that the kind needs.
-func (k readKind) add(t *testing.T, names ...string) {
+// Add makes objects with the least that the kind needs.
+func (k Kind) Add(t *testing.T, names ...string) {
 	t.Helper()
 	for _, name := range names {
-		if k.kind == "Pod" {
-			k.put(t, name, "spec: {"+readContainers+"}")
+		if k.Kind == "Pod" {
+			k.Put(t, name, "spec: {"+Containers+"}")
 		} else {
-			k.put(t, name, "")
+			k.Put(t, name, "")
 		}
 	}
 }
 
-func (k readKind) tryPatch(ctx context.Context, qualified, patch string, subresources ...string) error {
-	name, m := readSplit(qualified)
-	_, err := m.Dynamic.Resource(k.gvr()).Namespace(k.namespace).Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresources...)
+// TryPatch sends a merge patch.
+func (k Kind) TryPatch(ctx context.Context, qualified, patch string, subresources ...string) error {
+	name, m := splitName(qualified)
+	_, err := m.Dynamic.Resource(k.GVR()).Namespace(k.Namespace).Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresources...)
 	return err
 }
 
-func (k readKind) label(t *testing.T, qualified, key, value string) {
+// Label sets a label.
+func (k Kind) Label(t *testing.T, qualified, key, value string) {
 	t.Helper()
-	harness.Must(t, k.tryPatch(t.Context(), qualified, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, key, value)))
+	harness.Must(t, k.TryPatch(t.Context(), qualified, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, key, value)))
 }
 
-func (k readKind) tryRemove(ctx context.Context, qualified string) error {
-	name, m := readSplit(qualified)
-	return m.Dynamic.Resource(k.gvr()).Namespace(k.namespace).Delete(ctx, name,
+// TryRemove deletes an object without a grace period.
+func (k Kind) TryRemove(ctx context.Context, qualified string) error {
+	name, m := splitName(qualified)
+	return m.Dynamic.Resource(k.GVR()).Namespace(k.Namespace).Delete(ctx, name,
 		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(metav1.DeletePropagationBackground)})
 }
 
-func (k readKind) remove(t *testing.T, qualified string) {
+// Remove is TryRemove, but ends the test if that fails.
+func (k Kind) Remove(t *testing.T, qualified string) {
 	t.Helper()
-	harness.Must(t, k.tryRemove(t.Context(), qualified))
+	harness.Must(t, k.TryRemove(t.Context(), qualified))
 }
 
-// readWidgets is a custom kind in a group of the test's own.
-func readWidgets(t *testing.T, namespace string) readKind {
-	return readKind{harness.UniqueName(t) + ".example.com/v1", "Widget", "widgets", namespace}
+// WidgetKind is a custom kind in a group of the test's own.
+func WidgetKind(t *testing.T, namespace string) Kind {
+	return Kind{harness.UniqueName(t) + ".example.com/v1", "Widget", "widgets", namespace}
 }
 
-func (k readKind) inVersion(version string) readKind {
-	k.apiVersion = k.gvr().Group + "/" + version
+// InVersion returns the kind in another version of its group.
+func (k Kind) InVersion(version string) Kind {
+	k.APIVersion = k.GVR().Group + "/" + version
 	return k
 }
 
-var readCRDs = readKind{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", ""}
+// CRDKind is the kind of CustomResourceDefinitions.
+var CRDKind = Kind{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", ""}
 
-// readCRDVersion is an element of a CRD's versions, with further fields as YAML. Its schema is its own,
+// CRDVersion is an element of a CRD's versions, with further fields as YAML. Its schema is its own,
 // since kube-apiserver refuses selectableFields that differ between versions with equal schemas.
-func readCRDVersion(name string, storage bool, more string) string {
+func CRDVersion(name string, storage bool, more string) string {
 	return fmt.Sprintf(`{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {description: %[1]s, type: object, properties: {spec: {type: object, properties: {
 		color: {type: string, description: What it is painted.}, size: {type: integer}, polished: {type: string, format: date-time}}}}}}, %[3]s}`, name, storage, more)
 }
 
-// define makes or changes the kind's CRD in a member, given the YAML of its versions and of further fields of its spec.
-func (k readKind) define(t *testing.T, member, versions, more string) {
+// Define makes or changes the kind's CRD in a member, given the YAML of its versions and of further fields of its spec.
+func (k Kind) Define(t *testing.T, member, versions, more string) {
 	t.Helper()
-	readCRDs.put(t, k.crd(member), fmt.Sprintf(`spec: {group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [%s], %s}`,
-		k.gvr().Group, k.kind, k.resource, versions, more))
+	CRDKind.Put(t, k.CRD(member), fmt.Sprintf(`spec: {group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [%s], %s}`,
+		k.GVR().Group, k.Kind, k.Resource, versions, more))
 	// An empty list needs no conversion.
 	empty := k
-	empty.namespace = "empty"
-	empty.url().on(fleet.Member(member).Config).await(t)
+	empty.Namespace = "empty"
+	empty.URL().On(fleet.Member(member).Config).Await(t)
 }
 
-func (k readKind) crd(member string) string { return k.gvr().GroupResource().String() + "@" + member }
+// CRD returns the name of the kind's CRD in a member, as name@member.
+func (k Kind) CRD(member string) string { return k.GVR().GroupResource().String() + "@" + member }
 
-// readRegister makes a registry for every member, waits until it is in force, and returns its name.
-func readRegister(t *testing.T, selectors ...fleetv1alpha1.ResourceSelector) string {
+// Register makes a registry for every member, waits until it is in force, and returns its name.
+func Register(t *testing.T, selectors ...fleetv1alpha1.ResourceSelector) string {
 	t.Helper()
 	name := harness.UniqueName(t)
 	harness.Must(t, fleet.Host.CreateRegistry(t.Context(), name, selectors...))
-	t.Cleanup(func() { readUnregister(t, name) })
+	t.Cleanup(func() { Unregister(t, name) })
 	harness.Must(t, fleet.WaitRegistry(t.Context(), name))
 	return name
 }
 
-func readUnregister(t *testing.T, name string) {
+// Unregister deletes a registry, unless it is gone.
+func Unregister(t *testing.T, name string) {
 	t.Helper()
 	err := fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Delete(context.Background(), name, metav1.DeleteOptions{})
 	if !apierrors.IsNotFound(err) {
@@ -162,8 +174,8 @@ func readUnregister(t *testing.T, name string) {
 	}
 }
 
-// readConfigure makes a registry or a Scope, given its spec as YAML.
-func readConfigure(t *testing.T, kind, name, spec string) {
+// Configure makes a registry or a Scope, given its spec as YAML.
+func Configure(t *testing.T, kind, name, spec string) {
 	t.Helper()
 	object := &unstructured.Unstructured{}
 	harness.Must(t, yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: fleetlens.io/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec), object))
@@ -175,12 +187,12 @@ func readConfigure(t *testing.T, kind, name, spec string) {
 	})
 }
 
-// readAwaitHost waits until the value at a gjson path, in a custom resource of the host, contains some text.
-func readAwaitHost(t *testing.T, resource, name, path, text string) {
+// AwaitHost waits until the value at a gjson path, in a custom resource of the host, contains some text.
+func AwaitHost(t *testing.T, resource, name, path, text string) {
 	t.Helper()
-	object := readURL{config: fleet.Host.Config, path: "/apis/fleetlens.io/v1alpha1/" + resource + "/" + name}
+	object := URL{Config: fleet.Host.Config, Path: "/apis/fleetlens.io/v1alpha1/" + resource + "/" + name}
 	harness.Eventually(t, func(ctx context.Context) error {
-		reply, err := object.try(ctx)
+		reply, err := object.Try(ctx)
 		if err == nil && !strings.Contains(reply.Get(path).String(), text) {
 			err = fmt.Errorf("want %q in %s of %s %s, got %q in %s", text, path, resource, name, reply.Get(path), reply.Get("status"))
 		}
@@ -188,8 +200,8 @@ func readAwaitHost(t *testing.T, resource, name, path, text string) {
 	})
 }
 
-// awaitStreams waits until the kind is cached from a member by streams of exactly these namespaces. "" is all.
-func (k readKind) awaitStreams(t *testing.T, member string, want ...string) {
+// AwaitStreams waits until the kind is cached from a member by streams of exactly these namespaces. "" is all.
+func (k Kind) AwaitStreams(t *testing.T, member string, want ...string) {
 	t.Helper()
 	// Namespaces are named only to someone who may list in them.
 	members := versioned.NewForConfigOrDie(admin.HostConfig()).SearchV1alpha1().Members()
@@ -200,14 +212,14 @@ func (k readKind) awaitStreams(t *testing.T, member string, want ...string) {
 		}
 		var got []string
 		for _, cached := range m.Status.Resources {
-			if cached.APIVersion == k.apiVersion && cached.Resource == k.resource {
+			if cached.APIVersion == k.APIVersion && cached.Resource == k.Resource {
 				if got = append(got, cached.Namespace); !cached.Synced {
 					return fmt.Errorf("%s has not synced %+v", member, cached)
 				}
 			}
 		}
 		if !slices.Equal(got, want) {
-			return fmt.Errorf("want %s of %s cached in %q, got %q", k.resource, member, want, got)
+			return fmt.Errorf("want %s of %s cached in %q, got %q", k.Resource, member, want, got)
 		}
 		return nil
 	})
@@ -225,19 +237,21 @@ func readAlias(t *testing.T) string {
 	alias := harness.UniqueName(t)
 	t.Cleanup(func() {
 		harness.Must(t, fleet.Host.RemoveCluster(context.Background(), alias))
-		readPath(alias, "/version").awaitStatus(t, 404, "neither a scope nor a member")
+		ScopeURL(alias, "/version").AwaitStatus(t, 404, "neither a scope nor a member")
 	})
 	return alias
 }
 
-func readEqual[T any](t *testing.T, what string, got, want T) {
+// Equal fails the test unless two values print the same.
+func Equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got, want := fmt.Sprint(got), fmt.Sprint(want); got != want {
 		t.Errorf("%s: want %s, got %s", what, want, got)
 	}
 }
 
-func readContains(t *testing.T, text string, parts ...string) {
+// Contains fails the test unless a text has each part.
+func Contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {

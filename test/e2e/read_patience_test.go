@@ -19,22 +19,22 @@ import (
 func TestQuietMinuteLeavesStreamsOpenAndCellsCurrent(t *testing.T) {
 	t.Parallel()
 	ctx, m2, namespace := t.Context(), fleet.Member("m2"), fleet.NewNamespace(t)
-	pods, nodes, widgets := readPodKind(namespace), readKind{"v1", "Node", "nodes", ""}, readWidgets(t, namespace)
-	events, jobs := readKind{"v1", "Event", "events", namespace}, readKind{"batch/v1", "Job", "jobs", namespace}
+	pods, nodes, widgets := PodKind(namespace), Kind{APIVersion: "v1", Kind: "Node", Resource: "nodes", Namespace: ""}, WidgetKind(t, namespace)
+	events, jobs := Kind{APIVersion: "v1", Kind: "Event", Resource: "events", Namespace: namespace}, Kind{APIVersion: "batch/v1", Kind: "Job", Resource: "jobs", Namespace: namespace}
 	now := time.Now().UTC().Format(time.RFC3339)
 
 	_, err := m2.AddNode(ctx, namespace)
 	harness.Must(t, err)
-	t.Cleanup(func() { harness.Must(t, nodes.tryRemove(context.Background(), namespace+"@m2")) })
+	t.Cleanup(func() { harness.Must(t, nodes.TryRemove(context.Background(), namespace+"@m2")) })
 	_, err = m2.RunPod(ctx, harness.NewPod(namespace, "web", namespace, nil), func(status *corev1.PodStatus) {
 		status.ContainerStatuses[0].RestartCount = 3
 		status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{FinishedAt: metav1.Now()}
 	})
 	harness.Must(t, err)
-	t.Cleanup(func() { harness.Must(t, pods.tryRemove(context.Background(), "web@m2")) })
+	t.Cleanup(func() { harness.Must(t, pods.TryRemove(context.Background(), "web@m2")) })
 	log := m2.Kubelet.Log(namespace, "web", harness.Container)
 	log.Append("first line")
-	list := pods.url().await(t, "web@m2")
+	list := pods.URL().Await(t, "web@m2")
 
 	kubectl := admin.Kubectl("all").In(namespace)
 	start := func(text string, args ...string) *harness.Command {
@@ -45,25 +45,25 @@ func TestQuietMinuteLeavesStreamsOpenAndCellsCurrent(t *testing.T) {
 		return command
 	}
 	logs, get := start("first line", "logs", "-f", "web"), start("web", "get", "pods", "-w", "-o", "wide")
-	plain, bookmarked := pods.url().watchAfter(t, list), pods.url().with("allowWatchBookmarks=true").watchAfter(t, list)
+	plain, bookmarked := pods.URL().WatchAfter(t, list), pods.URL().With("allowWatchBookmarks=true").WatchAfter(t, list)
 	minute := time.After(62 * time.Second)
 
-	events.put(t, "a@m2", fmt.Sprintf("involvedObject: {kind: Pod, name: web, namespace: %s}, firstTimestamp: %q, lastTimestamp: %[2]q", namespace, now))
-	jobs.put(t, "a@m2", "spec: {template: {spec: {restartPolicy: Never, "+readContainers+"}}}")
-	harness.Must(t, jobs.tryPatch(ctx, "a@m2", fmt.Sprintf(`{"status":{"startTime":%q}}`, now), "status"))
-	widgets.define(t, "m2", readCRDVersion("v1", true, `additionalPrinterColumns: [
+	events.Put(t, "a@m2", fmt.Sprintf("involvedObject: {kind: Pod, name: web, namespace: %s}, firstTimestamp: %q, lastTimestamp: %[2]q", namespace, now))
+	jobs.Put(t, "a@m2", "spec: {template: {spec: {restartPolicy: Never, "+Containers+"}}}")
+	harness.Must(t, jobs.TryPatch(ctx, "a@m2", fmt.Sprintf(`{"status":{"startTime":%q}}`, now), "status"))
+	widgets.Define(t, "m2", CRDVersion("v1", true, `additionalPrinterColumns: [
 		{name: Color, type: string, jsonPath: .spec.color}, {name: Polished, type: date, jsonPath: .spec.polished},
 		{name: Age, type: integer, jsonPath: .spec.size}]`), "")
-	widgets.put(t, "a@m2", fmt.Sprintf("spec: {color: red, size: 7, polished: %q}", now))
-	readRegister(t, widgets.selector())
-	widgets.url().await(t, "a@m2")
+	widgets.Put(t, "a@m2", fmt.Sprintf("spec: {color: red, size: 7, polished: %q}", now))
+	Register(t, widgets.Selector())
+	widgets.URL().Await(t, "a@m2")
 	<-minute
 
-	for _, u := range []readURL{pods.url(), nodes.url().with("fieldSelector=metadata.name=" + namespace), events.url(), jobs.url(), widgets.url()} {
+	for _, u := range []URL{pods.URL(), nodes.URL().With("fieldSelector=metadata.name=" + namespace), events.URL(), jobs.URL(), widgets.URL()} {
 		harness.Eventually(t, func(context.Context) error { // until both are asked within one second
-			want, got := u.as(readAsTable).on(m2.Config).get(t).cells(), u.as(readAsTable).get(t).cells()
+			want, got := u.As(AsTable).On(m2.Config).Get(t).Cells(), u.As(AsTable).Get(t).Cells()
 			if want[0]["Cluster"] = "m2"; !slices.EqualFunc(got, want, maps.Equal) {
-				return fmt.Errorf("%s: want %v, got %v", u.path, want, got)
+				return fmt.Errorf("%s: want %v, got %v", u.Path, want, got)
 			}
 			return nil
 		})
@@ -72,13 +72,13 @@ func TestQuietMinuteLeavesStreamsOpenAndCellsCurrent(t *testing.T) {
 	log.Append("second line")
 	_, err = logs.WaitFor(ctx, "second line")
 	harness.Must(t, err)
-	harness.Must(t, pods.tryPatch(ctx, "web@m2", `{"status":{"reason":"Changed"}}`, "status"))
-	plain.expect(t, "MODIFIED web@m2")
-	bookmarked.expect(t, "BOOKMARK @")
+	harness.Must(t, pods.TryPatch(ctx, "web@m2", `{"status":{"reason":"Changed"}}`, "status"))
+	plain.Expect(t, "MODIFIED web@m2")
+	bookmarked.Expect(t, "BOOKMARK @")
 	printed, err := get.WaitFor(ctx, "Changed")
 	harness.Must(t, err)
 	lines := strings.Split(strings.TrimSpace(printed), "\n")
-	readEqual(t, "the header", strings.Fields(lines[0]), strings.Fields("NAME READY STATUS RESTARTS AGE IP NODE NOMINATED NODE READINESS GATES CLUSTER"))
+	Equal(t, "the header", strings.Fields(lines[0]), strings.Fields("NAME READY STATUS RESTARTS AGE IP NODE NOMINATED NODE READINESS GATES CLUSTER"))
 	harness.Eventually(t, func(context.Context) error {
 		row := strings.Fields(strings.SplitN(get.Stdout.String(), "\n", 3)[2])
 		if len(row) != 12 || row[11] != "m2" {
@@ -93,39 +93,39 @@ func TestQuietMinuteLeavesStreamsOpenAndCellsCurrent(t *testing.T) {
 
 func TestWatcherThatStopsReadingIsClosedAndCostsOthersNothing(t *testing.T) {
 	t.Parallel()
-	widgets, scope := readWidgets(t, fleet.NewNamespace(t)), harness.UniqueName(t)
-	widgets.define(t, "m1", readCRDVersion("v1", true, ""), "")
-	widgets.add(t, "a@m1")
-	readRegister(t, widgets.selector())
+	widgets, scope := WidgetKind(t, fleet.NewNamespace(t)), harness.UniqueName(t)
+	widgets.Define(t, "m1", CRDVersion("v1", true, ""), "")
+	widgets.Add(t, "a@m1")
+	Register(t, widgets.Selector())
 	// A scope of its own lets the metrics tell the stalled watch from all others.
-	readConfigure(t, "Scope", scope, "")
-	inScope := widgets.url().on(admin.Config(scope))
-	list := inScope.await(t, "a@m1")
-	stalled, reading := inScope.watchAfter(t, list), widgets.url().watchAfter(t, list)
+	Configure(t, "Scope", scope, "")
+	inScope := widgets.URL().On(admin.Config(scope))
+	list := inScope.Await(t, "a@m1")
+	stalled, reading := inScope.WatchAfter(t, list), widgets.URL().WatchAfter(t, list)
 
 	// Together these are more than the history's 16 MiB, and than the buffers on the way to a client.
 	const changes, size = 20, 1 << 20
 	for i := range byte(changes) {
-		color := readNoise(i, size)
-		harness.Must(t, widgets.tryPatch(t.Context(), "a@m1", `{"spec":{"color":"`+color+`"}}`))
-		readEqual(t, "the change arrives", reading.expect(t, "MODIFIED a@m1").object.Get("spec.color").Str == color, true)
+		color := Noise(i, size)
+		harness.Must(t, widgets.TryPatch(t.Context(), "a@m1", `{"spec":{"color":"`+color+`"}}`))
+		Equal(t, "the change arrives", reading.Expect(t, "MODIFIED a@m1").Object.Get("spec.color").Str == color, true)
 	}
-	widgets.url().watchAfter(t, list).expect(t, "ERROR 410")
+	widgets.URL().WatchAfter(t, list).Expect(t, "ERROR 410")
 
 	harness.Eventually(t, func(ctx context.Context) error {
 		_, err := fleet.Server.Metric(ctx, "fleetlens_requests_total", `scope="`+scope+`"`, `verb="watch"`)
 		return err
 	})
-	widgets.add(t, "b@m1")
-	reading.expect(t, "ADDED b@m1")
+	widgets.Add(t, "b@m1")
+	reading.Expect(t, "ADDED b@m1")
 
 	// What the stalled client finds, once it reads again, has no gap, and ends early.
 	for i := range byte(changes) {
-		event, err := stalled.try()
-		if err != nil || event.kind == "ERROR" {
+		event, err := stalled.Try()
+		if err != nil || event.Kind == "ERROR" {
 			return
 		}
-		readEqual(t, "the stalled client's events are in order", event.object.Get("spec.color").Str == readNoise(i, size), true)
+		Equal(t, "the stalled client's events are in order", event.Object.Get("spec.color").Str == Noise(i, size), true)
 	}
 	t.Error("the server kept every change for a client that did not read")
 }

@@ -12,74 +12,74 @@ import (
 )
 
 func TestRegistriesAddUpAndADeletedOneTakesItsObjects(t *testing.T) {
-	a, b, everywhere := readSpareKind(fleet.NewNamespace(t)), readSpareKind(fleet.NewNamespace(t)), readSpareKind("")
-	a.add(t, "a@m1", "a@m2")
-	b.add(t, "b@m1")
-	first := readRegister(t, a.selector())
-	second := readRegister(t, b.selector())
-	a.url().await(t, "a@m1", "a@m2")
-	b.url().await(t, "b@m1")
-	both := everywhere.url().get(t)
-	readEqual(t, "objects in all namespaces", len(both.names()), 3)
-	readContains(t, both.warnings, "cached only in some namespaces", a.namespace, b.namespace)
-	watch := everywhere.url().watchAfter(t, both)
+	a, b, everywhere := SpareKind(fleet.NewNamespace(t)), SpareKind(fleet.NewNamespace(t)), SpareKind("")
+	a.Add(t, "a@m1", "a@m2")
+	b.Add(t, "b@m1")
+	first := Register(t, a.Selector())
+	second := Register(t, b.Selector())
+	a.URL().Await(t, "a@m1", "a@m2")
+	b.URL().Await(t, "b@m1")
+	both := everywhere.URL().Get(t)
+	Equal(t, "objects in all namespaces", len(both.Names()), 3)
+	Contains(t, both.Warnings, "cached only in some namespaces", a.Namespace, b.Namespace)
+	watch := everywhere.URL().WatchAfter(t, both)
 
-	readUnregister(t, first)
-	got := map[string]bool{watch.next(t).String(): true, watch.next(t).String(): true}
-	readEqual(t, "events", got, map[string]bool{"DELETED a@m1": true, "DELETED a@m2": true})
-	everywhere.url().await(t, "b@m1")
-	a.url().awaitStatus(t, http.StatusNotFound, "no ResourceRegistry selects limitranges in namespace")
-	b.add(t, "c@m2")
-	watch.expect(t, "ADDED c@m2")
+	Unregister(t, first)
+	got := map[string]bool{watch.Next(t).String(): true, watch.Next(t).String(): true}
+	Equal(t, "events", got, map[string]bool{"DELETED a@m1": true, "DELETED a@m2": true})
+	everywhere.URL().Await(t, "b@m1")
+	a.URL().AwaitStatus(t, http.StatusNotFound, "no ResourceRegistry selects limitranges in namespace")
+	b.Add(t, "c@m2")
+	watch.Expect(t, "ADDED c@m2")
 
-	readUnregister(t, second)
-	everywhere.awaitDiscovery(t, false)
+	Unregister(t, second)
+	everywhere.AwaitDiscovery(t, false)
 }
 
 func TestRegistryOfAllNamespacesTakesOverWithoutEvents(t *testing.T) {
-	spare := readSpareKind(fleet.NewNamespace(t))
-	spare.add(t, "listed@m1")
-	readRegister(t, spare.selector())
-	spare.add(t, "watched@m1")
-	before := spare.url().await(t, "listed@m1", "watched@m1")
-	watch := spare.url().watchAfter(t, before)
+	spare := SpareKind(fleet.NewNamespace(t))
+	spare.Add(t, "listed@m1")
+	Register(t, spare.Selector())
+	spare.Add(t, "watched@m1")
+	before := spare.URL().Await(t, "listed@m1", "watched@m1")
+	watch := spare.URL().WatchAfter(t, before)
 
-	wide := readRegister(t, readSpareKind("").selector())
-	spare.awaitStreams(t, "m1", "")
-	readEqual(t, "the objects and their versions", spare.url().get(t).Get("items").Raw, before.Get("items").Raw)
-	spare.add(t, "wide@m1")
-	watch.expect(t, "ADDED wide@m1")
+	wide := Register(t, SpareKind("").Selector())
+	spare.AwaitStreams(t, "m1", "")
+	Equal(t, "the objects and their versions", spare.URL().Get(t).Get("items").Raw, before.Get("items").Raw)
+	spare.Add(t, "wide@m1")
+	watch.Expect(t, "ADDED wide@m1")
 
-	readUnregister(t, wide)
-	spare.awaitStreams(t, "m1", spare.namespace)
-	spare.add(t, "narrow@m1")
-	watch.expect(t, "ADDED narrow@m1")
+	Unregister(t, wide)
+	spare.AwaitStreams(t, "m1", spare.Namespace)
+	spare.Add(t, "narrow@m1")
+	watch.Expect(t, "ADDED narrow@m1")
 }
 
 func TestRegistryWildcardsNeverSelectSecrets(t *testing.T) {
-	spare := readSpareKind(fleet.NewNamespace(t))
-	secrets := readKind{"v1", "Secret", "secrets", spare.namespace}
-	spare.add(t, "a@m1")
-	secrets.add(t, "password@m1")
+	spare := SpareKind(fleet.NewNamespace(t))
+	secrets := Kind{APIVersion: "v1", Kind: "Secret", Resource: "secrets", Namespace: spare.Namespace}
+	spare.Add(t, "a@m1")
+	secrets.Add(t, "password@m1")
 	for _, selector := range []fleetv1alpha1.ResourceSelector{
 		{APIVersion: "*", Kind: "*", OnDemand: true},
-		{APIVersion: "v1", Kind: "*", Namespace: spare.namespace},
+		{APIVersion: "v1", Kind: "*", Namespace: spare.Namespace},
 	} {
-		registry := readRegister(t, selector, fleetv1alpha1.ResourceSelector{APIVersion: "*", Kind: "Secret"})
-		readAwaitHost(t, "resourceregistries", registry, "status.conditions.0.message", "resourceSelectors[1] selects nothing: a wildcard never selects Secrets")
-		spare.awaitDiscovery(t, true)
+		registry := Register(t, selector, fleetv1alpha1.ResourceSelector{APIVersion: "*", Kind: "Secret"})
+		AwaitHost(t, "resourceregistries", registry, "status.conditions.0.message", "resourceSelectors[1] selects nothing: a wildcard never selects Secrets")
+		spare.AwaitDiscovery(t, true)
 		if selector.OnDemand {
-			spare.awaitStreams(t, "m1")
+			spare.AwaitStreams(t, "m1")
 		}
-		spare.url().await(t, "a@m1")
-		spare.awaitStreams(t, "m1", spare.namespace)
+		spare.URL().Await(t, "a@m1")
+		spare.AwaitStreams(t, "m1", spare.Namespace)
 
-		secrets.awaitDiscovery(t, false)
-		secrets.url().awaitStatus(t, http.StatusNotFound, "no ResourceRegistry selects secrets")
-		readPath("all", secrets.url().path+"/password@m1").awaitStatus(t, http.StatusNotFound, "no ResourceRegistry selects secrets")
-		secrets.awaitStreams(t, "m1")
-		readUnregister(t, registry)
-		spare.awaitStreams(t, "m1")
+		secrets.AwaitDiscovery(t, false)
+		secrets.URL().AwaitStatus(t, http.StatusNotFound, "no ResourceRegistry selects secrets")
+		ScopeURL("all", secrets.URL().Path+"/password@m1").AwaitStatus(t, http.StatusNotFound, "no ResourceRegistry selects secrets")
+		secrets.AwaitStreams(t, "m1")
+		Unregister(t, registry)
+		spare.AwaitStreams(t, "m1")
 	}
 }
 
@@ -93,17 +93,17 @@ func TestRegistryThatIsWrongSaysSoAndDisturbsNoOther(t *testing.T) {
 	}
 	for _, test := range tests {
 		name := harness.UniqueName(t)
-		readConfigure(t, "ResourceRegistry", name, test.spec)
-		readAwaitHost(t, "resourceregistries", name, `status.conditions.#(status=="False").[reason,message]`, test.want)
+		Configure(t, "ResourceRegistry", name, test.spec)
+		AwaitHost(t, "resourceregistries", name, `status.conditions.#(status=="False").[reason,message]`, test.want)
 	}
-	readAwaitHost(t, "resourceregistries", "default", "status.conditions.0.status", "True")
-	others := readPodKind(fleet.NewNamespace(t))
-	others.add(t, "web@m1")
-	readEqual(t, "warnings", others.url().await(t, "web@m1").warnings, "")
+	AwaitHost(t, "resourceregistries", "default", "status.conditions.0.status", "True")
+	others := PodKind(fleet.NewNamespace(t))
+	others.Add(t, "web@m1")
+	Equal(t, "warnings", others.URL().Await(t, "web@m1").Warnings, "")
 }
 
-// readNoise returns text that does not compress.
-func readNoise(seed byte, size int) string {
+// Noise returns text that does not compress.
+func Noise(seed byte, size int) string {
 	data := make([]byte, size*3/4)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data) // it cannot fail
 	return base64.StdEncoding.EncodeToString(data)
@@ -113,43 +113,43 @@ func TestOnDemandDataExpiresWithA410AndNoDeletions(t *testing.T) {
 	restart := func(t *testing.T, flags ...string) {
 		harness.Must(t, fleet.Server.Restart(context.Background(), flags...))
 		for _, m := range fleet.Members { // a Cluster's status may still be the last run's
-			readPath("all", "/api/v1/namespaces?fieldSelector=metadata.name=default&labelSelector=fleetlens.io/cluster="+m.Name).await(t, "default@"+m.Name)
+			ScopeURL("all", "/api/v1/namespaces?fieldSelector=metadata.name=default&labelSelector=fleetlens.io/cluster="+m.Name).Await(t, "default@"+m.Name)
 		}
 		harness.Must(t, fleet.WaitSynced(context.Background()))
 	}
 	t.Cleanup(func() { restart(t) })
-	readRegister(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "LimitRange", OnDemand: true})
+	Register(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "LimitRange", OnDemand: true})
 
 	t.Run("when idle", func(t *testing.T) {
 		restart(t, "--on-demand-idle=3s")
-		spare := readSpareKind(fleet.NewNamespace(t))
-		spare.add(t, "a@m1", "b@m2")
-		list := spare.url().await(t, "a@m1", "b@m2")
-		spare.url().watchAfter(t, list).expect(t, "ERROR 410")
-		spare.awaitStreams(t, "m1")
-		spare.awaitStreams(t, "m2")
+		spare := SpareKind(fleet.NewNamespace(t))
+		spare.Add(t, "a@m1", "b@m2")
+		list := spare.URL().Await(t, "a@m1", "b@m2")
+		spare.URL().WatchAfter(t, list).Expect(t, "ERROR 410")
+		spare.AwaitStreams(t, "m1")
+		spare.AwaitStreams(t, "m2")
 
-		spare.remove(t, "a@m1")
-		readEqual(t, "the first list afterwards", spare.url().get(t).names(), []string{"b@m2"})
-		spare.url().watchAfter(t, list).expect(t, "ERROR 410")
+		spare.Remove(t, "a@m1")
+		Equal(t, "the first list afterwards", spare.URL().Get(t).Names(), []string{"b@m2"})
+		spare.URL().WatchAfter(t, list).Expect(t, "ERROR 410")
 	})
 
 	t.Run("when it outgrows its memory", func(t *testing.T) {
 		restart(t, "--on-demand-memory=256Ki")
-		idle, busy := readSpareKind(fleet.NewNamespace(t)), readSpareKind(fleet.NewNamespace(t))
-		large := func(seed byte) string { return "metadata: {annotations: {noise: " + readNoise(seed, 150<<10) + "}}" }
-		idle.put(t, "a@m1", large(1))
-		idleWatch := idle.url().watchAfter(t, idle.url().await(t, "a@m1"))
-		busyWatch := busy.url().watchAfter(t, busy.url().await(t))
+		idle, busy := SpareKind(fleet.NewNamespace(t)), SpareKind(fleet.NewNamespace(t))
+		large := func(seed byte) string { return "metadata: {annotations: {noise: " + Noise(seed, 150<<10) + "}}" }
+		idle.Put(t, "a@m1", large(1))
+		idleWatch := idle.URL().WatchAfter(t, idle.URL().Await(t, "a@m1"))
+		busyWatch := busy.URL().WatchAfter(t, busy.URL().Await(t))
 
-		busy.put(t, "b@m1", large(2))
-		busyWatch.expect(t, "ADDED b@m1")
-		idleWatch.expect(t, "ERROR 410")
-		busy.awaitStreams(t, "m1", busy.namespace)
+		busy.Put(t, "b@m1", large(2))
+		busyWatch.Expect(t, "ADDED b@m1")
+		idleWatch.Expect(t, "ERROR 410")
+		busy.AwaitStreams(t, "m1", busy.Namespace)
 
-		busy.put(t, "c@m1", large(3))
-		busyWatch.expect(t, "ADDED c@m1", "ERROR 410")
-		busy.url().with("labelSelector=fleetlens.io/cluster=m1").awaitStatus(t, http.StatusServiceUnavailable, "--on-demand-memory")
-		readContains(t, busy.url().get(t).warnings, "cluster m1 is left out", "--on-demand-memory")
+		busy.Put(t, "c@m1", large(3))
+		busyWatch.Expect(t, "ADDED c@m1", "ERROR 410")
+		busy.URL().With("labelSelector=fleetlens.io/cluster=m1").AwaitStatus(t, http.StatusServiceUnavailable, "--on-demand-memory")
+		Contains(t, busy.URL().Get(t).Warnings, "cluster m1 is left out", "--on-demand-memory")
 	})
 }

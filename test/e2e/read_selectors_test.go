@@ -18,7 +18,7 @@ import (
 
 // readCompareWithMembers checks a list, and a Table, against what the members answer. onCluster is a requirement on
 // the cluster label, or "". It returns the number of objects.
-func readCompareWithMembers(t *testing.T, list readURL, labelSelector, fieldSelector, onCluster string) int {
+func readCompareWithMembers(t *testing.T, list URL, labelSelector, fieldSelector, onCluster string) int {
 	t.Helper()
 	query := func(labelSelector string) string {
 		return url.Values{"labelSelector": {strings.Trim(labelSelector, ",")}, "fieldSelector": {fieldSelector}}.Encode()
@@ -32,9 +32,9 @@ func readCompareWithMembers(t *testing.T, list readURL, labelSelector, fieldSele
 	var want []row
 	for _, m := range fleet.Members {
 		if clusters.Matches(labels.Set{"fleetlens.io/cluster": m.Name}) {
-			table := list.on(m.Config).with(query(labelSelector)).as(readAsTable).get(t)
-			objects := table.objects()
-			for i, cells := range table.cells() {
+			table := list.On(m.Config).With(query(labelSelector)).As(AsTable).Get(t)
+			objects := table.Objects()
+			for i, cells := range table.Cells() {
 				cells["Cluster"] = m.Name
 				want = append(want, row{objects[i], cells})
 			}
@@ -45,20 +45,20 @@ func readCompareWithMembers(t *testing.T, list readURL, labelSelector, fieldSele
 		return cmp.Or(compare("metadata.namespace"), compare("metadata.name"))
 	})
 
-	list = list.with(query(labelSelector + "," + onCluster))
-	table := list.as(readAsTable).get(t)
-	items, rows := list.get(t).objects(), table.cells()
+	list = list.With(query(labelSelector + "," + onCluster))
+	table := list.As(AsTable).Get(t)
+	items, rows := list.Get(t).Objects(), table.Cells()
 	what := fmt.Sprintf("-l %q, %q, --field-selector %q", labelSelector, onCluster, fieldSelector)
 	if len(items) != len(want) || len(rows) != len(want) {
-		t.Fatalf("%s: the members have %d, the list %d and the Table %d %s", what, len(want), len(items), len(rows), table.warnings)
+		t.Fatalf("%s: the members have %d, the list %d and the Table %d %s", what, len(want), len(items), len(rows), table.Warnings)
 	}
 	for i, want := range want {
-		readEqual(t, what+": UID", items[i].Get("metadata.uid").Str, want.object.Get("metadata.uid").Str)
-		readEqual(t, what+": cluster", readCluster(items[i]), want.cells["Cluster"])
+		Equal(t, what+": UID", items[i].Get("metadata.uid").Str, want.object.Get("metadata.uid").Str)
+		Equal(t, what+": cluster", ClusterOf(items[i]), want.cells["Cluster"])
 		rows[i]["Name"] = strings.TrimSuffix(rows[i]["Name"], "@"+want.cells["Cluster"])
 		for column, cell := range want.cells {
 			if column != "Age" && !strings.HasSuffix(column, " Seen") { // the two were asked at different times
-				readEqual(t, what+": "+column, rows[i][column], cell)
+				Equal(t, what+": "+column, rows[i][column], cell)
 			}
 		}
 	}
@@ -80,16 +80,16 @@ func TestReadRandomSelectorsEqualTheUnionOfTheMembers(t *testing.T) {
 	var last []string
 	for _, m := range fleet.Members {
 		for i := range 10 {
-			pods, name := readPodKind(pick(namespaces...)), fmt.Sprintf("p%d@%s", i, m.Name)
-			pods.put(t, name, fmt.Sprintf(`metadata: {labels: {run: %s, %s %s}}, spec: {nodeName: %q, restartPolicy: %s, hostNetwork: %s, %s}`,
+			pods, name := PodKind(pick(namespaces...)), fmt.Sprintf("p%d@%s", i, m.Name)
+			pods.Put(t, name, fmt.Sprintf(`metadata: {labels: {run: %s, %s %s}}, spec: {nodeName: %q, restartPolicy: %s, hostNetwork: %s, %s}`,
 				namespaces[0], pick("", "app: web,", "app: db,", `app: "",`), pick("", `rank: "1"`, `rank: "2"`, `rank: "10"`),
-				pick("", "n1", "n2", "only-"+m.Name), pick("Always", "Never"), pick("true", "false"), readContainers))
-			harness.Must(t, pods.tryPatch(t.Context(), name, fmt.Sprintf(`{"status":{"phase":%q}}`, pick("Pending", "Running", "Failed")), "status"))
+				pick("", "n1", "n2", "only-"+m.Name), pick("Always", "Never"), pick("true", "false"), Containers))
+			harness.Must(t, pods.TryPatch(t.Context(), name, fmt.Sprintf(`{"status":{"phase":%q}}`, pick("Pending", "Running", "Failed")), "status"))
 		}
-		readPodKind(namespaces[0]).add(t, "last@"+m.Name)
+		PodKind(namespaces[0]).Add(t, "last@"+m.Name)
 		last = append(last, "last@"+m.Name)
 	}
-	readPods("all", namespaces[0]).with("fieldSelector=metadata.name=last").await(t, last...)
+	PodsURL("all", namespaces[0]).With("fieldSelector=metadata.name=last").Await(t, last...)
 
 	labelTerm := func() string {
 		return pick("app", "!app", "app=web", "app==db", "app!=web", "app=", "app in (web, db)", "app in (web)", "app notin (db,none)", "app in (db,)",
@@ -103,9 +103,9 @@ func TestReadRandomSelectorsEqualTheUnionOfTheMembers(t *testing.T) {
 	const rounds = 60
 	matched := 0
 	for range rounds {
-		list, labelSelector := readPods("all", pick(namespaces...)), some(2, labelTerm)
+		list, labelSelector := PodsURL("all", pick(namespaces...)), some(2, labelTerm)
 		if random.IntN(2) == 0 {
-			list, labelSelector = readPath("all", "/api/v1/pods"), strings.TrimSuffix(run+","+labelSelector, ",")
+			list, labelSelector = ScopeURL("all", "/api/v1/pods"), strings.TrimSuffix(run+","+labelSelector, ",")
 		}
 		fieldSelector := some(2, fieldTerm)
 		onCluster := pick("", "", "", "fleetlens.io/cluster=m2", "fleetlens.io/cluster!=m1", "fleetlens.io/cluster in (m1,m3)", "fleetlens.io/cluster")
@@ -118,23 +118,23 @@ func TestReadRandomSelectorsEqualTheUnionOfTheMembers(t *testing.T) {
 
 func TestReadFieldSelectorsOfOtherKinds(t *testing.T) {
 	namespace := fleet.NewNamespace(t)
-	events, nodes := readKind{"v1", "Event", "events", namespace}, readKind{"v1", "Node", "nodes", ""}
-	events.put(t, "a@m1", "involvedObject: {kind: Pod, name: web, namespace: "+namespace+"}, reason: Pulled, type: Normal, source: {component: kubelet}")
-	events.put(t, "a@m2", "involvedObject: {kind: Service, name: web, namespace: "+namespace+"}, reason: Failed, type: Warning")
-	events.put(t, "b@m2", "involvedObject: {kind: Pod, name: db, namespace: "+namespace+"}, reason: Failed, type: Warning")
-	nodes.put(t, namespace+"@m1", "metadata: {labels: {run: "+namespace+"}}, spec: {unschedulable: true}")
-	nodes.put(t, namespace+"@m2", "metadata: {labels: {run: "+namespace+"}}")
-	events.url().await(t, "a@m1", "a@m2", "b@m2")
-	nodes.url().with("labelSelector=run="+namespace).await(t, namespace+"@m1", namespace+"@m2")
+	events, nodes := Kind{APIVersion: "v1", Kind: "Event", Resource: "events", Namespace: namespace}, Kind{APIVersion: "v1", Kind: "Node", Resource: "nodes", Namespace: ""}
+	events.Put(t, "a@m1", "involvedObject: {kind: Pod, name: web, namespace: "+namespace+"}, reason: Pulled, type: Normal, source: {component: kubelet}")
+	events.Put(t, "a@m2", "involvedObject: {kind: Service, name: web, namespace: "+namespace+"}, reason: Failed, type: Warning")
+	events.Put(t, "b@m2", "involvedObject: {kind: Pod, name: db, namespace: "+namespace+"}, reason: Failed, type: Warning")
+	nodes.Put(t, namespace+"@m1", "metadata: {labels: {run: "+namespace+"}}, spec: {unschedulable: true}")
+	nodes.Put(t, namespace+"@m2", "metadata: {labels: {run: "+namespace+"}}")
+	events.URL().Await(t, "a@m1", "a@m2", "b@m2")
+	nodes.URL().With("labelSelector=run="+namespace).Await(t, namespace+"@m1", namespace+"@m2")
 
 	for selector, want := range map[string]int{
 		"involvedObject.name=web": 2, "involvedObject.name=web,involvedObject.kind=Pod": 1, "type!=Normal": 2, "reason=Pulled": 1, "source=kubelet": 1,
 	} {
-		readEqual(t, selector, readCompareWithMembers(t, events.url(), "", selector, ""), want)
+		Equal(t, selector, readCompareWithMembers(t, events.URL(), "", selector, ""), want)
 	}
 	for _, selector := range []string{"spec.unschedulable=true", "spec.unschedulable=false"} {
-		readEqual(t, selector, readCompareWithMembers(t, nodes.url(), "run="+namespace, selector, ""), 1)
+		Equal(t, selector, readCompareWithMembers(t, nodes.URL(), "run="+namespace, selector, ""), 1)
 	}
-	events.url().with("fieldSelector=message=x").awaitStatus(t, http.StatusBadRequest, "field label not supported: message")
-	events.url().with("labelSelector=a+in").awaitStatus(t, http.StatusBadRequest, "the label selector cannot be read")
+	events.URL().With("fieldSelector=message=x").AwaitStatus(t, http.StatusBadRequest, "field label not supported: message")
+	events.URL().With("labelSelector=a+in").AwaitStatus(t, http.StatusBadRequest, "the label selector cannot be read")
 }

@@ -20,32 +20,32 @@ import (
 )
 
 func TestReadWatchFromAListHasExactlyTheChangesSince(t *testing.T) {
-	pods := readPodKind(fleet.NewNamespace(t))
-	pods.add(t, "old@m1", "old@m2")
-	list := pods.url().await(t, "old@m1", "old@m2")
+	pods := PodKind(fleet.NewNamespace(t))
+	pods.Add(t, "old@m1", "old@m2")
+	list := pods.URL().Await(t, "old@m1", "old@m2")
 
-	pods.label(t, "old@m1", "app", "web")
-	pods.add(t, "new@m1")
-	pods.url().await(t, "new@m1", "old@m1", "old@m2")
-	pods.remove(t, "old@m2")
-	readPodKind(fleet.NewNamespace(t)).add(t, "elsewhere@m2")
-	pods.url().await(t, "new@m1", "old@m1")
+	pods.Label(t, "old@m1", "app", "web")
+	pods.Add(t, "new@m1")
+	pods.URL().Await(t, "new@m1", "old@m1", "old@m2")
+	pods.Remove(t, "old@m2")
+	PodKind(fleet.NewNamespace(t)).Add(t, "elsewhere@m2")
+	pods.URL().Await(t, "new@m1", "old@m1")
 
-	all, selected := pods.url().watchAfter(t, list), pods.url().with("labelSelector=app=web").watchAfter(t, list)
-	pods.label(t, "old@m1", "app", "db")
+	all, selected := pods.URL().WatchAfter(t, list), pods.URL().With("labelSelector=app=web").WatchAfter(t, list)
+	pods.Label(t, "old@m1", "app", "db")
 	// A pod gets a deletionTimestamp before it goes.
-	all.expect(t, "MODIFIED old@m1", "ADDED new@m1", "MODIFIED old@m2", "DELETED old@m2", "MODIFIED old@m1")
-	selected.expect(t, "ADDED old@m1", "DELETED old@m1")
+	all.Expect(t, "MODIFIED old@m1", "ADDED new@m1", "MODIFIED old@m2", "DELETED old@m2", "MODIFIED old@m1")
+	selected.Expect(t, "ADDED old@m1", "DELETED old@m1")
 
-	expired := pods.url().with("resourceVersion=5").watch(t)
-	expired.expect(t, "ERROR 410")
-	_, err := expired.try()
-	readEqual(t, "what follows a 410", err, io.EOF)
+	expired := pods.URL().With("resourceVersion=5").Watch(t)
+	expired.Expect(t, "ERROR 410")
+	_, err := expired.Try()
+	Equal(t, "what follows a 410", err, io.EOF)
 }
 
 func TestReadWatchResumedAfterEveryEventLosesAndRepeatsNothing(t *testing.T) {
-	pods := readPodKind(fleet.NewNamespace(t))
-	version := pods.url().await(t).Get("metadata.resourceVersion").Int()
+	pods := PodKind(fleet.NewNamespace(t))
+	version := pods.URL().Await(t).Get("metadata.resourceVersion").Int()
 
 	const perMember = 6
 	writers, ctx := errgroup.WithContext(t.Context())
@@ -57,11 +57,11 @@ func TestReadWatchResumedAfterEveryEventLosesAndRepeatsNothing(t *testing.T) {
 		}
 		writers.Go(func() error {
 			for i := range perMember {
-				pod, err := m.Client.CoreV1().Pods(pods.namespace).Create(ctx, harness.NewPod(pods.namespace, fmt.Sprint("p", i), "", nil), metav1.CreateOptions{})
+				pod, err := m.Client.CoreV1().Pods(pods.Namespace).Create(ctx, harness.NewPod(pods.Namespace, fmt.Sprint("p", i), "", nil), metav1.CreateOptions{})
 				if err != nil {
 					return err
 				}
-				if err := pods.tryRemove(ctx, pod.Name+"@"+m.Name); err != nil {
+				if err := pods.TryRemove(ctx, pod.Name+"@"+m.Name); err != nil {
 					return err
 				}
 			}
@@ -69,36 +69,37 @@ func TestReadWatchResumedAfterEveryEventLosesAndRepeatsNothing(t *testing.T) {
 		})
 	}
 	for range 3 * perMember * len(fleet.Members) {
-		watch := pods.url().with(fmt.Sprint("resourceVersion=", version)).watch(t)
-		event := watch.next(t)
-		if watch.stop(); event.version() <= version {
-			t.Fatalf("%s has the version %d, after %d", event, event.version(), version)
+		watch := pods.URL().With(fmt.Sprint("resourceVersion=", version)).Watch(t)
+		event := watch.Next(t)
+		if watch.Stop(); event.Version() <= version {
+			t.Fatalf("%s has the version %d, after %d", event, event.Version(), version)
 		}
-		cluster := readCluster(event.object)
-		version, got[cluster] = event.version(), append(got[cluster], event.String())
+		cluster := ClusterOf(event.Object)
+		version, got[cluster] = event.Version(), append(got[cluster], event.String())
 	}
 	harness.Must(t, writers.Wait())
-	readEqual(t, "events", got, want)
+	Equal(t, "events", got, want)
 }
 
 func TestReadStreamingListEndsWithABookmark(t *testing.T) {
-	pods := readPodKind(fleet.NewNamespace(t))
-	pods.add(t, "web@m1", "web@m2")
-	list := pods.url().await(t, "web@m1", "web@m2")
+	pods := PodKind(fleet.NewNamespace(t))
+	pods.Add(t, "web@m1", "web@m2")
+	list := pods.URL().Await(t, "web@m1", "web@m2")
 
-	streaming := pods.url().with("allowWatchBookmarks=true&resourceVersionMatch=NotOlderThan&resourceVersion=" + list.version())
-	watch := streaming.with("sendInitialEvents=true").watch(t)
-	end := watch.expect(t, "ADDED web@m1", "ADDED web@m2", "BOOKMARK @")
-	readEqual(t, "the bookmark", end.object.Get(`[kind,metadata.annotations.k8s\.io/initial-events-end]`).Raw, `["Pod","true"]`)
-	pods.add(t, "later@m3")
-	watch.expect(t, "ADDED later@m3")
-	pods.url().with(fmt.Sprint("resourceVersion=", end.version())).watch(t).expect(t, "ADDED later@m3")
-	streaming.with("sendInitialEvents=false").watch(t).expect(t, "ADDED later@m3")
+	streaming := pods.URL().With("allowWatchBookmarks=true&resourceVersionMatch=NotOlderThan&resourceVersion=" + list.Version())
+	watch := streaming.With("sendInitialEvents=true").Watch(t)
+	end := watch.Expect(t, "ADDED web@m1", "ADDED web@m2", "BOOKMARK @")
+	Equal(t, "the bookmark", end.Object.Get(`[kind,metadata.annotations.k8s\.io/initial-events-end]`).Raw, `["Pod","true"]`)
+	pods.Add(t, "later@m3")
+	watch.Expect(t, "ADDED later@m3")
+	pods.URL().With(fmt.Sprint("resourceVersion=", end.Version())).Watch(t).Expect(t, "ADDED later@m3")
+	streaming.With("sendInitialEvents=false").Watch(t).Expect(t, "ADDED later@m3")
 
-	readAwaitKeys(t, readPodInformer(t, pods.namespace), pods.namespace, "later@m3", "web@m1", "web@m2")
+	AwaitKeys(t, PodStore(t, pods.Namespace), pods.Namespace, "later@m3", "web@m1", "web@m2")
 }
 
-func readPodInformer(t *testing.T, namespace string) cache.Store {
+// PodStore runs an informer on a namespace's pods in the scope qualified, until the test ends, and returns its store.
+func PodStore(t *testing.T, namespace string) cache.Store {
 	factory := informers.NewSharedInformerFactoryWithOptions(admin.Client("qualified"), 0, informers.WithNamespace(namespace))
 	informer := factory.Core().V1().Pods().Informer()
 	factory.Start(t.Context().Done())
@@ -106,7 +107,8 @@ func readPodInformer(t *testing.T, namespace string) cache.Store {
 	return informer.GetStore()
 }
 
-func readAwaitKeys(t *testing.T, store cache.Store, namespace string, names ...string) {
+// AwaitKeys waits until an informer's store holds exactly these names.
+func AwaitKeys(t *testing.T, store cache.Store, namespace string, names ...string) {
 	t.Helper()
 	var want []string
 	for _, name := range slices.Sorted(slices.Values(names)) {
@@ -121,32 +123,32 @@ func readAwaitKeys(t *testing.T, store cache.Store, namespace string, names ...s
 }
 
 func TestReadWatchThatTimesOutEndsWithABookmarkIfAsked(t *testing.T) {
-	pods := readPodKind(fleet.NewNamespace(t))
-	list, elsewhere := pods.url().await(t), readPodKind(fleet.NewNamespace(t))
-	elsewhere.add(t, "web@m1")
-	later := elsewhere.url().await(t, "web@m1").Get("metadata.resourceVersion").Int()
+	pods := PodKind(fleet.NewNamespace(t))
+	list, elsewhere := pods.URL().Await(t), PodKind(fleet.NewNamespace(t))
+	elsewhere.Add(t, "web@m1")
+	later := elsewhere.URL().Await(t, "web@m1").Get("metadata.resourceVersion").Int()
 
-	brief := pods.url().with("timeoutSeconds=1")
-	with, without := brief.with("allowWatchBookmarks=true").watchAfter(t, list), brief.watchAfter(t, list)
-	if bookmark := with.expect(t, "BOOKMARK @"); bookmark.version() < later {
-		t.Errorf("the bookmark is at %d, before a change at %d", bookmark.version(), later)
+	brief := pods.URL().With("timeoutSeconds=1")
+	with, without := brief.With("allowWatchBookmarks=true").WatchAfter(t, list), brief.WatchAfter(t, list)
+	if bookmark := with.Expect(t, "BOOKMARK @"); bookmark.Version() < later {
+		t.Errorf("the bookmark is at %d, before a change at %d", bookmark.Version(), later)
 	}
-	for _, watch := range []*readWatch{with, without} {
-		_, err := watch.try()
-		readEqual(t, "the end", err, io.EOF)
+	for _, watch := range []*Watch{with, without} {
+		_, err := watch.Try()
+		Equal(t, "the end", err, io.EOF)
 	}
 }
 
 func TestReadWatchAsTableAsMetadataAndOverWebSocket(t *testing.T) {
-	pods := readPodKind(fleet.NewNamespace(t))
-	pods.add(t, "a@m1")
-	pods.url().await(t, "a@m1")
-	table, partial := pods.url().as(readAsTable).watch(t), pods.url().as(readAsMetadata).watch(t)
+	pods := PodKind(fleet.NewNamespace(t))
+	pods.Add(t, "a@m1")
+	pods.URL().Await(t, "a@m1")
+	table, partial := pods.URL().As(AsTable).Watch(t), pods.URL().As(AsMetadata).Watch(t)
 
-	u := pods.url().with("watch=true")
-	config, err := websocket.NewConfig(strings.Replace(u.config.Host, "https", "wss", 1)+u.path, u.config.Host)
+	u := pods.URL().With("watch=true")
+	config, err := websocket.NewConfig(strings.Replace(u.Config.Host, "https", "wss", 1)+u.Path, u.Config.Host)
 	harness.Must(t, err)
-	config.TlsConfig, err = rest.TLSConfigFor(u.config)
+	config.TlsConfig, err = rest.TLSConfigFor(u.Config)
 	harness.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 	defer cancel()
@@ -154,25 +156,25 @@ func TestReadWatchAsTableAsMetadataAndOverWebSocket(t *testing.T) {
 	harness.Must(t, err)
 	context.AfterFunc(ctx, func() { socket.Close() })
 
-	pods.add(t, "b@m2")
+	pods.Add(t, "b@m2")
 	const shape = "[columnDefinitions.@reverse.0.name,rows.0.cells.@reverse.0]"
-	readEqual(t, "the first row", table.expect(t, "ADDED a@m1").object.Get(shape).Raw, `["Cluster","m1"]`)
-	readEqual(t, "a later row", table.expect(t, "ADDED b@m2").object.Get(shape).Raw, `["m2"]`)
-	readEqual(t, "metadata", partial.expect(t, "ADDED a@m1", "ADDED b@m2").object.Get("[kind,spec]").Raw, `["PartialObjectMetadata"]`)
+	Equal(t, "the first row", table.Expect(t, "ADDED a@m1").Object.Get(shape).Raw, `["Cluster","m1"]`)
+	Equal(t, "a later row", table.Expect(t, "ADDED b@m2").Object.Get(shape).Raw, `["m2"]`)
+	Equal(t, "metadata", partial.Expect(t, "ADDED a@m1", "ADDED b@m2").Object.Get("[kind,spec]").Raw, `["PartialObjectMetadata"]`)
 	for _, want := range []string{"ADDED a@m1", "ADDED b@m2"} {
 		var message string
 		harness.Must(t, websocket.Message.Receive(socket, &message))
-		readEqual(t, "a WebSocket message", readEvent{gjson.Get(message, "type").Str, gjson.Get(message, "object")}.String(), want)
+		Equal(t, "a WebSocket message", Event{Kind: gjson.Get(message, "type").Str, Object: gjson.Get(message, "object")}.String(), want)
 	}
 }
 
 func TestReadWatchShowsANamespaceFromItsFirstCopyToItsLast(t *testing.T) {
 	ctx, name := t.Context(), harness.UniqueName(t)
-	byName := readPath("all", "/api/v1/namespaces?fieldSelector=metadata.name="+name)
-	watch := byName.watchAfter(t, byName.await(t))
+	byName := ScopeURL("all", "/api/v1/namespaces?fieldSelector=metadata.name="+name)
+	watch := byName.WatchAfter(t, byName.Await(t))
 	create := func(member string) {
 		harness.Must(t, fleet.Member(member).CreateNamespace(ctx, name))
-		byName.with("labelSelector=fleetlens.io/cluster="+member).await(t, name+"@"+member)
+		byName.With("labelSelector=fleetlens.io/cluster="+member).Await(t, name+"@"+member)
 	}
 	remove := func(member string) {
 		namespaces := fleet.Member(member).Client.CoreV1().Namespaces()
@@ -182,69 +184,69 @@ func TestReadWatchShowsANamespaceFromItsFirstCopyToItsLast(t *testing.T) {
 		namespace.Spec.Finalizers = nil
 		_, err = namespaces.Finalize(ctx, namespace, metav1.UpdateOptions{})
 		harness.Must(t, err)
-		byName.with("labelSelector=fleetlens.io/cluster=" + member).await(t)
+		byName.With("labelSelector=fleetlens.io/cluster=" + member).Await(t)
 	}
 
 	create("m2")
 	create("m3")
 	create("m1")
-	watch.expect(t, "ADDED "+name+"@m2", "MODIFIED "+name+"@m1")
-	resumed := byName.watchAfter(t, byName.await(t, name+"@m1"))
+	watch.Expect(t, "ADDED "+name+"@m2", "MODIFIED "+name+"@m1")
+	resumed := byName.WatchAfter(t, byName.Await(t, name+"@m1"))
 	remove("m3")
 	remove("m1")
 	remove("m2")
-	for _, watch := range []*readWatch{watch, resumed} {
+	for _, watch := range []*Watch{watch, resumed} {
 		// Each copy is Terminating before it goes.
-		watch.expect(t, "MODIFIED "+name+"@m1", "MODIFIED "+name+"@m2", "MODIFIED "+name+"@m2", "DELETED "+name+"@m2")
+		watch.Expect(t, "MODIFIED "+name+"@m1", "MODIFIED "+name+"@m2", "MODIFIED "+name+"@m2", "DELETED "+name+"@m2")
 	}
 }
 
 func TestWatchSeesAMemberLeaveAndJoinAsEvents(t *testing.T) {
-	pods := readPodKind(fleet.NewNamespace(t))
-	pods.add(t, "a@m1", "a@m3", "b@m3")
-	list := pods.url().await(t, "a@m1", "a@m3", "b@m3")
-	watch := pods.url().watchAfter(t, list)
+	pods := PodKind(fleet.NewNamespace(t))
+	pods.Add(t, "a@m1", "a@m3", "b@m3")
+	list := pods.URL().Await(t, "a@m1", "a@m3", "b@m3")
+	watch := pods.URL().WatchAfter(t, list)
 
 	readLeave(t, "m3")
-	watch.expect(t, "DELETED a@m3", "DELETED b@m3")
+	watch.Expect(t, "DELETED a@m3", "DELETED b@m3")
 	harness.Must(t, fleet.Member("m3").Join(t.Context()))
-	watch.expect(t, "ADDED a@m3", "ADDED b@m3")
-	pods.add(t, "c@m1")
-	watch.expect(t, "ADDED c@m1")
-	pods.url().watchAfter(t, list).expect(t, "DELETED a@m3", "DELETED b@m3", "ADDED a@m3", "ADDED b@m3", "ADDED c@m1")
+	watch.Expect(t, "ADDED a@m3", "ADDED b@m3")
+	pods.Add(t, "c@m1")
+	watch.Expect(t, "ADDED c@m1")
+	pods.URL().WatchAfter(t, list).Expect(t, "DELETED a@m3", "DELETED b@m3", "ADDED a@m3", "ADDED b@m3", "ADDED c@m1")
 }
 
 func TestClusterThatBecomesAnotherKeepsNothingOfTheOld(t *testing.T) {
 	for _, how := range []string{"pointed elsewhere", "made again"} {
 		t.Run(how, func(t *testing.T) {
-			ctx, pods, alias := t.Context(), readPodKind(fleet.NewNamespace(t)), readAlias(t)
+			ctx, pods, alias := t.Context(), PodKind(fleet.NewNamespace(t)), readAlias(t)
 			m1, m2, user := fleet.Member("m1"), fleet.Member("m2"), fleet.User(harness.UniqueName(t))
 			_, err := user.AllowScopes(ctx, "all")
 			harness.Must(t, err)
-			_, err = user.Allow(ctx, m1, pods.namespace, harness.Rule("list", "", "pods"))
+			_, err = user.Allow(ctx, m1, pods.Namespace, harness.Rule("list", "", "pods"))
 			harness.Must(t, err)
-			pods.add(t, "old@m1", "web@m1", "new@m2", "web@m2")
-			inAlias := pods.url().with("labelSelector=fleetlens.io/cluster=" + alias)
+			pods.Add(t, "old@m1", "web@m1", "new@m2", "web@m2")
+			inAlias := pods.URL().With("labelSelector=fleetlens.io/cluster=" + alias)
 
 			harness.Must(t, m1.Join(ctx, harness.As(alias)))
-			inAlias.on(user.Config("all")).await(t, "old@"+alias, "web@"+alias)
-			oldVersion := inAlias.await(t, "old@"+alias, "web@"+alias).Get("items.1.metadata.resourceVersion").Str
-			informer, others := readPodInformer(t, pods.namespace), []string{"old@m1", "web@m1", "new@m2", "web@m2"}
-			readAwaitKeys(t, informer, pods.namespace, append(others, "old@"+alias, "web@"+alias)...)
+			inAlias.On(user.Config("all")).Await(t, "old@"+alias, "web@"+alias)
+			oldVersion := inAlias.Await(t, "old@"+alias, "web@"+alias).Get("items.1.metadata.resourceVersion").Str
+			informer, others := PodStore(t, pods.Namespace), []string{"old@m1", "web@m1", "new@m2", "web@m2"}
+			AwaitKeys(t, informer, pods.Namespace, append(others, "old@"+alias, "web@"+alias)...)
 
 			if how == "made again" {
 				harness.Must(t, fleet.Host.RemoveCluster(ctx, alias))
 			}
 			harness.Must(t, m2.Join(ctx, harness.As(alias)))
-			now := inAlias.await(t, "new@"+alias, "web@"+alias)
-			refused, err := inAlias.on(user.Config("all")).try(ctx)
+			now := inAlias.Await(t, "new@"+alias, "web@"+alias)
+			refused, err := inAlias.On(user.Config("all")).Try(ctx)
 			harness.Must(t, err)
-			readEqual(t, "what a user of the old cluster alone sees", refused.names(), nil)
-			readEqual(t, "web's UID", now.Get("items.1.metadata.uid").Str, pods.url().on(m2.Config).get(t).Get("items.1.metadata.uid").Str)
-			readAwaitKeys(t, informer, pods.namespace, append(others, "new@"+alias, "web@"+alias)...)
+			Equal(t, "what a user of the old cluster alone sees", refused.Names(), nil)
+			Equal(t, "web's UID", now.Get("items.1.metadata.uid").Str, pods.URL().On(m2.Config).Get(t).Get("items.1.metadata.uid").Str)
+			AwaitKeys(t, informer, pods.Namespace, append(others, "new@"+alias, "web@"+alias)...)
 
-			stale := admin.Kubectl("all").In(pods.namespace).Run(ctx, "label", "pod", "web@"+alias, "a=b", "--resource-version="+oldVersion)
-			readContains(t, stale.Stderr, "(Conflict)")
+			stale := admin.Kubectl("all").In(pods.Namespace).Run(ctx, "label", "pod", "web@"+alias, "a=b", "--resource-version="+oldVersion)
+			Contains(t, stale.Stderr, "(Conflict)")
 		})
 	}
 }

@@ -87,8 +87,8 @@ func (f *failover) startWithWebhook(flags []string) (*harness.Replica, string) {
 func (f *failover) checkWebhook(follower string) {
 	secret, err := fleet.Host.Client.CoreV1().Secrets(harness.Namespace).Get(f.t.Context(), podplugin.SecretName, metav1.GetOptions{})
 	harness.Must(f.t, err)
-	member := faultClient{config: &rest.Config{Host: follower, TLSClientConfig: rest.TLSClientConfig{CAData: secret.Data["ca.crt"]}}}
-	if reply := member.send(f.t.Context(), http.MethodPost, "/m1/wrong", "{}"); !strings.Contains(reply.body, "the token is wrong") {
+	member := Client{Config: &rest.Config{Host: follower, TLSClientConfig: rest.TLSClientConfig{CAData: secret.Data["ca.crt"]}}}
+	if reply := member.Send(f.t.Context(), http.MethodPost, "/m1/wrong", "{}"); !strings.Contains(reply.Body, "the token is wrong") {
 		f.t.Errorf("the follower's webhook port does not reach the leader: %s", reply)
 	}
 }

@@ -21,7 +21,7 @@ import (
 // never send a request twice, and check every answer.
 type replicaLoad struct {
 	t      *testing.T
-	client faultClient
+	client Client
 	stop   func()
 
 	mu sync.Mutex
@@ -38,7 +38,7 @@ type replicaLoad struct {
 	longestGap time.Duration
 }
 
-func startReplicaLoad(t *testing.T, client faultClient, above int64) *replicaLoad {
+func startReplicaLoad(t *testing.T, client Client, above int64) *replicaLoad {
 	l := &replicaLoad{t: t, client: client, totals: map[int64]int64{}}
 	running, stop := context.WithCancel(context.Background())
 	var clients sync.WaitGroup
@@ -52,28 +52,28 @@ func startReplicaLoad(t *testing.T, client faultClient, above int64) *replicaLoa
 
 func (l *replicaLoad) increment(newest *int64) {
 	ctx := context.Background()
-	read := l.client.send(ctx, http.MethodGet, "counter@m1", "")
+	read := l.client.Send(ctx, http.MethodGet, "counter@m1", "")
 	if !l.answered(read, false) {
 		return
 	}
-	total := l.note(gjson.Parse(read.body)) + 1
+	total := l.note(gjson.Parse(read.Body)) + 1
 	before, after := fmt.Sprintf(`"total":"%d"`, total-1), fmt.Sprintf(`"total":"%d"`, total)
-	written := l.client.send(ctx, http.MethodPut, "counter@m1", strings.Replace(read.body, before, after, 1))
+	written := l.client.Send(ctx, http.MethodPut, "counter@m1", strings.Replace(read.Body, before, after, 1))
 	if !l.answered(written, true) {
 		return
 	}
-	l.note(gjson.Parse(written.body))
-	list := l.client.send(ctx, http.MethodGet, "?fieldSelector=metadata.name=counter", "")
-	if !l.answered(list, false) || strings.Contains(written.warnings()+list.warnings(), "cluster m1") {
+	l.note(gjson.Parse(written.Body))
+	list := l.client.Send(ctx, http.MethodGet, "?fieldSelector=metadata.name=counter", "")
+	if !l.answered(list, false) || strings.Contains(written.Warnings()+list.Warnings(), "cluster m1") {
 		return
 	}
-	if listed := l.note(gjson.Get(list.body, "items.0")); listed < total {
+	if listed := l.note(gjson.Get(list.Body, "items.0")); listed < total {
 		l.t.Errorf("%d was acknowledged, and the next list has %d", total, listed)
 	}
-	for _, reply := range []faultReply{written, list} {
-		version := gjson.Get(reply.body, "metadata.resourceVersion").Int()
+	for _, reply := range []Reply{written, list} {
+		version := gjson.Get(reply.Body, "metadata.resourceVersion").Int()
 		if version < *newest {
-			l.t.Errorf("the version went back from %d to %d: %s", *newest, version, reply.request)
+			l.t.Errorf("the version went back from %d to %d: %s", *newest, version, reply.Request)
 		}
 		*newest = version
 	}
@@ -82,18 +82,18 @@ func (l *replicaLoad) increment(newest *int64) {
 	l.listed++
 }
 
-func (l *replicaLoad) answered(reply faultReply, isWrite bool) bool {
+func (l *replicaLoad) answered(reply Reply, isWrite bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case reply.check(http.StatusOK) == nil:
+	case reply.Check(http.StatusOK) == nil:
 		l.longestGap, l.lastAnswer = max(l.longestGap, time.Since(l.lastAnswer)), time.Now()
 		if isWrite {
 			l.counted++
 		}
 		return true
-	case reply.code == http.StatusConflict, reply.reviewed() != nil:
-	case !l.mayFail || reply.err == nil && reply.code < http.StatusInternalServerError:
+	case reply.Code == http.StatusConflict, reply.Reviewed() != nil:
+	case !l.mayFail || reply.Err == nil && reply.Code < http.StatusInternalServerError:
 		l.t.Errorf("a request failed: %s", reply)
 	case isWrite:
 		l.doubtful++
@@ -147,7 +147,7 @@ func (l *replicaLoad) through(name string, mayFail bool, fault func()) {
 
 func (l *replicaLoad) finish() {
 	l.stop()
-	pod, err := fleet.Member("m1").Client.CoreV1().Pods(l.client.namespace).Get(l.t.Context(), "counter", metav1.GetOptions{})
+	pod, err := fleet.Member("m1").Client.CoreV1().Pods(l.client.Namespace).Get(l.t.Context(), "counter", metav1.GetOptions{})
 	harness.Must(l.t, err)
 	if total, _ := strconv.ParseInt(pod.Annotations["total"], 10, 64); total < l.counted || total > l.counted+l.doubtful {
 		l.t.Errorf("the total is %d, after %d increments that were acknowledged and %d that were cut off", total, l.counted, l.doubtful)

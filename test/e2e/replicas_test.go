@@ -39,15 +39,15 @@ var (
 type failover struct {
 	*harness.Replicas
 	t      *testing.T
-	client faultClient
+	client Client
 	leases coordinationclient.LeaseInterface
 	load   *replicaLoad
 }
 
 func TestReplicasFailOver(t *testing.T) {
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
-	faultRecoverAfter(t)
-	faultPods(t, namespace, "counter@m1", "slow@m3")
+	RecoverAfter(t)
+	CreatePods(t, namespace, "counter@m1", "slow@m3")
 	m2 := fleet.Member("m2")
 	node, err := m2.AddNode(ctx, namespace)
 	harness.Must(t, err)
@@ -57,9 +57,9 @@ func TestReplicasFailOver(t *testing.T) {
 	_, err = fleet.Member("m1").Client.CoreV1().Pods(namespace).Patch(ctx, "counter", types.MergePatchType,
 		[]byte(`{"metadata":{"annotations":{"total":"0"}}}`), metav1.PatchOptions{})
 	harness.Must(t, err)
-	faultRegistry(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "LimitRange", OnDemand: true})
+	SelectKind(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "LimitRange", OnDemand: true})
 	f := &failover{
-		Replicas: fleet.UseReplicas(t), t: t, client: faultClient{admin.Config("all"), namespace},
+		Replicas: fleet.UseReplicas(t), t: t, client: Client{Config: admin.Config("all"), Namespace: namespace},
 		leases: fleet.Host.Client.CoordinationV1().Leases(harness.Namespace),
 	}
 	// To every process here, the one before the first had a clock that was an hour ahead.
@@ -77,7 +77,7 @@ func TestReplicasFailOver(t *testing.T) {
 	f.AwaitAPIService()
 	f.checkHealthPort(b)
 	f.checkWebhook(webhook)
-	converged := faultInformer(t, namespace, "")
+	converged := RunInformer(t, namespace, "")
 	f.load = startReplicaLoad(t, f.client, ahead)
 	defer f.load.stop()
 
@@ -122,9 +122,9 @@ func TestReplicasFailOver(t *testing.T) {
 func (f *failover) version() (version int64) {
 	f.t.Helper()
 	harness.Eventually(f.t, func(ctx context.Context) error {
-		list := f.client.send(ctx, http.MethodGet, "", "")
-		version = gjson.Get(list.body, "metadata.resourceVersion").Int()
-		return list.check(http.StatusOK)
+		list := f.client.Send(ctx, http.MethodGet, "", "")
+		version = gjson.Get(list.Body, "metadata.resourceVersion").Int()
+		return list.Check(http.StatusOK)
 	})
 	return version
 }
@@ -152,10 +152,10 @@ func (f *failover) checkHealthPort(follower *harness.Replica) {
 	if _, err := follower.Get(ctx, searchv1alpha1.ScopePath("all")+"/api/v1/pods"); err == nil || !strings.Contains(err.Error(), "this is the health port") {
 		t.Errorf("a list at the health port got %v", err)
 	}
-	stranger := faultClient{config: fleet.User(harness.UniqueName(t)).HostConfig()}
-	stranger.config.Host = follower.URL()
-	stranger.get(t, "/livez").want(t, http.StatusOK)
-	stranger.get(t, "/metrics").want(t, http.StatusForbidden)
+	stranger := Client{Config: fleet.User(harness.UniqueName(t)).HostConfig()}
+	stranger.Config.Host = follower.URL()
+	stranger.Get(t, "/livez").Want(t, http.StatusOK)
+	stranger.Get(t, "/metrics").Want(t, http.StatusForbidden)
 }
 
 // checkAlertMetrics looks for the metrics that the manual's alerts are written in.
@@ -175,7 +175,7 @@ func (f *failover) checkAlertMetrics(leader *harness.Replica) {
 // openShell returns a kubectl exec that has carried a line each way, and is still running.
 func (f *failover) openShell() *harness.Command {
 	t, ctx := f.t, f.t.Context()
-	shell, err := admin.Kubectl("all").In(f.client.namespace).Start(ctx, "exec", "-i", "web@m2", "--", "sh")
+	shell, err := admin.Kubectl("all").In(f.client.Namespace).Start(ctx, "exec", "-i", "web@m2", "--", "sh")
 	harness.Must(t, err)
 	t.Cleanup(func() { shell.Stop() })
 	_, err = fmt.Fprintln(shell.Stdin, "echo in-$MEMBER")
@@ -189,15 +189,15 @@ func (f *failover) openShell() *harness.Command {
 // write whose reply a member is slow to send.
 func (f *failover) stopWithRequestsInFlight(r, next *harness.Replica) {
 	t, ctx, m3, mark := f.t, f.t.Context(), fleet.Member("m3"), harness.UniqueName(f.t)
-	watch := f.client.watch(ctx, t, "fieldSelector=metadata.name=web")
-	watch.want(t, "ADDED web@m2")
+	watch := f.client.Watch(ctx, t, "fieldSelector=metadata.name=web")
+	watch.Want(t, "ADDED web@m2")
 	m3.Relay.Delay(time.Hour)
-	written, stopped := make(chan faultReply, 1), make(chan error, 1)
+	written, stopped := make(chan Reply, 1), make(chan error, 1)
 	go func() {
-		written <- f.client.send(ctx, http.MethodPatch, "slow@m3", fmt.Sprintf(`{"metadata":{"annotations":{"mark":%q}}}`, mark))
+		written <- f.client.Send(ctx, http.MethodPatch, "slow@m3", fmt.Sprintf(`{"metadata":{"annotations":{"mark":%q}}}`, mark))
 	}()
 	harness.Eventually(t, func(ctx context.Context) error {
-		pod, err := m3.Client.CoreV1().Pods(f.client.namespace).Get(ctx, "slow", metav1.GetOptions{})
+		pod, err := m3.Client.CoreV1().Pods(f.client.Namespace).Get(ctx, "slow", metav1.GetOptions{})
 		if err == nil && pod.Annotations["mark"] != mark {
 			err = errors.New("the write has not arrived")
 		}
@@ -213,14 +213,14 @@ func (f *failover) stopWithRequestsInFlight(r, next *harness.Replica) {
 		return errors.Join(errors.New("it still accepts connections"), conn.Close())
 	})
 	harness.Must(t, m3.Relay.Heal())
-	(<-written).want(t, http.StatusOK)
-	watch.want(t, "END")
+	(<-written).Want(t, http.StatusOK)
+	watch.Want(t, "END")
 	harness.Must(t, <-stopped)
 }
 
 func (f *failover) handOver(leader, follower *harness.Replica) {
 	t, ctx := f.t, f.t.Context()
-	audit, onDemand := fleet.Member("m1").Audit(), "/api/v1/namespaces/"+f.client.namespace+"/limitranges"
+	audit, onDemand := fleet.Member("m1").Audit(), "/api/v1/namespaces/"+f.client.Namespace+"/limitranges"
 	count := func(verb, resource string) (n int) {
 		events, err := audit.Events()
 		harness.Must(t, err)
@@ -231,34 +231,34 @@ func (f *failover) handOver(leader, follower *harness.Replica) {
 		}
 		return n
 	}
-	f.client.get(t, onDemand).want(t, http.StatusOK)
+	f.client.Get(t, onDemand).Want(t, http.StatusOK)
 	harness.Eventually(t, func(ctx context.Context) error {
-		if f.client.send(ctx, http.MethodGet, onDemand, ""); count("watch", "limitranges") < 2 {
+		if f.client.Send(ctx, http.MethodGet, onDemand, ""); count("watch", "limitranges") < 2 {
 			return errors.New("the follower does not cache what the leader does on demand")
 		}
 		return nil
 	})
 	audit = fleet.Member("m1").Audit()
-	page := f.client.get(t, "?limit=1").want(t, http.StatusOK)
-	pod := f.client.get(t, "web@m2").want(t, http.StatusOK)
+	page := f.client.Get(t, "?limit=1").Want(t, http.StatusOK)
+	pod := f.client.Get(t, "web@m2").Want(t, http.StatusOK)
 	leases, err := f.leases.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + harness.LeaseName, TimeoutSeconds: new(int64(120))})
 	harness.Must(t, err)
 	defer leases.Stop()
 
 	f.load.through("the leader is stopped", false, func() { f.stopWithRequestsInFlight(leader, follower) })
 
-	f.client.get(t, onDemand).want(t, http.StatusOK)
+	f.client.Get(t, onDemand).Want(t, http.StatusOK)
 	if lists := count("list", "pods") + count("list", "limitranges"); lists > 0 {
 		t.Errorf("the takeover made %d lists", lists)
 	}
-	f.client.get(t, "?limit=1&continue="+page.field("metadata.continue")).want(t, http.StatusGone)
-	f.client.watch(ctx, t, "resourceVersion="+page.field("metadata.resourceVersion")).want(t, "ERROR 410")
-	f.client.ask(t, http.MethodPut, "web@m2", pod.body).want(t, http.StatusConflict)
+	f.client.Get(t, "?limit=1&continue="+page.Field("metadata.continue")).Want(t, http.StatusGone)
+	f.client.Watch(ctx, t, "resourceVersion="+page.Field("metadata.resourceVersion")).Want(t, "ERROR 410")
+	f.client.Ask(t, http.MethodPut, "web@m2", pod.Body).Want(t, http.StatusConflict)
 	members, err := fleet.Host.Fleetlens.SearchV1alpha1().Members().List(ctx, metav1.ListOptions{})
 	harness.Must(t, err)
-	for _, version := range []string{members.ResourceVersion, members.Items[0].ResourceVersion, f.client.get(t, "web@m2").field("metadata.resourceVersion")} {
-		if version <= page.field("metadata.resourceVersion") { // all have the same length
-			t.Errorf("after %s, the new leader has issued %s", page.field("metadata.resourceVersion"), version)
+	for _, version := range []string{members.ResourceVersion, members.Items[0].ResourceVersion, f.client.Get(t, "web@m2").Field("metadata.resourceVersion")} {
+		if version <= page.Field("metadata.resourceVersion") { // all have the same length
+			t.Errorf("after %s, the new leader has issued %s", page.Field("metadata.resourceVersion"), version)
 		}
 	}
 	for event := range leases.ResultChan() {
@@ -272,9 +272,9 @@ func (f *failover) handOver(leader, follower *harness.Replica) {
 // freeze has a request wait for the frozen leader, from a client that has seen its successor's versions.
 func (f *failover) freeze(leader, follower *harness.Replica) {
 	t, ctx := f.t, f.t.Context()
-	direct := faultClient{admin.Config("all"), f.client.namespace}
-	direct.config.Host = "https://" + leader.Address() + searchv1alpha1.ScopePath("all")
-	direct.get(t, "").want(t, http.StatusOK)
+	direct := Client{Config: admin.Config("all"), Namespace: f.client.Namespace}
+	direct.Config.Host = "https://" + leader.Address() + searchv1alpha1.ScopePath("all")
+	direct.Get(t, "").Want(t, http.StatusOK)
 	// The aggregator would take most of a minute to give up a connection straight to a frozen process.
 	f.Route(follower)
 	f.Cut()
@@ -284,23 +284,23 @@ func (f *failover) freeze(leader, follower *harness.Replica) {
 	harness.Eventually(t, follower.Leads)
 	f.AwaitAPIService()
 	f.load.awaitWrites()
-	newest, sent, replies := f.version(), make(chan struct{}), make(chan faultReply, 1)
+	newest, sent, replies := f.version(), make(chan struct{}), make(chan Reply, 1)
 	done := sync.OnceFunc(func() { close(sent) })
 	go func() {
 		defer done()
-		replies <- direct.send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: done}), http.MethodGet, "", "")
+		replies <- direct.Send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: done}), http.MethodGet, "", "")
 	}()
 	<-sent
 	leader.Thaw()
-	if reply := <-replies; reply.err == nil && gjson.Get(reply.body, "metadata.resourceVersion").Int() < newest {
+	if reply := <-replies; reply.Err == nil && gjson.Get(reply.Body, "metadata.resourceVersion").Int() < newest {
 		t.Errorf("after %d, the woken leader answered %s", newest, reply)
 	}
 	harness.Eventually(t, func(ctx context.Context) error {
-		reply := direct.send(ctx, http.MethodGet, "", "")
-		if reply.code == http.StatusOK && gjson.Get(reply.body, "metadata.resourceVersion").Int() < newest {
+		reply := direct.Send(ctx, http.MethodGet, "", "")
+		if reply.Code == http.StatusOK && gjson.Get(reply.Body, "metadata.resourceVersion").Int() < newest {
 			t.Errorf("after %d, the woken leader answered %s", newest, reply)
 		}
-		return reply.check(http.StatusOK)
+		return reply.Check(http.StatusOK)
 	})
 }
 
@@ -314,7 +314,7 @@ func (f *failover) deleteLease() {
 
 func (f *failover) loseTheHost(leader *harness.Replica) {
 	t, ctx, scopes := f.t, f.t.Context(), fleet.Host.Fleetlens.FleetV1alpha1().Scopes()
-	watch := f.client.watch(ctx, t, "fieldSelector=metadata.name=new")
+	watch := f.client.Watch(ctx, t, "fieldSelector=metadata.name=new")
 	leader.Host.Stop()
 	harness.Eventually(t, func(ctx context.Context) error {
 		if _, err := leader.Get(ctx, "/readyz/replica"); err == nil || !strings.Contains(err.Error(), "cannot reach the host") {
@@ -329,8 +329,8 @@ func (f *failover) loseTheHost(leader *harness.Replica) {
 		}
 		return err
 	})
-	faultPods(t, f.client.namespace, "new@m1")
-	watch.want(t, "ADDED new@m1")
+	CreatePods(t, f.client.Namespace, "new@m1")
+	watch.Want(t, "ADDED new@m1")
 
 	harness.Must(t, leader.Host.Heal())
 	name := harness.UniqueName(t)
@@ -344,15 +344,15 @@ func (f *failover) loseTheHost(leader *harness.Replica) {
 		}
 		return err
 	})
-	f.client.ask(t, http.MethodPatch, "new@m1", faultPatch).want(t, http.StatusOK)
-	watch.want(t, "MODIFIED new@m1") // so the leadership was never broken
+	f.client.Ask(t, http.MethodPatch, "new@m1", TouchPatch).Want(t, http.StatusOK)
+	watch.Want(t, "MODIFIED new@m1") // so the leadership was never broken
 }
 
 // takeOverFromBehind hands the Lease to a replica as a leader would that had seen one more change in a member.
 func (f *failover) takeOverFromBehind() {
 	t, ctx, m2, before := f.t, f.t.Context(), fleet.Member("m2"), f.version()
 	m2.Relay.Delay(time.Hour)
-	pod, err := m2.Client.CoreV1().Pods(f.client.namespace).Create(ctx, harness.NewPod(f.client.namespace, "unseen", "", nil), metav1.CreateOptions{})
+	pod, err := m2.Client.CoreV1().Pods(f.client.Namespace).Create(ctx, harness.NewPod(f.client.Namespace, "unseen", "", nil), metav1.CreateOptions{})
 	harness.Must(t, err)
 	progress := fmt.Sprintf(`{"/v1/pods/":{"m2":%s}}`, pod.ResourceVersion)
 	reserved := f.reservation()
@@ -360,16 +360,16 @@ func (f *failover) takeOverFromBehind() {
 		fmt.Appendf(nil, `{"metadata":{"annotations":{"fleetlens.io/progress":%q}},"spec":{"holderIdentity":""}}`, progress), metav1.PatchOptions{})
 	harness.Must(t, err)
 	harness.Eventually(t, func(ctx context.Context) error {
-		list := f.client.send(ctx, http.MethodGet, "", "")
-		if gjson.Get(list.body, "metadata.resourceVersion").Int() <= max(before, reserved) {
+		list := f.client.Send(ctx, http.MethodGet, "", "")
+		if gjson.Get(list.Body, "metadata.resourceVersion").Int() <= max(before, reserved) {
 			return fmt.Errorf("there has been no takeover: %s", list)
 		}
-		list.want(t, http.StatusOK, "cluster m2")
+		list.Want(t, http.StatusOK, "cluster m2")
 		return nil
 	})
 	harness.Must(t, m2.Relay.Heal())
 	harness.Eventually(t, func(ctx context.Context) error {
-		if list := f.client.send(ctx, http.MethodGet, "", ""); !slices.Contains(list.items(), "unseen@m2") || list.warnings() != "" {
+		if list := f.client.Send(ctx, http.MethodGet, "", ""); !slices.Contains(list.Items(), "unseen@m2") || list.Warnings() != "" {
 			return fmt.Errorf("it has not caught up: %s", list)
 		}
 		return nil

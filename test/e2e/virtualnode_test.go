@@ -341,7 +341,7 @@ func virtualSlowMember(t *testing.T) {
 	// This gateway holds back the server's deletion of the copy, until started is closed.
 	var deleting atomic.Bool
 	started := make(chan struct{})
-	front := faultFront(t, fleet.Member("m2"), func(_ http.ResponseWriter, req *http.Request) bool {
+	front := Front(t, fleet.Member("m2"), func(_ http.ResponseWriter, req *http.Request) bool {
 		if req.Method == http.MethodDelete && strings.HasSuffix(req.URL.Path, "/pods/work") {
 			deleting.Store(true)
 			select {
@@ -371,7 +371,7 @@ func virtualSlowMember(t *testing.T) {
 
 	// The server reads a copy that has not started, and the copy starts before the server's deletion arrives.
 	harness.Must(t, s.member.Join(ctx, harness.Via(front)))
-	faultAwaitReason(t, "m2", "Ready", "")
+	AwaitReason(t, "m2", "Ready", "")
 	harness.Must(t, s.patch(`{"pendingTimeout":"1s"}`))
 	s.awaitPod("work", corev1.PodPending, "PendingTimeout")
 	harness.Eventually(t, func(context.Context) error {

@@ -32,23 +32,23 @@ func TestListsOfLargeSecretsTakeLittleMemory(t *testing.T) {
 		harness.Must(t, err)
 		t.Cleanup(func() { harness.Must(t, in.Delete(context.Background(), name, metav1.DeleteOptions{})) })
 	}
-	client, path := faultClient{config: admin.DirectConfig("all")}, "/api/v1/namespaces/"+namespace+"/secrets"
-	empty := faultLiveMiB(t)
-	faultRegistry(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "Secret", Namespace: namespace})
-	client.get(t, path+"?limit=1").want(t, http.StatusOK)
-	cached := faultLiveMiB(t)
+	client, path := Client{Config: admin.DirectConfig("all")}, "/api/v1/namespaces/"+namespace+"/secrets"
+	empty := LiveMiB(t)
+	SelectKind(t, fleetv1alpha1.ResourceSelector{APIVersion: "v1", Kind: "Secret", Namespace: namespace})
+	client.Get(t, path+"?limit=1").Want(t, http.StatusOK)
+	cached := LiveMiB(t)
 
 	// Each client stops part of the way in. A server that built its replies first would now hold all five.
 	lists := make([]io.Reader, clients)
 	for i := range lists {
-		resp, err := client.open(ctx, http.MethodGet, path, nil, "Accept-Encoding", "identity")
+		resp, err := client.Open(ctx, http.MethodGet, path, nil, "Accept-Encoding", "identity")
 		harness.Must(t, err)
 		defer resp.Body.Close()
 		_, err = io.CopyN(io.Discard, resp.Body, size)
 		harness.Must(t, err)
 		lists[i] = resp.Body
 	}
-	listing := faultLiveMiB(t)
+	listing := LiveMiB(t)
 	var group errgroup.Group
 	for _, list := range lists {
 		group.Go(func() error {

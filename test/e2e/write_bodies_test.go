@@ -26,34 +26,36 @@ import (
 
 var writeEncodings = map[string]string{"JSON": runtime.ContentTypeJSON, "protobuf": runtime.ContentTypeProtobuf}
 
-func writeClient(scope, contentType string) kubernetes.Interface {
+// TypedClient returns the administrator's client for a scope, which sends a content type and prints no warnings.
+func TypedClient(scope, contentType string) kubernetes.Interface {
 	config := admin.Config(scope)
 	config.ContentType, config.WarningHandler = contentType, rest.NoWarnings{}
 	return kubernetes.NewForConfigOrDie(config)
 }
 
-func (s *writeSite) createDeployment(t *testing.T, name string, members ...string) {
+// CreateDeployment creates a Deployment in each member.
+func (s *Site) CreateDeployment(t *testing.T, name string, members ...string) {
 	t.Helper()
 	for _, member := range members {
-		_, err := fleet.Member(member).Client.AppsV1().Deployments(s.namespace).Create(t.Context(), writeDeployment(name, "app:1"), metav1.CreateOptions{})
+		_, err := fleet.Member(member).Client.AppsV1().Deployments(s.Namespace).Create(t.Context(), NewDeployment(name, "app:1"), metav1.CreateOptions{})
 		harness.Must(t, err)
 	}
 }
 
-// deployment returns a member's own copy.
-func (s *writeSite) deployment(t *testing.T, member, name string) *appsv1.Deployment {
+// Deployment returns a member's own copy.
+func (s *Site) Deployment(t *testing.T, member, name string) *appsv1.Deployment {
 	t.Helper()
-	d, err := fleet.Member(member).Client.AppsV1().Deployments(s.namespace).Get(t.Context(), name, metav1.GetOptions{})
+	d, err := fleet.Member(member).Client.AppsV1().Deployments(s.Namespace).Get(t.Context(), name, metav1.GetOptions{})
 	harness.Must(t, err)
 	return d
 }
 
 func TestWriteOfWhatWasReadLeavesNoTrace(t *testing.T) {
-	ctx, s := t.Context(), newWriteSite(t)
-	s.createDeployment(t, "web", "m1", "m2")
-	s.createDeployment(t, "solo", "m1")
-	s.awaitCache(t)
-	s.keepUnchanged(t, "m2")
+	ctx, s := t.Context(), NewSite(t)
+	s.CreateDeployment(t, "web", "m1", "m2")
+	s.CreateDeployment(t, "solo", "m1")
+	s.AwaitCache(t)
+	s.KeepUnchanged(t, "m2")
 
 	byName := func(name string) metav1.ListOptions {
 		return metav1.ListOptions{FieldSelector: "metadata.name=" + name}
@@ -87,10 +89,10 @@ func TestWriteOfWhatWasReadLeavesNoTrace(t *testing.T) {
 	}
 	for _, way := range []struct{ scope, asked, stored string }{{"all", "solo", "solo"}, {"all", "web@m1", "web"}, {"qualified", "solo", "solo"}} {
 		for encoding, contentType := range writeEncodings {
-			client := writeClient(way.scope, contentType).AppsV1().Deployments(s.namespace)
+			client := TypedClient(way.scope, contentType).AppsV1().Deployments(s.Namespace)
 			for verb, read := range reads {
 				t.Run(strings.Join([]string{way.scope, way.asked, verb, encoding}, " "), func(t *testing.T) {
-					d, want := read(t, client, way.asked), s.deployment(t, "m1", way.stored)
+					d, want := read(t, client, way.asked), s.Deployment(t, "m1", way.stored)
 					for range 2 { // the second time with the first reply
 						d.Spec.MinReadySeconds++
 						want.Spec.MinReadySeconds++
@@ -103,23 +105,23 @@ func TestWriteOfWhatWasReadLeavesNoTrace(t *testing.T) {
 						}
 						d = reply
 					}
-					got := s.deployment(t, "m1", way.stored)
+					got := s.Deployment(t, "m1", way.stored)
 					want.ResourceVersion, want.Generation, want.ManagedFields = got.ResourceVersion, got.Generation, got.ManagedFields
-					if a, b := writeJSON(t, want), writeJSON(t, got); a != b {
-						t.Errorf("m1 holds more than the edit:\n%s", writeDiff(a, b))
+					if a, b := JSON(t, want), JSON(t, got); a != b {
+						t.Errorf("m1 holds more than the edit:\n%s", Diff(a, b))
 					}
 				})
 			}
 		}
 	}
-	s.stored(t, "m1")
+	s.Stored(t, "m1")
 }
 
 // versionedWrites are the places in which a write to web@m1 can carry a version.
 func versionedWrites(ctx context.Context, namespace string) map[string]func(version string) error {
 	const name = "web@m1"
 	request := func(method string) *rest.Request {
-		return writeClient("all", "").AppsV1().RESTClient().Verb(method).Namespace(namespace).Resource("deployments").Name(name).
+		return TypedClient("all", "").AppsV1().RESTClient().Verb(method).Namespace(namespace).Resource("deployments").Name(name).
 			Param("fieldManager", "test")
 	}
 	patch := func(patchType types.PatchType, subresource, body string) func(string) error {
@@ -129,7 +131,7 @@ func versionedWrites(ctx context.Context, namespace string) map[string]func(vers
 		}
 	}
 	web := func(version string) *appsv1.Deployment {
-		d := writeDeployment(name, "app:2")
+		d := NewDeployment(name, "app:2")
 		d.APIVersion, d.Kind, d.ResourceVersion, d.Status.Replicas = "apps/v1", "Deployment", version, 7
 		return d
 	}
@@ -154,7 +156,7 @@ func versionedWrites(ctx context.Context, namespace string) map[string]func(vers
 		},
 	}
 	for encoding, contentType := range writeEncodings {
-		client := writeClient("all", contentType).AppsV1().Deployments(namespace)
+		client := TypedClient("all", contentType).AppsV1().Deployments(namespace)
 		writes["update as "+encoding] = func(version string) error {
 			_, err := client.Update(ctx, web(version), metav1.UpdateOptions{})
 			return err
@@ -179,26 +181,26 @@ func versionedWrites(ctx context.Context, namespace string) map[string]func(vers
 }
 
 func TestWriteHonoursTheVersionInEveryKindOfBody(t *testing.T) {
-	ctx, s := t.Context(), newWriteSite(t)
-	s.createDeployment(t, "web", "m2")
-	s.createDeployment(t, "other", "m1")
-	s.keepUnchanged(t, "m2")
-	through, direct := admin.Client("all").AppsV1().Deployments(s.namespace), fleet.Member("m1").Client.AppsV1().Deployments(s.namespace)
+	ctx, s := t.Context(), NewSite(t)
+	s.CreateDeployment(t, "web", "m2")
+	s.CreateDeployment(t, "other", "m1")
+	s.KeepUnchanged(t, "m2")
+	through, direct := admin.Client("all").AppsV1().Deployments(s.Namespace), fleet.Member("m1").Client.AppsV1().Deployments(s.Namespace)
 
-	for name, write := range versionedWrites(ctx, s.namespace) {
+	for name, write := range versionedWrites(ctx, s.Namespace) {
 		t.Run(name, func(t *testing.T) {
 			versionOf := func(name string) string {
 				d, err := through.Get(ctx, name, metav1.GetOptions{})
 				harness.Must(t, err)
 				return d.ResourceVersion
 			}
-			s.createDeployment(t, "web", "m1")
+			s.CreateDeployment(t, "web", "m1")
 			defer func() { _ = direct.Delete(ctx, "web", metav1.DeleteOptions{}) }() // the write may have been a delete
 			outdated := versionOf("web@m1")
 			current, err := direct.Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"minReadySeconds":1}}`), metav1.PatchOptions{})
 			harness.Must(t, err)
 
-			before := s.stored(t, "m1")
+			before := s.Stored(t, "m1")
 			for whose, version := range map[string]string{
 				"an outdated": outdated, "another member's": versionOf("web@m2"), "another object's": versionOf("other@m1"),
 				"the member's own": current.ResourceVersion, "a future": "9999999999999999",
@@ -207,11 +209,11 @@ func TestWriteHonoursTheVersionInEveryKindOfBody(t *testing.T) {
 					t.Errorf("with %s version, want a conflict, got %v", whose, err)
 				}
 			}
-			if after := s.stored(t, "m1"); after != before {
-				t.Fatalf("a conflict has changed m1:\n%s", writeDiff(before, after))
+			if after := s.Stored(t, "m1"); after != before {
+				t.Fatalf("a conflict has changed m1:\n%s", Diff(before, after))
 			}
 			harness.Must(t, write(versionOf("web@m1")))
-			if s.stored(t, "m1") == before {
+			if s.Stored(t, "m1") == before {
 				t.Error("with the current version, nothing was stored")
 			}
 		})
@@ -221,26 +223,26 @@ func TestWriteHonoursTheVersionInEveryKindOfBody(t *testing.T) {
 func TestWriteBindsAndEvictsInTheNamedMember(t *testing.T) {
 	for encoding, contentType := range writeEncodings {
 		t.Run(encoding, func(t *testing.T) {
-			ctx, s := t.Context(), newWriteSite(t)
-			pods := writeClient("all", contentType).CoreV1().Pods(s.namespace)
+			ctx, s := t.Context(), NewSite(t)
+			pods := TypedClient("all", contentType).CoreV1().Pods(s.Namespace)
 			for _, name := range []string{"web@m1", "web@m2"} {
-				_, err := pods.Create(ctx, harness.NewPod(s.namespace, name, "", nil), metav1.CreateOptions{})
+				_, err := pods.Create(ctx, harness.NewPod(s.Namespace, name, "", nil), metav1.CreateOptions{})
 				harness.Must(t, err)
 			}
-			s.keepUnchanged(t, "m2")
+			s.KeepUnchanged(t, "m2")
 			listed := func() []corev1.Pod {
 				list, err := pods.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=web@m1"})
 				harness.Must(t, err)
 				return list.Items
 			}
-			unbound, meta := listed()[0], metav1.ObjectMeta{Namespace: s.namespace, Name: "web@m1"}
+			unbound, meta := listed()[0], metav1.ObjectMeta{Namespace: s.Namespace, Name: "web@m1"}
 
 			harness.Must(t, pods.Bind(ctx, &corev1.Binding{ObjectMeta: meta, Target: corev1.ObjectReference{Name: "n1@m1"}}, metav1.CreateOptions{}))
 			bound := listed()[0]
 			if bound.Spec.NodeName != "n1@m1" {
 				t.Errorf("after the binding, the pod's node is %q", bound.Spec.NodeName)
 			}
-			s.stored(t, "m1")
+			s.Stored(t, "m1")
 
 			evict := func(version string) error {
 				return pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: meta, DeleteOptions: metav1.NewRVDeletionPrecondition(version)})
@@ -257,34 +259,34 @@ func TestWriteBindsAndEvictsInTheNamedMember(t *testing.T) {
 }
 
 func TestWriteOfASavedCopyLeavesNoTrace(t *testing.T) {
-	s := newWriteSite(t)
-	s.createDeployment(t, "web", "m1", "m2")
-	s.createDeployment(t, "solo", "m1")
-	s.awaitCache(t)
-	s.keepUnchanged(t, "m2")
-	kubectl := admin.Kubectl("all").In(s.namespace)
+	s := NewSite(t)
+	s.CreateDeployment(t, "web", "m1", "m2")
+	s.CreateDeployment(t, "solo", "m1")
+	s.AwaitCache(t)
+	s.KeepUnchanged(t, "m2")
+	kubectl := admin.Kubectl("all").In(s.Namespace)
 	for name, stored := range map[string]string{"web@m1": "web", "solo": "solo"} {
 		for i, command := range []string{"apply", "apply --server-side --force-conflicts", "replace --save-config"} {
 			saved := kubectl.Must(t, "get", "deploy", name, "-o", "yaml")
 			edited := strings.Replace(saved, fmt.Sprintf("replicas: %d\n", i+1), fmt.Sprintf("replicas: %d\n", i+2), 1)
-			wantKubectl(t, kubectl.WithStdin(edited), command+" -f -", 0)
-			if got := int(*s.deployment(t, "m1", stored).Spec.Replicas); got != i+2 {
+			WantKubectl(t, kubectl.WithStdin(edited), command+" -f -", 0)
+			if got := int(*s.Deployment(t, "m1", stored).Spec.Replicas); got != i+2 {
 				t.Errorf("after %s of %s, want %d replicas, got %d", command, name, i+2, got)
 			}
-			s.stored(t, "m1")
+			s.Stored(t, "m1")
 		}
 	}
 }
 
 func TestWriteRefusesABadBodyAndStoresNothing(t *testing.T) {
-	ctx, s := t.Context(), newWriteSite(t)
-	s.createDeployment(t, "web", "m1", "m2")
-	s.awaitCache(t)
-	s.keepUnchanged(t, "m1", "m2", "m3")
+	ctx, s := t.Context(), NewSite(t)
+	s.CreateDeployment(t, "web", "m1", "m2")
+	s.AwaitCache(t)
+	s.KeepUnchanged(t, "m1", "m2", "m3")
 	client := admin.Client("all").AppsV1()
-	read, err := client.Deployments(s.namespace).Get(ctx, "web@m1", metav1.GetOptions{})
+	read, err := client.Deployments(s.Namespace).Get(ctx, "web@m1", metav1.GetOptions{})
 	harness.Must(t, err)
-	read.Name, read.Labels, read.Spec.Selector = "web@m2", nil, writeDeployment("web", "").Spec.Selector
+	read.Name, read.Labels, read.Spec.Selector = "web@m2", nil, NewDeployment("web", "").Spec.Selector
 
 	const (
 		put, patch, post, remove = http.MethodPut, http.MethodPatch, http.MethodPost, http.MethodDelete
@@ -296,7 +298,7 @@ func TestWriteRefusesABadBodyAndStoresNothing(t *testing.T) {
 		code                                    int32
 		want                                    string
 	}{
-		{"another member's annotation", put, "web@m2", asJSON, writeJSON(t, read), 400,
+		{"another member's annotation", put, "web@m2", asJSON, JSON(t, read), 400,
 			`metadata.annotations[fleetlens.io/cluster] says "m1", but this write goes to m2: to write there, remove it or change it to "m2"`},
 		{"a create with another member's annotation", post, "", asJSON, `{"metadata":{"name":"new@m2","annotations":{"fleetlens.io/cluster":"m1"}}}`, 400, `says "m1"`},
 		{"another member's name", put, "web@m1", asJSON, `{"metadata":{"name":"web@m2"}}`, 400, "metadata.name ends in @m2"},
@@ -316,7 +318,7 @@ func TestWriteRefusesABadBodyAndStoresNothing(t *testing.T) {
 		{"a delete of the collection", remove, "", asJSON, `{}`, 405, "proxying/CLUSTER/proxy"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			request := client.RESTClient().Verb(test.method).Namespace(s.namespace).Resource("deployments").Suffix(test.object)
+			request := client.RESTClient().Verb(test.method).Namespace(s.Namespace).Resource("deployments").Suffix(test.object)
 			err := request.SetHeader("Content-Type", test.contentType).Body([]byte(test.body)).Do(ctx).Error()
 			if status, ok := err.(apierrors.APIStatus); !ok || status.Status().Code != test.code || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("want %d and %q, got %#v", test.code, test.want, err)
@@ -327,7 +329,7 @@ func TestWriteRefusesABadBodyAndStoresNothing(t *testing.T) {
 		events, err := audit.Events()
 		harness.Must(t, err)
 		for _, event := range events {
-			if event.ObjectRef != nil && event.ObjectRef.Namespace == s.namespace && event.Verb != "get" {
+			if event.ObjectRef != nil && event.ObjectRef.Namespace == s.Namespace && event.Verb != "get" {
 				t.Errorf("a member was sent %s %s", event.Verb, event.RequestURI)
 			}
 		}
@@ -335,9 +337,9 @@ func TestWriteRefusesABadBodyAndStoresNothing(t *testing.T) {
 }
 
 func TestWriteCreatesInTheMemberThatAFieldNames(t *testing.T) {
-	ctx, s := t.Context(), newWriteSite(t)
-	s.keepUnchanged(t, "m1", "m3")
-	pods, direct := writeClient("all", "").CoreV1().Pods(s.namespace), fleet.Member("m2").Client.CoreV1().Pods(s.namespace)
+	ctx, s := t.Context(), NewSite(t)
+	s.KeepUnchanged(t, "m1", "m3")
+	pods, direct := TypedClient("all", "").CoreV1().Pods(s.Namespace), fleet.Member("m2").Client.CoreV1().Pods(s.Namespace)
 	for field, test := range map[string]struct {
 		edit      func(*corev1.Pod)
 		qualified bool
@@ -346,11 +348,11 @@ func TestWriteCreatesInTheMemberThatAFieldNames(t *testing.T) {
 		"generateName": {func(p *corev1.Pod) { p.GenerateName = "web@m2-" }, true},
 		"nodeName":     {func(p *corev1.Pod) { p.Name, p.Spec.NodeName = "placed", "n1@m2" }, false},
 		"owner": {func(p *corev1.Pod) {
-			p.Name, p.OwnerReferences = "owned", writeOwner(&metav1.ObjectMeta{Name: "web@m2", UID: "1"}, "ReplicaSet")
+			p.Name, p.OwnerReferences = "owned", OwnedBy(&metav1.ObjectMeta{Name: "web@m2", UID: "1"}, "ReplicaSet")
 		}, false},
 	} {
 		t.Run(field, func(t *testing.T) {
-			pod := harness.NewPod(s.namespace, "", "", nil)
+			pod := harness.NewPod(s.Namespace, "", "", nil)
 			test.edit(pod)
 			reply, err := pods.Create(ctx, pod, metav1.CreateOptions{})
 			harness.Must(t, err)
@@ -363,5 +365,5 @@ func TestWriteCreatesInTheMemberThatAFieldNames(t *testing.T) {
 			harness.Must(t, err)
 		})
 	}
-	s.stored(t, "m2")
+	s.Stored(t, "m2")
 }

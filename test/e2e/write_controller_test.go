@@ -84,23 +84,23 @@ func startExposingController(t *testing.T, namespace string) {
 }
 
 func TestWritesOfAControllerReachEveryCopy(t *testing.T) {
-	ctx, s := t.Context(), newWriteSite(t)
-	harness.Must(t, fleet.Host.CreateRegistry(ctx, s.namespace, harness.Kinds("events.k8s.io/v1", "Event")...))
-	t.Cleanup(func() { fleet.Host.Kubectl().Must(t, "delete", "resourceregistry", s.namespace) })
-	harness.Must(t, fleet.WaitRegistry(ctx, s.namespace))
+	ctx, s := t.Context(), NewSite(t)
+	harness.Must(t, fleet.Host.CreateRegistry(ctx, s.Namespace, harness.Kinds("events.k8s.io/v1", "Event")...))
+	t.Cleanup(func() { fleet.Host.Kubectl().Must(t, "delete", "resourceregistry", s.Namespace) })
+	harness.Must(t, fleet.WaitRegistry(ctx, s.Namespace))
 	for i, m := range fleet.Members {
-		s.createDeployment(t, "web", m.Name)
+		s.CreateDeployment(t, "web", m.Name)
 		for n := range i + 1 {
-			_, err := m.RunPod(ctx, harness.NewPod(s.namespace, fmt.Sprint("web-", n), "", map[string]string{"app": "web"}))
+			_, err := m.RunPod(ctx, harness.NewPod(s.Namespace, fmt.Sprint("web-", n), "", map[string]string{"app": "web"}))
 			harness.Must(t, err)
 		}
 	}
-	s.awaitCache(t)
-	startExposingController(t, s.namespace)
+	s.AwaitCache(t)
+	startExposingController(t, s.Namespace)
 
 	awaitService := func(m *harness.Member, otherThan types.UID) (service *corev1.Service) {
 		harness.Eventually(t, func(ctx context.Context) (err error) {
-			if service, err = m.Client.CoreV1().Services(s.namespace).Get(ctx, "web", metav1.GetOptions{}); err == nil && service.UID == otherThan {
+			if service, err = m.Client.CoreV1().Services(s.Namespace).Get(ctx, "web", metav1.GetOptions{}); err == nil && service.UID == otherThan {
 				err = fmt.Errorf("%s has its old Service", m.Name)
 			}
 			return err
@@ -108,27 +108,27 @@ func TestWritesOfAControllerReachEveryCopy(t *testing.T) {
 		return service
 	}
 	for i, m := range fleet.Members {
-		if service := awaitService(m, ""); !metav1.IsControlledBy(service, s.deployment(t, m.Name, "web")) || len(service.Spec.Selector) != 1 {
+		if service := awaitService(m, ""); !metav1.IsControlledBy(service, s.Deployment(t, m.Name, "web")) || len(service.Spec.Selector) != 1 {
 			t.Errorf("%s has the Service %+v", m.Name, service)
 		}
 		harness.Eventually(t, func(ctx context.Context) error {
-			web := s.deployment(t, m.Name, "web")
-			recorded, err := m.Client.CoreV1().Events(s.namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=web,involvedObject.uid=" + string(web.UID)})
+			web := s.Deployment(t, m.Name, "web")
+			recorded, err := m.Client.CoreV1().Events(s.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=web,involvedObject.uid=" + string(web.UID)})
 			if err == nil && (int(web.Status.Replicas) != i+1 || len(web.Finalizers) != 1 || len(recorded.Items) == 0) {
 				err = fmt.Errorf("%s has %d pods in its status, the finalizers %v and %d events", m.Name, web.Status.Replicas, web.Finalizers, len(recorded.Items))
 			}
 			return err
 		})
-		s.stored(t, m.Name)
+		s.Stored(t, m.Name)
 	}
 
 	m2, m3 := fleet.Member("m2"), fleet.Member("m3")
 	first := awaitService(m2, "")
-	harness.Must(t, m2.Client.CoreV1().Services(s.namespace).Delete(ctx, "web", metav1.DeleteOptions{}))
+	harness.Must(t, m2.Client.CoreV1().Services(s.Namespace).Delete(ctx, "web", metav1.DeleteOptions{}))
 	awaitService(m2, first.UID)
 
-	m3.Kubectl().In(s.namespace).Must(t, "delete", "deploy", "web") // which waits for the finalizer to go
-	if web := s.deployment(t, "m1", "web"); len(web.Finalizers) != 1 {
+	m3.Kubectl().In(s.Namespace).Must(t, "delete", "deploy", "web") // which waits for the finalizer to go
+	if web := s.Deployment(t, "m1", "web"); len(web.Finalizers) != 1 {
 		t.Errorf("m1's copy has lost its finalizer to the deletion of m3's")
 	}
 }

@@ -21,8 +21,8 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// writeKinds are the kinds that the tests of writes change. The default registry selects those that are shared.
-var writeKinds = []struct {
+// siteKinds are the kinds that the tests of writes change. The default registry selects those that are shared.
+var siteKinds = []struct {
 	apiVersion, kind string
 	shared           bool
 }{
@@ -34,43 +34,45 @@ var writeKinds = []struct {
 	{"autoscaling/v1", "HorizontalPodAutoscaler", false}, // for kubectl 1.29
 }
 
-// writeSite is a namespace in every member. A node that belongs to it has the namespace's name.
-type writeSite struct {
-	namespace string
-	// everyKind is set once all of writeKinds are cached.
+// Site is a namespace in every member. A node that belongs to it has the namespace's name.
+type Site struct {
+	Namespace string
+	// everyKind is set once all of siteKinds are cached.
 	everyKind bool
 }
 
-func newWriteSite(t *testing.T) *writeSite {
+// NewSite makes an empty Site.
+func NewSite(t *testing.T) *Site {
 	t.Helper()
-	return &writeSite{namespace: fleet.NewNamespace(t)}
+	return &Site{Namespace: fleet.NewNamespace(t)}
 }
 
-// cacheEveryKind changes the fleet's discovery until the test ends, so that test must not be parallel.
-func (s *writeSite) cacheEveryKind(t *testing.T) {
+// CacheEveryKind changes the fleet's discovery until the test ends, so that test must not be parallel.
+func (s *Site) CacheEveryKind(t *testing.T) {
 	t.Helper()
 	var selectors []fleetv1alpha1.ResourceSelector
-	for _, k := range writeKinds {
+	for _, k := range siteKinds {
 		if !k.shared {
-			selectors = append(selectors, fleetv1alpha1.ResourceSelector{APIVersion: k.apiVersion, Kind: k.kind, Namespace: s.namespace})
+			selectors = append(selectors, fleetv1alpha1.ResourceSelector{APIVersion: k.apiVersion, Kind: k.kind, Namespace: s.Namespace})
 		}
 	}
-	harness.Must(t, fleet.Host.CreateRegistry(t.Context(), s.namespace, selectors...))
+	harness.Must(t, fleet.Host.CreateRegistry(t.Context(), s.Namespace, selectors...))
 	t.Cleanup(func() {
-		harness.Must(t, fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Delete(context.Background(), s.namespace, metav1.DeleteOptions{}))
-		cronJobs := admin.Client("all").BatchV1().CronJobs(s.namespace)
+		harness.Must(t, fleet.Host.Fleetlens.FleetV1alpha1().ResourceRegistries().Delete(context.Background(), s.Namespace, metav1.DeleteOptions{}))
+		cronJobs := admin.Client("all").BatchV1().CronJobs(s.Namespace)
 		harness.Eventually(t, func(ctx context.Context) error {
 			if _, err := cronJobs.List(ctx, metav1.ListOptions{}); err == nil {
-				return fmt.Errorf("registry %s is still in force", s.namespace)
+				return fmt.Errorf("registry %s is still in force", s.Namespace)
 			}
 			return nil
 		})
 	})
-	harness.Must(t, fleet.WaitRegistry(t.Context(), s.namespace))
+	harness.Must(t, fleet.WaitRegistry(t.Context(), s.Namespace))
 	s.everyKind = true
 }
 
-func writeDeployment(name, image string) *appsv1.Deployment {
+// NewDeployment returns a Deployment whose pods have the label app=NAME.
+func NewDeployment(name, image string) *appsv1.Deployment {
 	labels := map[string]string{"app": name}
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -84,20 +86,21 @@ func writeDeployment(name, image string) *appsv1.Deployment {
 	}
 }
 
-// plant gives each member objects of the same names, and waits until the fleet shows them: a node, the Deployment web
+// Plant gives each member objects of the same names, and waits until the fleet shows them: a node, the Deployment web
 // with two revisions, a pod web-0, a Service and an event, and the DaemonSet agent with a pod agent-0.
-func (s *writeSite) plant(t *testing.T, members ...string) {
+func (s *Site) Plant(t *testing.T, members ...string) {
 	t.Helper()
 	for _, name := range members {
 		m := fleet.Member(name)
-		s.addNode(t, m, s.namespace)
+		s.AddNode(t, m, s.Namespace)
 		s.plantWeb(t, m)
-		s.plantAgent(t, m, s.namespace)
+		s.PlantAgent(t, m, s.Namespace)
 	}
-	s.awaitCache(t)
+	s.AwaitCache(t)
 }
 
-func (s *writeSite) addNode(t *testing.T, m *harness.Member, name string) {
+// AddNode adds a node to a member, until the test ends.
+func (s *Site) AddNode(t *testing.T, m *harness.Member, name string) {
 	t.Helper()
 	_, err := m.AddNode(t.Context(), name)
 	harness.Must(t, err)
@@ -106,76 +109,78 @@ func (s *writeSite) addNode(t *testing.T, m *harness.Member, name string) {
 	})
 }
 
-func (s *writeSite) plantWeb(t *testing.T, m *harness.Member) {
+func (s *Site) plantWeb(t *testing.T, m *harness.Member) {
 	t.Helper()
 	const revisionKey = "deployment.kubernetes.io/revision"
 	ctx, apps := t.Context(), m.Client.AppsV1()
-	web := writeDeployment("web", "web:2")
+	web := NewDeployment("web", "web:2")
 	web.Annotations = map[string]string{revisionKey: "2"}
-	web, err := apps.Deployments(s.namespace).Create(ctx, web, metav1.CreateOptions{})
+	web, err := apps.Deployments(s.Namespace).Create(ctx, web, metav1.CreateOptions{})
 	harness.Must(t, err)
 	web.Status = appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
-	_, err = apps.Deployments(s.namespace).UpdateStatus(ctx, web, metav1.UpdateOptions{})
+	_, err = apps.Deployments(s.Namespace).UpdateStatus(ctx, web, metav1.UpdateOptions{})
 	harness.Must(t, err)
 
 	var replicaSet *appsv1.ReplicaSet
 	for _, revision := range []string{"1", "2"} {
-		template := writeDeployment("web", "web:"+revision).Spec.Template
+		template := NewDeployment("web", "web:"+revision).Spec.Template
 		template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "r" + revision
-		replicaSet, err = apps.ReplicaSets(s.namespace).Create(ctx, &appsv1.ReplicaSet{
+		replicaSet, err = apps.ReplicaSets(s.Namespace).Create(ctx, &appsv1.ReplicaSet{
 			ObjectMeta: metav1.ObjectMeta{
 				Name: "web-r" + revision, Labels: template.Labels, Annotations: map[string]string{revisionKey: revision},
-				OwnerReferences: writeOwner(web, "Deployment"),
+				OwnerReferences: OwnedBy(web, "Deployment"),
 			},
 			Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
 		}, metav1.CreateOptions{})
 		harness.Must(t, err)
 	}
-	pod := harness.NewPod(s.namespace, "web-0", s.namespace, replicaSet.Labels)
-	pod.OwnerReferences = writeOwner(replicaSet, "ReplicaSet")
+	pod := harness.NewPod(s.Namespace, "web-0", s.Namespace, replicaSet.Labels)
+	pod.OwnerReferences = OwnedBy(replicaSet, "ReplicaSet")
 	_, err = m.RunPod(ctx, pod)
 	harness.Must(t, err)
-	harness.Must(t, m.Expose(ctx, s.namespace, "web", web.Spec.Selector.MatchLabels))
+	harness.Must(t, m.Expose(ctx, s.Namespace, "web", web.Spec.Selector.MatchLabels))
 
-	log := m.Kubelet.Log(s.namespace, "web-0", harness.Container)
+	log := m.Kubelet.Log(s.Namespace, "web-0", harness.Container)
 	log.Append("crashed in " + m.Name + ".")
 	log.Restart()
 	log.Append("starting", "serving in "+m.Name+".")
-	_, err = m.Client.CoreV1().Events(s.namespace).Create(ctx, &corev1.Event{
+	_, err = m.Client.CoreV1().Events(s.Namespace).Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: "web.1"},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.namespace, Name: "web", UID: web.UID},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.Namespace, Name: "web", UID: web.UID},
 		Type:           corev1.EventTypeNormal, Reason: "Scaled", Message: "scaled in " + m.Name + ".",
 		Count: 1, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
 	}, metav1.CreateOptions{})
 	harness.Must(t, err)
 }
 
-func (s *writeSite) plantAgent(t *testing.T, m *harness.Member, node string) {
+// PlantAgent creates the DaemonSet agent, and its pod agent-0 on a node.
+func (s *Site) PlantAgent(t *testing.T, m *harness.Member, node string) {
 	t.Helper()
-	like := writeDeployment("agent", "agent:1")
-	agent, err := m.Client.AppsV1().DaemonSets(s.namespace).Create(t.Context(), &appsv1.DaemonSet{
+	like := NewDeployment("agent", "agent:1")
+	agent, err := m.Client.AppsV1().DaemonSets(s.Namespace).Create(t.Context(), &appsv1.DaemonSet{
 		ObjectMeta: like.ObjectMeta, Spec: appsv1.DaemonSetSpec{Selector: like.Spec.Selector, Template: like.Spec.Template},
 	}, metav1.CreateOptions{})
 	harness.Must(t, err)
-	pod := harness.NewPod(s.namespace, "agent-0", node, like.Spec.Template.Labels)
-	pod.OwnerReferences = writeOwner(agent, "DaemonSet")
+	pod := harness.NewPod(s.Namespace, "agent-0", node, like.Spec.Template.Labels)
+	pod.OwnerReferences = OwnedBy(agent, "DaemonSet")
 	_, err = m.RunPod(t.Context(), pod)
 	harness.Must(t, err)
 }
 
-func writeOwner(owner metav1.Object, kind string) []metav1.OwnerReference {
+// OwnedBy returns the references of an object that a kind of the group apps controls.
+func OwnedBy(owner metav1.Object, kind string) []metav1.OwnerReference {
 	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind(kind))}
 }
 
 // objects lists the site's objects, of the shared kinds or of all.
-func (s *writeSite) objects(ctx context.Context, client dynamic.Interface, everyKind bool) ([]unstructured.Unstructured, error) {
+func (s *Site) objects(ctx context.Context, client dynamic.Interface, everyKind bool) ([]unstructured.Unstructured, error) {
 	var objects []unstructured.Unstructured
-	for _, k := range writeKinds {
+	for _, k := range siteKinds {
 		if !k.shared && !everyKind {
 			continue
 		}
 		resource := client.Resource(schema.FromAPIVersionAndKind(k.apiVersion, k.kind).GroupVersion().WithResource(strings.ToLower(k.kind) + "s"))
-		namespace := s.namespace
+		namespace := s.Namespace
 		if k.kind == "Node" {
 			namespace = ""
 		}
@@ -184,19 +189,19 @@ func (s *writeSite) objects(ctx context.Context, client dynamic.Interface, every
 			return nil, err
 		}
 		objects = append(objects, slices.DeleteFunc(list.Items, func(o unstructured.Unstructured) bool {
-			return k.kind == "Node" && !strings.HasPrefix(o.GetName(), s.namespace)
+			return k.kind == "Node" && !strings.HasPrefix(o.GetName(), s.Namespace)
 		})...)
 	}
 	return objects, nil
 }
 
-// awaitCache waits until the fleet lists what the members hold.
-func (s *writeSite) awaitCache(t *testing.T) {
+// AwaitCache waits until the fleet lists what the members hold.
+func (s *Site) AwaitCache(t *testing.T) {
 	t.Helper()
 	describe := func(member string, o *unstructured.Unstructured) string {
 		o.SetAnnotations(nil)
 		o.SetResourceVersion("")
-		return member + writeJSON(t, o.Object)
+		return member + JSON(t, o.Object)
 	}
 	all := admin.Dynamic("all")
 	harness.Eventually(t, func(ctx context.Context) error {
@@ -222,11 +227,11 @@ func (s *writeSite) awaitCache(t *testing.T) {
 	})
 }
 
-// writeTraces matches the annotation and the label, a member's suffix, and a fleet resourceVersion.
-var writeTraces = regexp.MustCompile(`fleetlens\.io/cluster|@m[123]|"\d{16}\\?"`)
+// fleetTraces matches the annotation and the label, a member's suffix, and a fleet resourceVersion.
+var fleetTraces = regexp.MustCompile(`fleetlens\.io/cluster|@m[123]|"\d{16}\\?"`)
 
-// stored returns what a member holds of the site, as JSON. It fails the test if that has a trace of the fleet.
-func (s *writeSite) stored(t *testing.T, member string) string {
+// Stored returns what a member holds of the site, as JSON. It fails the test if that has a trace of the fleet.
+func (s *Site) Stored(t *testing.T, member string) string {
 	t.Helper()
 	objects, err := s.objects(context.WithoutCancel(t.Context()), fleet.Member(member).Dynamic, true)
 	harness.Must(t, err)
@@ -240,39 +245,41 @@ func (s *writeSite) stored(t *testing.T, member string) string {
 		o.SetManagedFields(managers)
 		stored = append(stored, o.Object)
 	}
-	text := writeJSON(t, stored)
-	if at := writeTraces.FindStringIndex(text); at != nil {
+	text := JSON(t, stored)
+	if at := fleetTraces.FindStringIndex(text); at != nil {
 		t.Errorf("%s has stored a trace of the fleet: %s", member, text[max(at[0]-60, 0):min(at[1]+60, len(text))])
 	}
 	return text
 }
 
-// keepUnchanged fails the test if, when it ends, these members' objects are not as they are now.
-func (s *writeSite) keepUnchanged(t *testing.T, members ...string) {
+// KeepUnchanged fails the test if, when it ends, these members' objects are not as they are now.
+func (s *Site) KeepUnchanged(t *testing.T, members ...string) {
 	t.Helper()
 	for _, member := range members {
-		before := s.stored(t, member)
+		before := s.Stored(t, member)
 		t.Cleanup(func() {
-			if after := s.stored(t, member); after != before {
-				t.Errorf("%s has changed:\n%s", member, writeDiff(before, after))
+			if after := s.Stored(t, member); after != before {
+				t.Errorf("%s has changed:\n%s", member, Diff(before, after))
 			}
 		})
 	}
 }
 
-func writeJSON(t *testing.T, value any) string {
+// JSON returns a value as indented JSON.
+func JSON(t *testing.T, value any) string {
 	t.Helper()
 	data, err := json.MarshalIndent(value, "", " ")
 	harness.Must(t, err)
 	return string(data)
 }
 
-func writeDiff(a, b string) string {
+// Diff compares two texts line by line.
+func Diff(a, b string) string {
 	return diff.Diff(strings.Split(a, "\n"), strings.Split(b, "\n"))
 }
 
-// wantKubectl runs a command whose arguments have no spaces, and checks its exit code and that it prints each text.
-func wantKubectl(t *testing.T, kubectl *harness.Kubectl, command string, code int, texts ...string) string {
+// WantKubectl runs a command whose arguments have no spaces, and checks its exit code and that it prints each text.
+func WantKubectl(t *testing.T, kubectl *harness.Kubectl, command string, code int, texts ...string) string {
 	t.Helper()
 	result := kubectl.Run(t.Context(), strings.Fields(command)...)
 	output := result.Stdout + result.Stderr

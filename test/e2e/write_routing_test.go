@@ -11,9 +11,10 @@ import (
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-func (s *writeSite) wantPods(t *testing.T, member string, want ...string) {
+// WantPods fails the test unless a member holds exactly these pods in the site.
+func (s *Site) WantPods(t *testing.T, member string, want ...string) {
 	t.Helper()
-	pods, err := fleet.Member(member).Client.CoreV1().Pods(s.namespace).List(t.Context(), metav1.ListOptions{})
+	pods, err := fleet.Member(member).Client.CoreV1().Pods(s.Namespace).List(t.Context(), metav1.ListOptions{})
 	harness.Must(t, err)
 	var got []string
 	for _, pod := range pods.Items {
@@ -25,33 +26,33 @@ func (s *writeSite) wantPods(t *testing.T, member string, want ...string) {
 }
 
 func TestKubectlRefusesANameThatSeveralMembersHold(t *testing.T) {
-	s := newWriteSite(t)
-	s.plant(t, "m1", "m2")
-	s.keepUnchanged(t, "m1", "m2")
-	kubectl := admin.Kubectl("all").In(s.namespace)
+	s := NewSite(t)
+	s.Plant(t, "m1", "m2")
+	s.KeepUnchanged(t, "m1", "m2")
+	kubectl := admin.Kubectl("all").In(s.Namespace)
 	for command, choices := range map[string]string{
 		"delete deploy web":           "web@m1, web@m2",
 		"label deploy web tier=front": "web@m1, web@m2",
 		"delete pods -l app=web":      "web-0@m1, web-0@m2",
 		"exec web-0 -- hostname":      "web-0@m1, web-0@m2",
-		"drain " + s.namespace:        s.namespace + "@m1, " + s.namespace + "@m2",
+		"drain " + s.Namespace:        s.Namespace + "@m1, " + s.Namespace + "@m2",
 	} {
-		wantKubectl(t, kubectl, command, 1, "exists in 2 clusters: name one of "+choices)
+		WantKubectl(t, kubectl, command, 1, "exists in 2 clusters: name one of "+choices)
 	}
-	wantKubectl(t, kubectl, "get deploy web", 1, "(BadRequest)")
+	WantKubectl(t, kubectl, "get deploy web", 1, "(BadRequest)")
 }
 
 func TestKubectlStaysInTheNamedMember(t *testing.T) {
-	s := newWriteSite(t)
-	s.cacheEveryKind(t)
-	s.plant(t, "m1", "m2", "m3")
-	s.keepUnchanged(t, "m1", "m3")
-	kubectl, others := admin.Kubectl("all").In(s.namespace), []harness.AuditLog{fleet.Member("m1").Audit(), fleet.Member("m3").Audit()}
+	s := NewSite(t)
+	s.CacheEveryKind(t)
+	s.Plant(t, "m1", "m2", "m3")
+	s.KeepUnchanged(t, "m1", "m3")
+	kubectl, others := admin.Kubectl("all").In(s.Namespace), []harness.AuditLog{fleet.Member("m1").Audit(), fleet.Member("m3").Audit()}
 	for _, test := range [][2]string{
 		{"exec deploy/web@m2 -- printenv MEMBER", "m2\n"},
 		{"logs deploy/web@m2", "serving in m2."},
 		{"describe deploy web@m2", "scaled in m2."},
-		{"describe node " + s.namespace + "@m2", "(2 in total)"},
+		{"describe node " + s.Namespace + "@m2", "(2 in total)"},
 		{"events --for deploy/web@m2", "scaled in m2."},
 		{"rollout status deploy/web@m2", `"web@m2" successfully rolled out`},
 		{"rollout undo deploy/web@m2", "web@m2 rolled back"},
@@ -65,21 +66,21 @@ func TestKubectlStaysInTheNamedMember(t *testing.T) {
 		{"create token robot@m2 --bound-object-kind=Secret --bound-object-name=anchor@m2", "eyJ"},
 		{"delete deploy web@m2", `"web@m2" deleted`},
 	} {
-		output := wantKubectl(t, kubectl, test[0], 0, test[1])
+		output := WantKubectl(t, kubectl, test[0], 0, test[1])
 		if strings.Contains(output, "@m1") || strings.Contains(output, "in m1") || strings.Contains(output, "@m3") || strings.Contains(output, "in m3") {
 			t.Errorf("%s shows another member:\n%s", test[0], output)
 		}
-		s.stored(t, "m2")
+		s.Stored(t, "m2")
 	}
-	wantKubectl(t, fleet.Member("m2").Kubectl().In(s.namespace), "get deploy,svc,hpa -o name", 0,
+	WantKubectl(t, fleet.Member("m2").Kubectl().In(s.Namespace), "get deploy,svc,hpa -o name", 0,
 		"service/front\nservice/web\nhorizontalpodautoscaler.autoscaling/web\n")
-	wantKubectl(t, kubectl, "get deploy web@m2", 1, "NotFound")
+	WantKubectl(t, kubectl, "get deploy web@m2", 1, "NotFound")
 	for _, audit := range others {
 		events, err := audit.Events()
 		harness.Must(t, err)
 		for _, event := range events {
 			// After a 404 kubectl gets the Namespace, which any member may answer for.
-			if event.ImpersonatedUser != nil && strings.Contains(event.RequestURI, s.namespace) && event.ObjectRef.Resource != "namespaces" {
+			if event.ImpersonatedUser != nil && strings.Contains(event.RequestURI, s.Namespace) && event.ObjectRef.Resource != "namespaces" {
 				t.Errorf("another member was sent %s %s", event.Verb, event.RequestURI)
 			}
 		}
@@ -88,53 +89,53 @@ func TestKubectlStaysInTheNamedMember(t *testing.T) {
 
 func TestKubectlDrainEvictsInOneMember(t *testing.T) {
 	t.Run("a node that both have", func(t *testing.T) {
-		s := newWriteSite(t)
-		s.plant(t, "m1", "m2")
-		s.keepUnchanged(t, "m2")
-		wantKubectl(t, admin.Kubectl("all"), "drain --ignore-daemonsets "+s.namespace+"@m1", 0, "pod/web-0@m1 evicted")
-		s.wantPods(t, "m1", "agent-0")
+		s := NewSite(t)
+		s.Plant(t, "m1", "m2")
+		s.KeepUnchanged(t, "m2")
+		WantKubectl(t, admin.Kubectl("all"), "drain --ignore-daemonsets "+s.Namespace+"@m1", 0, "pod/web-0@m1 evicted")
+		s.WantPods(t, "m1", "agent-0")
 	})
 	t.Run("a node that one has", func(t *testing.T) {
-		s, m2 := newWriteSite(t), fleet.Member("m2")
-		elsewhere := s.namespace + "-other"
-		s.addNode(t, m2, elsewhere)
-		s.plantAgent(t, m2, elsewhere)
-		_, err := m2.RunPod(t.Context(), harness.NewPod(s.namespace, "web-0", elsewhere, nil))
+		s, m2 := NewSite(t), fleet.Member("m2")
+		elsewhere := s.Namespace + "-other"
+		s.AddNode(t, m2, elsewhere)
+		s.PlantAgent(t, m2, elsewhere)
+		_, err := m2.RunPod(t.Context(), harness.NewPod(s.Namespace, "web-0", elsewhere, nil))
 		harness.Must(t, err)
-		s.plant(t, "m1")
-		s.keepUnchanged(t, "m2")
-		wantKubectl(t, admin.Kubectl("all"), "drain --ignore-daemonsets "+s.namespace, 0, "pod/web-0@m1 evicted")
-		s.wantPods(t, "m1", "agent-0")
+		s.Plant(t, "m1")
+		s.KeepUnchanged(t, "m2")
+		WantKubectl(t, admin.Kubectl("all"), "drain --ignore-daemonsets "+s.Namespace, 0, "pod/web-0@m1 evicted")
+		s.WantPods(t, "m1", "agent-0")
 	})
 }
 
 func TestWritePolicyOfAMemberAndOfAScope(t *testing.T) {
-	s, m1 := newWriteSite(t), fleet.Member("m1")
+	s, m1 := NewSite(t), fleet.Member("m1")
 	for _, m := range fleet.Members[:2] {
-		_, err := m.RunPod(t.Context(), harness.NewPod(s.namespace, "web-"+m.Name, "", map[string]string{"app": "web"}))
+		_, err := m.RunPod(t.Context(), harness.NewPod(s.Namespace, "web-"+m.Name, "", map[string]string{"app": "web"}))
 		harness.Must(t, err)
 	}
-	s.awaitCache(t)
-	all, view, own := admin.Kubectl("all").In(s.namespace), admin.Kubectl("view").In(s.namespace), admin.Kubectl("m1").In(s.namespace)
+	s.AwaitCache(t)
+	all, view, own := admin.Kubectl("all").In(s.Namespace), admin.Kubectl("view").In(s.Namespace), admin.Kubectl("m1").In(s.Namespace)
 
-	wantKubectl(t, view, "delete pods -l app=web", 1, `scope "view" is read-only`)
-	wantKubectl(t, view, "delete pod web-m1@m1", 1, `scope "view" is read-only`)
-	s.wantPods(t, "m2", "web-m2")
+	WantKubectl(t, view, "delete pods -l app=web", 1, `scope "view" is read-only`)
+	WantKubectl(t, view, "delete pod web-m1@m1", 1, `scope "view" is read-only`)
+	s.WantPods(t, "m2", "web-m2")
 
 	t.Run("None", func(t *testing.T) {
 		rejoinForWrites(t, m1, harness.WithSpec(func(spec *fleetv1alpha1.ClusterSpec) { spec.Writes = fleetv1alpha1.WritesNone }))
-		wantKubectl(t, all, "delete pod web-m1@m1", 1, "cluster m1 takes no writes")
-		wantKubectl(t, all, "run new@m1 --image=app", 1, "cluster m1 takes no writes")
-		wantKubectl(t, own, "delete pod web-m1", 1, "cluster m1 takes no writes")
-		wantKubectl(t, all, "get pod web-m1", 0, "Running")
-		s.wantPods(t, "m1", "web-m1")
+		WantKubectl(t, all, "delete pod web-m1@m1", 1, "cluster m1 takes no writes")
+		WantKubectl(t, all, "run new@m1 --image=app", 1, "cluster m1 takes no writes")
+		WantKubectl(t, own, "delete pod web-m1", 1, "cluster m1 takes no writes")
+		WantKubectl(t, all, "get pod web-m1", 0, "Running")
+		s.WantPods(t, "m1", "web-m1")
 	})
 	t.Run("Named", func(t *testing.T) {
 		rejoinForWrites(t, m1, harness.WithSpec(func(spec *fleetv1alpha1.ClusterSpec) { spec.Writes = fleetv1alpha1.WritesNamed }))
-		wantKubectl(t, all, "delete pods -l app=web", 1, "cluster m1 takes only writes that name it: use web-m1@m1", `"web-m2" deleted`)
-		s.wantPods(t, "m1", "web-m1")
-		s.wantPods(t, "m2")
-		wantKubectl(t, all, "delete pod web-m1@m1", 0)
-		s.wantPods(t, "m1")
+		WantKubectl(t, all, "delete pods -l app=web", 1, "cluster m1 takes only writes that name it: use web-m1@m1", `"web-m2" deleted`)
+		s.WantPods(t, "m1", "web-m1")
+		s.WantPods(t, "m2")
+		WantKubectl(t, all, "delete pod web-m1@m1", 0)
+		s.WantPods(t, "m1")
 	})
 }

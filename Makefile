@@ -14,7 +14,10 @@ SKEW_KUBECTL ?= 1.29 1.34
 
 # The end-to-end tests run a binary that go test does not know about, so their results must not be cached.
 # make verify runs go vet, which would otherwise analyse every dependency once more for the race detector.
-E2E := go test -race -vet=off -count=1 -parallel=16
+E2E := go test -race -vet=off -count=1
+# go test runs as many packages at once as there are processors, each with a fleet of its own. This bounds the tests
+# that run at once in each package: with more, members on two cores miss the second that they get for an access review.
+PARALLEL := -parallel=4
 
 .NOTPARALLEL:
 .PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-volume test-index test-ui test-all soak bench demo
@@ -50,20 +53,20 @@ test-unit: ## Run the unit tests alone
 	go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/index) $(TESTFLAGS)
 
 test-e2e: ## Run the end-to-end tests alone
-	$(E2E) -timeout=30m ./test/e2e/... $(TESTFLAGS)
+	$(E2E) $(PARALLEL) -timeout=30m ./test/e2e/... $(TESTFLAGS)
 
-# make test looks for races. These runs go without the detector, and take the tests in which versions matter.
+# make test looks for races. These runs go without the detector, and take the packages in which versions matter.
 test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl of each
 	for kubectl in $(SKEW_KUBECTL); do \
 		FLEETLENS_MEMBER_VERSIONS=$(SKEW_MEMBERS) FLEETLENS_KUBECTL_VERSION=$$kubectl \
-			go test -vet=off -count=1 -timeout=20m -run='^Test(Read|Write|Kubectl|Identity)' -skip=Soak ./test/e2e/... $(TESTFLAGS) || exit; \
+			go test -vet=off -count=1 $(PARALLEL) -timeout=20m ./test/e2e/api/... $(TESTFLAGS) || exit; \
 	done
 
 test-volume: ## Run the test of 200 MB of Secrets, which is too slow with the race detector
-	go test -vet=off -count=1 -run=LargeSecrets -v ./test/e2e $(TESTFLAGS)
+	go test -vet=off -count=1 -v ./test/e2e/volume $(TESTFLAGS)
 
 test-index: ## Run the tests of indexed kinds, against a real OpenSearch
-	$(E2E) -timeout=20m ./test/index $(TESTFLAGS)
+	$(E2E) -parallel=16 -timeout=20m ./test/index $(TESTFLAGS)
 
 test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/update-ui.sh --install
@@ -72,8 +75,8 @@ test-ui: ## Drive the dashboard in Chromium, against a real fleet
 test-all: test test-skew test-volume test-index test-ui ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
-	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e || { echo 'test/e2e has no test named *Soak*' >&2; exit 1; }
-	FLEETLENS_SOAK=$(DURATION) $(E2E) -timeout=0 -run=Soak -v ./test/e2e $(TESTFLAGS)
+	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e/faults || { echo 'test/e2e/faults has no test named *Soak*' >&2; exit 1; }
+	FLEETLENS_SOAK=$(DURATION) $(E2E) -timeout=0 -run=Soak -v ./test/e2e/faults $(TESTFLAGS)
 
 bench: ## Measure the server against its targets, and print a table
 	@go build -o .tools/bin/bench ./test/bench

@@ -20,7 +20,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build dist generate ui verify test test-unit test-e2e test-skew test-volume test-index test-ui test-all soak bench demo
+.PHONY: help build dist generate tools ui verify test test-unit test-e2e test-skew test-volume test-index test-ui test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,6 +34,12 @@ dist: ## Build an archive in dist for each of PLATFORMS, without cgo
 generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifests from the chart
 	hack/update-codegen.sh
 	hack/update-manifests.sh
+
+tools: ## Provide the programs that the tests run
+	hack/tools.sh etcd kubernetes controllers helm
+
+# The tests would provide these themselves, but a first build of Kubernetes can outlast their time limits.
+test-unit test-e2e: tools
 
 ui: ## Format the dashboard's source, and build it into internal/ui/dist
 	hack/update-ui.sh

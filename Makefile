@@ -20,7 +20,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build dist generate tools ui verify test test-unit test-e2e test-skew test-volume test-index test-ui test-all soak bench demo
+.PHONY: help build dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-index test-ui test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,13 +41,19 @@ tools: ## Provide the programs that the tests run
 # The tests would provide these themselves, but a first build of Kubernetes can outlast their time limits.
 test-unit test-e2e: tools
 
+stored-index: ## Check that an index which an earlier release wrote still opens, against a real OpenSearch
+	go test -vet=off -count=1 -tags=opensearch -run=StoredIndex ./test/compat
+
+test-index: stored-index
+
 ui: ## Format the dashboard's source, and build it into internal/ui/dist
 	hack/update-ui.sh
 
-verify: ## Lint, vet, and check that generated files, the dashboard and go.mod are current
+verify: ## Lint, vet, check that generated files, the dashboard and go.mod are current, and that pkg breaks no program
 	hack/tools.sh golangci-lint
-	.tools/bin/golangci-lint run ./...
+	.tools/bin/golangci-lint run --build-tags=opensearch ./...
 	go vet ./...
+	test/compat/api.sh
 	hack/update-codegen.sh --verify
 	hack/update-manifests.sh --verify
 	hack/update-ui.sh --verify

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Provides the programs that development needs, in the ignored folder .tools. What is current is left alone.
 #
-#   hack/tools.sh codegen | controllers | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch ...
+#   hack/tools.sh apidiff | codegen | controllers | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch ...
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd -P)
@@ -123,13 +123,13 @@ fi
 for tool in "$@"; do
 	case $tool in
 	codegen) build codegen "$tools/codegen/" ;;
-	golangci-lint) build "$tool" "$tools/bin/$tool" ;;
+	apidiff | golangci-lint) build "$tool" "$tools/bin/$tool" ;;
 	etcd | helm | opensearch) "$tool" ;;
 	controllers) kubernetes "$default_minor" "$tools/bin" kube-scheduler kube-controller-manager ;;
 	kubernetes) kubernetes "$default_minor" "$tools/kubernetes-$default_minor" kube-apiserver kubectl ;;
 	kubernetes-1.*) kubernetes "${tool#kubernetes-}" "$tools/$tool" kube-apiserver kubectl ;;
 	*)
-		say "unknown tool $tool: name codegen, controllers, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR or opensearch"
+		say "unknown tool $tool: name apidiff, codegen, controllers, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR or opensearch"
 		exit 2
 		;;
 	esac

@@ -58,6 +58,7 @@ verify: ## Lint, vet, check that generated files, the dashboard and go.mod are c
 	hack/update-manifests.sh --verify
 	hack/update-ui.sh --verify
 	go mod tidy -diff
+	cd examples/embed && ../../.tools/bin/golangci-lint run ./... && go vet ./... && go mod tidy -diff
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests, with the race detector
 

@@ -100,8 +100,6 @@ require (
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 )
 
-ignore ./ui/node_modules
-
 require fleetlens.io/fleetlens v0.0.0
 
 replace fleetlens.io/fleetlens => ../..

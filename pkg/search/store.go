@@ -128,12 +128,17 @@ type memory struct {
 	version int64
 }
 
-func (m memory) open(ctx context.Context, r *read, asked fleet.Read) (err error) {
-	r.listing, err = m.caller.List(ctx, asked, m.version)
-	if err == nil {
-		r.visibility = r.listing.Visibility
+func (m memory) open(ctx context.Context, r *read, asked fleet.Read) error {
+	listing, err := m.caller.List(ctx, asked, m.version)
+	if err != nil {
+		return err
 	}
-	return err
+	// What the members answered themselves is in no snapshot, and cannot be searched by name or owner.
+	if listing.Fetched {
+		return fmt.Errorf("its %s cannot be watched", r.resource)
+	}
+	r.listing, r.visibility = listing, listing.Visibility
+	return nil
 }
 
 func (memory) objects(_ context.Context, reads []*read, n narrowing) iter.Seq2[item, error] {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -36,10 +35,6 @@ type index struct {
 	records map[string]*fleet.Records
 	// err is why the index cannot be read.
 	err error
-}
-
-func newIndex(caller *fleet.Caller, points *points, page *page) *index {
-	return &index{caller: caller, points: points, page: page, scratch: cache.New(time.Time{}), records: map[string]*fleet.Records{}}
 }
 
 func (x *index) open(ctx context.Context, r *read, asked fleet.Read) (err error) {
@@ -84,8 +79,6 @@ func (x *index) readRecords(ctx context.Context, resource string) (*fleet.Record
 	records, err := client.Records(ctx, x.held.ID, resource)
 	return fleet.NewRecords(records, x.page.Now), x.explain(ctx, err)
 }
-
-func (*index) remote() bool { return true }
 
 // handle names the point in time for the next page, if there is one.
 func (x *index) handle() string {

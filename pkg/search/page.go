@@ -113,7 +113,7 @@ func (v *view) hash() uint64 {
 	hash := fnv.New64a()
 	for _, r := range v.reads {
 		if r.visibility != nil {
-			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.visibility.Clusters(), r.store.remote())
+			fmt.Fprintln(hash, r.resource.GVR, r.namespace, r.visibility.Clusters(), r.isRemote())
 		}
 		if v.comparing {
 			for _, part := range r.parts {

@@ -189,7 +189,7 @@ func (n *neighbourhood) scan(ctx context.Context, r *read, within cache.Range) i
 			}
 		}
 	}
-	if !r.store.remote() {
+	if !r.isRemote() {
 		return objects
 	}
 	key := scanKey{r, within.Owner, within.Filter.LabelSelector(), within.Filter.FieldSelector()}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -23,20 +24,18 @@ type store interface {
 	objects(ctx context.Context, reads []*read, n narrowing) iter.Seq2[item, error]
 	// shortcut answers a run without handing it every object, and reports whether it could.
 	shortcut(ctx context.Context, r *run, kinds []kind) (bool, error)
-	// remote reports whether each call of objects costs a request.
-	remote() bool
 }
 
 // stores are those of one page of one query. Only this file chooses between them.
 type stores struct{ *index }
 
 func newStores(caller *fleet.Caller, points *points, page *page) *stores {
-	return &stores{newIndex(caller, points, page)}
+	return &stores{&index{caller: caller, points: points, page: page, scratch: cache.New(time.Time{}), records: map[string]*fleet.Records{}}}
 }
 
 // unsearched returns a warning if a query that names no kinds passes over a store.
-func (s *stores) unsearched() []string {
-	if !s.caller.Indexes() {
+func unsearched(caller *fleet.Caller) []string {
+	if !caller.Indexes() {
 		return nil
 	}
 	return []string{"what is kept in OpenSearch was not searched: name its kinds"}
@@ -56,6 +55,7 @@ func (r *read) place(caller *fleet.Caller) {
 	}
 }
 
+// isRemote reports whether each look at the read's objects costs a request.
 func (r *read) isRemote() bool { return len(r.placement.Indexed) > 0 }
 
 // openInEachStore is for a walk, which has no pages to keep in step and no way to be split.
@@ -162,8 +162,6 @@ func (memory) objects(_ context.Context, reads []*read, n narrowing) iter.Seq2[i
 
 func (memory) shortcut(context.Context, *run, []kind) (bool, error) { return false, nil }
 
-func (memory) remote() bool { return false }
-
 // openInOneStore refuses reads whose objects no one snapshot holds, and says how to split them.
 func (v *view) openInOneStore(ctx context.Context, reads []*read) error {
 	cached, indexed := placementOf(reads, false), placementOf(reads, true)
@@ -174,7 +172,7 @@ func (v *view) openInOneStore(ctx context.Context, reads []*read) error {
 		cached, indexed)
 }
 
-// homesOf describes the part of some reads that is in one store, in as few words as tell it from the rest.
+// placementOf describes the part of some reads that is in one store, in as few words as tell it from the rest.
 func placementOf(reads []*read, indexed bool) string {
 	type share struct {
 		namespaces, clusters []string

@@ -36,6 +36,8 @@ type view struct {
 	comparing bool
 	// kindless is set for a query that names no kinds.
 	kindless bool
+	// unsearched warns of the stores that such a query passes over.
+	unsearched []string
 	// unnamed counts the reads that were proposed because they are cached, including those past maxReads.
 	unnamed int
 }
@@ -46,6 +48,9 @@ func openView(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*v
 		return nil, err
 	}
 	v := &view{caller: caller, stores: s, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0}
+	if v.kindless {
+		v.unsearched = unsearched(caller)
+	}
 	for _, m := range members {
 		own := searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberCurrent}
 		if len(p.Kinds) == 0 && !caller.Cached(m).Planned {
@@ -188,9 +193,7 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 	} else if v.kindless {
 		status.Warnings = append(status.Warnings, "only what is cached already was searched: name the kinds to include those that are cached on demand")
 	}
-	if v.kindless {
-		status.Warnings = append(status.Warnings, v.stores.unsearched()...)
-	}
+	status.Warnings = append(status.Warnings, v.unsearched...)
 	for _, k := range v.kinds() {
 		status.Kinds = append(status.Kinds, k.describe())
 	}

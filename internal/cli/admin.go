@@ -7,20 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
-
-func adminCommands(streams genericiooptions.IOStreams) []*cobra.Command {
-	return []*cobra.Command{
-		newJoinCommand(streams), newUnjoinCommand(streams), newGrantCommand(streams), newRevokeCommand(streams),
-		newKubeconfigCommand(streams), newStatusCommand(streams), newDoctorCommand(streams), newCanICommand(streams),
-		newWebhookConfigCommand(streams),
-	}
-}
 
 // bind gives a command kubectl's connection flags. Here --cluster would be taken for a member, so it is left out.
 func (c *client) bind(cmd *cobra.Command) *cobra.Command {

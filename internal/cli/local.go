@@ -114,7 +114,7 @@ func (l *localCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	progress := newProgress(l.ErrOut)
+	progress := &progress{out: l.ErrOut}
 	return local.Run(ctx, progress, func(ctx context.Context) error { return l.ready(ctx, local, progress) })
 }
 

@@ -22,8 +22,6 @@ type progress struct {
 	contexts map[string]string
 }
 
-func newProgress(out io.Writer) *progress { return &progress{out: out} }
-
 func (p *progress) silence() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

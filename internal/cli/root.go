@@ -29,11 +29,15 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
 	})
-	root.AddCommand(newLocalCommand(streams), newServeCommand(), newIndexCommand(), newVersionCommand())
-	root.AddCommand(adminCommands(streams)...)
-	root.AddCommand(searchCommands(streams)...)
-	root.AddCommand(newNodesCommand(streams))
-	root.AddCommand(dashboardCommands(streams)...)
+	root.AddCommand(
+		newLocalCommand(streams), newServeCommand(), newIndexCommand(), newVersionCommand(),
+		newJoinCommand(streams), newUnjoinCommand(streams), newGrantCommand(streams), newRevokeCommand(streams),
+		newKubeconfigCommand(streams), newStatusCommand(streams), newDoctorCommand(streams), newCanICommand(streams),
+		newWebhookConfigCommand(streams),
+		newSearchCommand(streams), newTreeCommand(streams), newDriftCommand(streams),
+		newProblemsCommand(streams), newImagesCommand(streams), newCapacityCommand(streams),
+		newNodesCommand(streams), newUICommand(streams),
+	)
 	return root
 }
 

@@ -15,13 +15,6 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-func searchCommands(streams genericiooptions.IOStreams) []*cobra.Command {
-	return []*cobra.Command{
-		newSearchCommand(streams), newTreeCommand(streams), newDriftCommand(streams),
-		newProblemsCommand(streams), newImagesCommand(streams), newCapacityCommand(streams),
-	}
-}
-
 var columnFlag = regexp.MustCompile(`(?s)^([\w %/-]+)=([^=].*)$`)
 
 func newSearchCommand(streams genericiooptions.IOStreams) *cobra.Command {

@@ -15,7 +15,8 @@ import (
 )
 
 func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	c, output, selector := newClient(streams), newTableOutput(), ""
+	c, output := newClient(streams), genericclioptions.NewPrintFlags("")
+	selector, noHeaders := "", false
 	cmd := &cobra.Command{
 		Use:   "status [CLUSTER]",
 		Short: "Show each member's health, version, objects and staleness",
@@ -27,7 +28,7 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: c.completeMembers,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			printer, err := output.printer()
+			printer, err := output.ToPrinter()
 			if err != nil {
 				return err
 			}
@@ -44,7 +45,7 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 			case selector != "":
 				request.Param("labelSelector", selector)
 			}
-			if output.isTable() {
+			if !asksForObjects(output) {
 				request.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
 			}
 			result := request.Do(cmd.Context())
@@ -52,7 +53,7 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 				return membersError(err)
 			}
 			body, _ := result.Raw()
-			if !output.isTable() {
+			if asksForObjects(output) {
 				object, err := runtime.Decode(unstructured.UnstructuredJSONScheme, body)
 				if err != nil {
 					return err
@@ -66,37 +67,14 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 			if len(table.Rows) == 0 {
 				fmt.Fprintln(c.ErrOut, "No members found")
 			}
-			return printer.PrintObj(&table, c.Out)
+			return printers.NewTablePrinter(printers.PrintOptions{NoHeaders: noHeaders}).PrintObj(&table, c.Out)
 		},
 	}
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "A label selector for the members.")
-	output.addFlags(cmd)
+	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "Leave out the table's headers.")
+	output.AddFlags(cmd)
 	c.Namespace = nil
 	return c.bind(cmd)
-}
-
-// tableOutput prints a table, unless -o asks for objects.
-type tableOutput struct {
-	*genericclioptions.PrintFlags
-	noHeaders bool
-}
-
-func newTableOutput() *tableOutput {
-	return &tableOutput{PrintFlags: genericclioptions.NewPrintFlags("")}
-}
-
-func (o *tableOutput) addFlags(cmd *cobra.Command) {
-	o.AddFlags(cmd)
-	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "Leave out the table's headers.")
-}
-
-func (o *tableOutput) isTable() bool { return !asksForObjects(o.PrintFlags) }
-
-func (o *tableOutput) printer() (printers.ResourcePrinter, error) {
-	if o.isTable() {
-		return printers.NewTablePrinter(printers.PrintOptions{NoHeaders: o.noHeaders}), nil
-	}
-	return o.ToPrinter()
 }
 
 func asksForObjects(flags *genericclioptions.PrintFlags) bool {

@@ -19,7 +19,7 @@ import (
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
-func dashboardCommands(streams genericiooptions.IOStreams) []*cobra.Command {
+func newUICommand(streams genericiooptions.IOStreams) *cobra.Command {
 	c, d := newClient(streams), &dashboard{IOStreams: streams}
 	c.Namespace = nil // the page has a filter for that
 	cmd := &cobra.Command{
@@ -46,7 +46,7 @@ It reaches the fleet with your kubeconfig, so it can do what you can. The link t
 	cmd.Flags().StringVar(&d.scope, "scope", "", "The scope to show. The default is the context's, or else all.")
 	d.addFlags(cmd.Flags(), "")
 	c.AddFlags(cmd.Flags())
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // dashboard is what the commands that serve one share.

@@ -33,13 +33,8 @@ func ReaderRule() rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes", "pods", "services"}, Verbs: []string{"list", "watch"}}
 }
 
-// Registrar writes the members' registrations, for someone who may read the webhook's Secret.
-type Registrar struct {
-	keys keys
-}
-
-// NewRegistrar reads what the server has published.
-func NewRegistrar(ctx context.Context, secrets coreclient.SecretsGetter, namespace string) (*Registrar, error) {
+// Registration returns the webhook of the Cluster with a name and a UID, from the Secret that the server has filled in.
+func Registration(ctx context.Context, secrets coreclient.SecretsGetter, namespace, member string, uid types.UID) (*registrationv1.MutatingWebhook, error) {
 	secret, err := secrets.Secrets(namespace).Get(ctx, SecretName, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
@@ -48,15 +43,11 @@ func NewRegistrar(ctx context.Context, secrets coreclient.SecretsGetter, namespa
 		return nil, fmt.Errorf("pod plugins are off: no server has filled in the Secret %s/%s\n"+
 			"Run the server with --webhook-port and --webhook-url (podPlugins in the chart), or name its namespace with --namespace", namespace, SecretName)
 	}
-	return &Registrar{keys: secret.Data}, nil
-}
-
-// Webhook returns the webhook of the Cluster with a name and a UID.
-func (r *Registrar) Webhook(member string, uid types.UID) (registrationv1.MutatingWebhook, error) {
-	address, err := url.JoinPath(string(r.keys[keyURL]), member, r.keys.token(member, uid))
-	return registrationv1.MutatingWebhook{
+	published := keys(secret.Data)
+	address, err := url.JoinPath(string(published[keyURL]), member, published.token(member, uid))
+	return &registrationv1.MutatingWebhook{
 		Name:         "pod-plugins.fleetlens.io",
-		ClientConfig: registrationv1.WebhookClientConfig{URL: &address, CABundle: r.keys[keyCABundle]},
+		ClientConfig: registrationv1.WebhookClientConfig{URL: &address, CABundle: published[keyCABundle]},
 		Rules: []registrationv1.RuleWithOperations{{
 			Operations: []registrationv1.OperationType{registrationv1.Create},
 			Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},

@@ -19,13 +19,10 @@ import (
 // staleAfter is how long the cache may be behind a member that answers, before its Node stops taking pods.
 const staleAfter = 30 * time.Second
 
-func podResource() schema.GroupVersionResource {
-	return corev1.SchemeGroupVersion.WithResource("pods")
-}
-
-func nodeResource() schema.GroupVersionResource {
-	return corev1.SchemeGroupVersion.WithResource("nodes")
-}
+var (
+	podResource  = corev1.SchemeGroupVersion.WithResource("pods")
+	nodeResource = corev1.SchemeGroupVersion.WithResource("nodes")
+)
 
 // view is one member's nodes and pods in the cache. It tells capacity, and when to look at a pod. It can be behind,
 // so nothing is done to a pod on its word alone. changedCopies and load are for one goroutine.
@@ -46,7 +43,7 @@ func newView(f Fleet, virtual *fleetv1alpha1.VirtualNode) *view {
 // problem says why the view cannot be trusted. While that may just be a matter of waiting, settled is false.
 func (v *view) problem(m *member.Member) (_ *cause, settled bool) {
 	catalog, err := v.fleet.Catalog(m)
-	for _, gvr := range []schema.GroupVersionResource{nodeResource(), podResource()} {
+	for _, gvr := range []schema.GroupVersionResource{nodeResource, podResource} {
 		resource := catalog.Lookup(gvr)
 		if resource == nil {
 			return causef(reasonNotSynced, "the API of member %s is not known yet", m.Name), err != nil && !m.Health().Connecting()
@@ -70,7 +67,7 @@ func (v *view) changedCopies(all bool) []types.NamespacedName {
 	var changed []types.NamespacedName
 	current := map[types.NamespacedName]*cache.Entry{}
 	labelled, _ := v.ours.Requirements()
-	for entry := range v.fleet.Snapshot(podResource()).Scan(cache.Range{Cluster: v.cluster, Filter: cache.Filter{Labels: labelled}}) {
+	for entry := range v.fleet.Snapshot(podResource).Scan(cache.Range{Cluster: v.cluster, Filter: cache.Filter{Labels: labelled}}) {
 		key := types.NamespacedName{Namespace: entry.Namespace(), Name: entry.Name()}
 		if current[key] = entry; all || v.copies[key] != entry {
 			changed = append(changed, key)
@@ -87,7 +84,7 @@ func (v *view) changedCopies(all bool) []types.NamespacedName {
 
 // entry returns the member's pod of that name, if it has this node's label.
 func (v *view) entry(key types.NamespacedName) *cache.Entry {
-	entry := v.fleet.Snapshot(podResource()).Get(cache.Key{Namespace: key.Namespace, Name: key.Name, Cluster: v.cluster})
+	entry := v.fleet.Snapshot(podResource).Get(cache.Key{Namespace: key.Namespace, Name: key.Name, Cluster: v.cluster})
 	if entry == nil || !v.ours.Matches(entry.Labels()) {
 		return nil
 	}
@@ -109,7 +106,7 @@ func (v *view) follows(remote *corev1.Pod) bool {
 
 // load returns what capacity depends on.
 func (v *view) load() ([]memberNode, []memberPod) {
-	return v.nodes.refresh(v, nodeResource(), digestNode), v.pods.refresh(v, podResource(), digestPod)
+	return v.nodes.refresh(v, nodeResource, digestNode), v.pods.refresh(v, podResource, digestPod)
 }
 
 // digests keeps the little that is needed of each entry. An entry never changes, so it is opened once.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -85,13 +86,7 @@ func (h *Webhook) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 }
 
-type patchOperation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-func (h *Webhook) admit(ctx context.Context, req *request) ([]patchOperation, error) {
+func (h *Webhook) admit(ctx context.Context, req *request) ([]jsonpatch.Operation, error) {
 	virtual, err := parse(req.Object)
 	if err != nil {
 		// What was stored without the webhook must still be able to lose its finalizer.
@@ -110,10 +105,10 @@ func (h *Webhook) admit(ctx context.Context, req *request) ([]patchOperation, er
 	spec.Template = completeTemplate(spec)
 
 	// The rest stays as it was written, so that a tool that compares it with a file sees no drift.
-	var patch []patchOperation
+	var patch []jsonpatch.Operation
 	set := func(name string, before, after any) {
 		if !equality.Semantic.DeepEqual(before, after) {
-			patch = append(patch, patchOperation{"add", "/spec/" + name, after})
+			patch = append(patch, jsonpatch.NewOperation("add", "/spec/"+name, after))
 		}
 	}
 	set("pendingTimeout", virtual.Spec.PendingTimeout, spec.PendingTimeout)

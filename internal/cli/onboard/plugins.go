@@ -41,12 +41,11 @@ func (p PodPlugins) registration(webhooks ...registrationv1.MutatingWebhook) Ste
 
 // registrationFor returns the registration, token included, of the Cluster with a UID.
 func (p PodPlugins) registrationFor(ctx context.Context, uid types.UID) (Step, error) {
-	registrar, err := podplugin.NewRegistrar(ctx, p.Host.kube.CoreV1(), p.Namespace)
+	webhook, err := podplugin.Registration(ctx, p.Host.kube.CoreV1(), p.Namespace, p.Name, uid)
 	if err != nil {
 		return Step{}, err
 	}
-	webhook, err := registrar.Webhook(p.Name, uid)
-	return p.registration(webhook), err
+	return p.registration(*webhook), nil
 }
 
 func (p PodPlugins) cluster(ctx context.Context) (*unstructured.Unstructured, error) {

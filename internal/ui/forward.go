@@ -13,10 +13,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
-	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
 
+	"fleetlens.io/fleetlens/internal/fleet"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -68,8 +67,7 @@ func forwards(u *url.URL, scope string) bool {
 	if !inScope {
 		return u.Path == group+"/members" || u.Path == group+"/queries"
 	}
-	paths := apirequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
-	info, err := paths.NewRequestInfo(&http.Request{Method: http.MethodGet, URL: &url.URL{Path: inner}})
+	info, err := fleet.ParseRequest(http.MethodGet, inner)
 	if err != nil || !info.IsResourceRequest {
 		return inner == "api" || inner == "apis"
 	}

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
@@ -39,20 +39,11 @@ var errUndone = errors.New("the cluster accepted the write, but the node does no
 func (p *part) run(ctx context.Context) {
 	writing, cancel := context.WithDeadline(ctx, p.began.Add(finishLimit))
 	defer cancel()
-	queue := make(chan *task, len(p.tasks))
-	for _, t := range p.tasks {
-		queue <- t
-	}
-	close(queue)
-	var workers sync.WaitGroup
-	for range workersPerMember {
-		workers.Go(func() {
-			for t := range queue {
-				t.Outcome, t.Message = p.attempt(writing, t)
-			}
-		})
-	}
-	workers.Wait()
+	// Every node needs an outcome, so the end of ctx must not keep one from its turn.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), workersPerMember, len(p.tasks), func(i int) {
+		t := p.tasks[i]
+		t.Outcome, t.Message = p.attempt(writing, t)
+	})
 
 	// A member's changes reach the cache in order, so the last is the only one to wait for.
 	var last *corev1.Node

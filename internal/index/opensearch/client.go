@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -156,16 +157,26 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("OpenSearch answers %d: %.300s", e.Status, e.Reason)
 }
 
-// HasStatus reports whether err is a refusal with an HTTP status.
-func HasStatus(err error, status int) bool {
-	var refusal *Error
-	return errors.As(err, &refusal) && refusal.Status == status
+// refusalIn returns the refusal that err holds, or the zero one.
+func refusalIn(err error) Error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return *refusal
+	}
+	return Error{}
 }
 
-// IsMissing reports whether err says that there is no index.
-func IsMissing(err error) bool { return hasType(err, "index_not_found_exception") }
+// HasStatus reports whether err is a refusal with an HTTP status.
+func HasStatus(err error, status int) bool { return refusalIn(err).Status == status }
 
-func hasType(err error, name string) bool {
-	var refusal *Error
-	return errors.As(err, &refusal) && refusal.Type == name
+// IsMissing reports whether err says that there is no index.
+func IsMissing(err error) bool { return refusalIn(err).Type == "index_not_found_exception" }
+
+// HasTooManyPoints reports whether err says that a node is at its search.max_open_pit_context.
+func HasTooManyPoints(err error) bool {
+	return strings.Contains(refusalIn(err).Reason, "max_open_pit_context")
+}
+
+// HasTooManyClauses reports whether err says that a filter is past indices.query.bool.max_clause_count.
+func HasTooManyClauses(err error) bool {
+	return strings.Contains(refusalIn(err).Reason, "maxClauseCount")
 }

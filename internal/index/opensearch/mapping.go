@@ -41,7 +41,7 @@ func (c *Client) CreateIndex(ctx context.Context, shards int) error {
 	body := fmt.Appendf(nil, `{"aliases": {%q: {}}, "mappings": %s, "settings": {
 		"number_of_shards": %d, "auto_expand_replicas": "0-1", "refresh_interval": "1s"}}`, c.Index(), mapping, shards)
 	err := c.Do(ctx, http.MethodPut, "/"+c.Index()+"-objects", body, nil)
-	if hasType(err, "resource_already_exists_exception") {
+	if refusalIn(err).Type == "resource_already_exists_exception" {
 		return nil
 	}
 	return err
@@ -49,9 +49,7 @@ func (c *Client) CreateIndex(ctx context.Context, shards int) error {
 
 // Refresh makes all that has been written searchable.
 func (c *Client) Refresh(ctx context.Context) error {
-	var reply struct {
-		Shards struct{ Failed int } `json:"_shards"`
-	}
+	var reply shards
 	err := c.Do(ctx, http.MethodPost, "/"+c.Index()+"/_refresh", nil, &reply)
 	if err == nil && reply.Shards.Failed > 0 {
 		return fmt.Errorf("OpenSearch could not refresh %d shards", reply.Shards.Failed)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 )
 
@@ -54,12 +53,6 @@ func (c *Client) OpenPoint(ctx context.Context) (Point, error) {
 		return Point{}, errors.New("OpenSearch's reply has no point in time")
 	}
 	return Point{c, reply.ID}, nil
-}
-
-// HasTooManyPoints reports whether err says that a node is at its search.max_open_pit_context.
-func HasTooManyPoints(err error) bool {
-	refusal, ok := errors.AsType[*Error](err)
-	return ok && strings.Contains(refusal.Reason, "max_open_pit_context")
 }
 
 // Resume returns the records of a resource as the first request of a later page, and so waits no longer than OpenPoint.

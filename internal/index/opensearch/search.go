@@ -3,11 +3,9 @@ package opensearch
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"slices"
 	"strconv"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -192,10 +190,4 @@ func (p Point) Buckets(ctx context.Context, filter *Filter, fields []Field) iter
 			}
 		}
 	}
-}
-
-// HasTooManyClauses reports whether err says that a filter is past indices.query.bool.max_clause_count.
-func HasTooManyClauses(err error) bool {
-	refusal, ok := errors.AsType[*Error](err)
-	return ok && strings.Contains(refusal.Reason, "maxClauseCount")
 }

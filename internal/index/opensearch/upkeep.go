@@ -15,9 +15,7 @@ const (
 
 // Count returns the number of objects in a generation, as of the last refresh.
 func (c *Client) Count(ctx context.Context, generation string) (int64, error) {
-	var reply struct {
-		Hits struct{ Total struct{ Value int64 } }
-	}
+	var reply hits
 	err := c.Do(ctx, http.MethodPost, "/"+c.Index()+"/_search?allow_partial_search_results=false",
 		fmt.Appendf(nil, `{"size": 0, "track_total_hits": true, "query": {"term": {"generation": %q}}}`, generation), &reply)
 	return reply.Hits.Total.Value, err

@@ -133,7 +133,7 @@ func (k *Keeper) renew(ctx context.Context) (bundle []byte, err error) {
 		if err != nil {
 			return err
 		}
-		if s, err = readSeries(secret.Data, k.serverName).renewed(k.serverName, time.Now()); err != nil {
+		if s, err = readSeries(secret.Data, k.serverName).renewed(lifetime, k.serverName, time.Now()); err != nil {
 			return err
 		}
 		if data := s.data(); !maps.EqualFunc(data, secret.Data, slices.Equal) {

@@ -9,7 +9,7 @@ import (
 // Renew brings the certificates in a Secret's data up to date, for a server whose clients are given ca.crt by other
 // means than an APIService. It leaves other keys alone, and returns the certificate to serve.
 func Renew(data map[string][]byte, serverName string, life time.Duration, now time.Time) (tls.Certificate, error) {
-	s, err := readSeries(data, serverName).renewedFor(life, serverName, now)
+	s, err := readSeries(data, serverName).renewed(life, serverName, now)
 	if err != nil {
 		return tls.Certificate{}, err
 	}

@@ -56,11 +56,7 @@ func (s series) data() map[string][]byte {
 	return data
 }
 
-func (s series) renewed(serverName string, now time.Time) (series, error) {
-	return s.renewedFor(lifetime, serverName, now)
-}
-
-func (s series) renewedFor(life time.Duration, serverName string, now time.Time) (series, error) {
+func (s series) renewed(life time.Duration, serverName string, now time.Time) (series, error) {
 	if s.latest.younger(renewAt, now) {
 		return s, nil
 	}

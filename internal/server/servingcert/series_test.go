@@ -10,7 +10,7 @@ const serverName = "fleetlens.fleetlens-system.svc"
 
 func renewedAt(t *testing.T, data map[string][]byte, now time.Time) series {
 	t.Helper()
-	s, err := readSeries(data, serverName).renewed(serverName, now)
+	s, err := readSeries(data, serverName).renewed(lifetime, serverName, now)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +46,7 @@ func TestASuccessorIsTrustedBeforeItIsServed(t *testing.T) {
 }
 
 func TestWhatCannotBeServedIsReplaced(t *testing.T) {
-	other, err := series{}.renewed("other.default.svc", time.Now())
+	other, err := series{}.renewed(lifetime, "other.default.svc", time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -80,6 +80,9 @@ func (c indexed) watch(ctx context.Context, read Read, after int64) (*Watch, err
 	w := &relay{changes: make(chan Change), cancel: cancel}
 	context.AfterFunc(watching, func() { _ = resp.Body.Close() })
 	l, err := c.list(ctx, read, 0)
+	if err == nil && l.States[0].fetched == nil {
+		err = RetryLater("cluster %s has just stopped serving %s", m.Name, read.Resource)
+	}
 	if err == nil && after != 0 && after != l.Version() {
 		err = Errorf(http.StatusGone, "too old resource version: %s have no history in the fleet: list again", read.Resource)
 	}
@@ -113,9 +116,10 @@ func (w *relay) run(ctx context.Context, body io.Reader, l *Listing) {
 		}
 		select {
 		case w.changes <- Change{event.Type, e, l.VersionOf(e)}:
+			return nil
 		case <-ctx.Done():
+			return io.EOF
 		}
-		return nil
 	})
 	if errors.Is(w.err, listwatch.ErrCut) {
 		w.err = io.EOF

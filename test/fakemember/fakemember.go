@@ -7,6 +7,7 @@ package fakemember
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -111,6 +112,11 @@ func (m *Member) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	var reply any
 	switch {
+	case errors.Is(err, ErrCutShort):
+		reply, _ = m.list(r)
+		text, _ := json.Marshal(reply)
+		_, _ = w.Write(text[:len(text)-2])
+		return
 	case err != nil:
 	case r.Verb == "watch":
 		m.watch(req.Context(), w, r)
@@ -135,12 +141,15 @@ func (m *Member) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 
 func statusOf(err error) metav1.Status {
 	status := apierrors.NewInternalError(err).Status()
-	if known, ok := err.(apierrors.APIStatus); ok {
+	if known, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		status = known.Status()
 	}
 	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
 	return status
 }
+
+// ErrCutShort, from Intercept, has a list sent without its last bytes.
+var ErrCutShort = errors.New("cut short")
 
 // Refusal returns an error for Intercept that has any status code.
 func Refusal(code int) error {

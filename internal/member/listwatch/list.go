@@ -74,6 +74,9 @@ func (f *Follower) list(ctx context.Context, events *backlog, startWatch func(ve
 		}
 	}
 	release()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if err := f.Handler.Commit(version); err != nil {
 		return err
 	}
@@ -83,7 +86,7 @@ func (f *Follower) list(ctx context.Context, events *backlog, startWatch func(ve
 // next reads the page that a continue token leads to.
 func (l *lister) next(ctx context.Context, token string) (Page, error) {
 	retry := member.NewRetry(ctx, MaxRetryDelay, "Asking for a page again")
-	for attempt := 1; ; attempt++ {
+	for attempt, first := 1, l.objects; ; attempt++ {
 		before := l.objects
 		page, err := l.page(ctx, l.Remote, url.Values{"limit": {strconv.Itoa(cmp.Or(l.PageSize, maxPage))}, "continue": {token}}, l.add)
 		if err == nil {
@@ -96,6 +99,9 @@ func (l *lister) next(ctx context.Context, token string) (Page, error) {
 		// The member has compacted the list's moment away, and offers the rest from a later one. That is as good,
 		// since the watch has every change from the first page on.
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.ErrStatus.Continue != "" {
+			if l.objects > first && !l.Unordered { // the Handler has part of this page, which may be outdated by now
+				return page, err
+			}
 			token, l.inexact = status.ErrStatus.Continue, true
 		}
 	}

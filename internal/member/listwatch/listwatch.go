@@ -137,6 +137,7 @@ func (f *Follower) Follow(ctx context.Context) error {
 			watchErr = f.keepWatching(ctx, version, events)
 			if f.Unordered { // otherwise the list is still worth having, and is served as stale
 				cancel(watchErr)
+				f.Handler.Interrupted(watchErr, true) // a Commit may be under way
 			}
 		})
 	})

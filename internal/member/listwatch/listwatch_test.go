@@ -1,10 +1,12 @@
 package listwatch
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -37,7 +39,9 @@ func (r *replica) locked(do func()) error {
 
 func (r *replica) BeginList() error { return r.locked(func() { r.staged = map[string]string{} }) }
 func (r *replica) Add(object, _ []byte) error {
-	return r.locked(func() { r.staged[nameOf(string(object))] = gjson.GetBytes(object, "data.value").Str })
+	key := nameOf(string(object))
+	// Like the cache, it keeps the first of an object that is added twice.
+	return r.locked(func() { r.staged[key] = cmp.Or(r.staged[key], gjson.GetBytes(object, "data.value").Str) })
 }
 func (r *replica) EndPage(int, bool) error { return nil }
 func (r *replica) Commit(string) error {
@@ -67,6 +71,8 @@ func (r *replica) want(t *testing.T, after time.Duration, lists int, objects map
 	t.Helper()
 	time.Sleep(after)
 	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if !maps.Equal(r.objects, objects) || r.lists != lists || r.stale != nil {
 		t.Fatalf("got %v after %d lists (stale: %v), want %v after %d", r.objects, r.lists, r.stale, objects, lists)
 	}
@@ -79,6 +85,12 @@ func follow(t *testing.T, fake *fakemember.Member) *replica {
 	resource := &discovery.Resource{GVR: corev1.SchemeGroupVersion.WithResource("configmaps")}
 	go (&Follower{Remote: Remote{Member: inventory.Members()[0], Resource: resource}, Handler: r, PageSize: 1}).Run(t.Context())
 	return r
+}
+
+func (r *replica) problem() (stale error) {
+	synctest.Wait()
+	_ = r.locked(func() { stale = r.stale })
+	return stale
 }
 
 func refuseAll(code int) func(fakemember.Request) error {
@@ -128,6 +140,30 @@ func TestAListOutlivesItsContinueToken(t *testing.T) {
 	})
 }
 
+func TestAPageIsNeverMadeOfTwoMoments(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := fakemember.New("m1")
+		for _, key := range []string{"ns/a", "ns/b", "ns/c"} {
+			fake.Put(key, "1")
+		}
+		var attempts atomic.Int64
+		fake.Intercept(func(r fakemember.Request) error {
+			if r.Query.Get("continue") == "" {
+				return nil
+			}
+			switch attempts.Add(1) {
+			case 1:
+				return fakemember.ErrCutShort
+			case 2:
+				fake.Put("ns/b", "2")
+				fake.Compact()
+			}
+			return nil
+		})
+		follow(t, fake).want(t, 5*time.Second, 1, map[string]string{"ns/a": "1", "ns/b": "2", "ns/c": "1"})
+	})
+}
+
 func TestAnOutageIsFollowedByAList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fake := fakemember.New("m1")
@@ -138,7 +174,7 @@ func TestAnOutageIsFollowedByAList(t *testing.T) {
 
 		fake.Intercept(refuseAll(http.StatusBadGateway))
 		time.Sleep(20 * time.Second)
-		if synctest.Wait(); r.stale == nil {
+		if r.problem() == nil {
 			t.Error("the objects count as current during an outage")
 		}
 		// The member's version ends up where it was, so only a list can show the restore.
@@ -161,7 +197,7 @@ func TestARefusedWatchResumesWithoutAList(t *testing.T) {
 			})
 			r := follow(t, fake)
 			time.Sleep(time.Minute)
-			if synctest.Wait(); r.stale == nil {
+			if r.problem() == nil {
 				t.Errorf("the objects count as current while watches get %d", code)
 			}
 			fake.Put("ns/a", "1")

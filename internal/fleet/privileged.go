@@ -34,7 +34,7 @@ func (p Privileged) Snapshot(resource schema.GroupVersionResource) cache.Snapsho
 // Transport sends requests to a member as an identity of the server's choosing, through the same gate as a caller
 // who has named the member. It leaves the transport's errors as they are.
 func (p Privileged) Transport(id access.Identity, m *member.Member) http.RoundTripper {
-	c := &Caller{Scope: config.Scope{ReadOnly: p.Fleet.options.ReadOnly}, Identity: id, fleet: p.Fleet, named: m}
+	c := &Caller{Scope: config.Scope{ReadOnly: p.options.ReadOnly}, Identity: id, fleet: p.Fleet, named: m}
 	return member.RoundTripper(func(req *http.Request) (*http.Response, error) { return c.gate(m, req, id.Send) })
 }
 

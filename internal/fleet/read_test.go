@@ -47,7 +47,7 @@ func TestADeadMemberIsServedOnlyToThoseItRecentlyAllowed(t *testing.T) {
 func TestAWatchHasOnlyTheChangesOfMembersThatAllowIt(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.m2.Authorize(nobody)
-		w := r.watch("ann", "ns", 0)
+		w := r.watch("bob", "ns", 0)
 		r.m2.Put("ns/m2", "2")
 		r.m1.Put("ns/m1", "2")
 		r.m1.Put("other/m1", "2")

@@ -148,7 +148,7 @@ func statusOf(err error) metav1.Status {
 	return status
 }
 
-// ErrCutShort, from Intercept, has a list sent without its last bytes.
+// ErrCutShort is an error for Intercept that has a list sent without its last bytes.
 var ErrCutShort = errors.New("cut short")
 
 // Refusal returns an error for Intercept that has any status code.

@@ -61,7 +61,10 @@ func (j *Join) awaitToken(ctx context.Context, role string) (token []byte, err e
 func (j *Join) credentials(role string, ca []byte) Step {
 	return j.Host.step(&corev1.Secret{
 		TypeMeta: typeMeta(secretKind), ObjectMeta: j.meta(j.Namespace, j.secretName(role)),
-		Data: map[string][]byte{fleetv1alpha1.SecretKeyServer: []byte(j.Spec.APIEndpoint), fleetv1alpha1.SecretKeyCABundle: ca},
+		Data: map[string][]byte{
+			fleetv1alpha1.SecretKeyServer: []byte(j.Spec.APIEndpoint), fleetv1alpha1.SecretKeyCABundle: ca,
+			fleetv1alpha1.SecretKeyProxyURL: []byte(j.Spec.ProxyURL), fleetv1alpha1.SecretKeyTLSServerName: []byte(j.Spec.TLSServerName),
+		},
 	})
 }
 

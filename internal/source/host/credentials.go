@@ -46,7 +46,7 @@ func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secret
 	digest := sha256.New()
 	_, _ = fmt.Fprintf(digest, "%q", cluster.Spec.ProxyURL)
 	configure := func(field string, ref fleetv1alpha1.SecretReference) *rest.Config {
-		config, problem := withCredentials(base, ref, namespace, secrets)
+		config, problem := withCredentials(base, &cluster.Spec, ref, namespace, secrets)
 		if problem != nil {
 			problem.Message = fmt.Sprintf("%s: Secret %s/%s %s", field, ref.Namespace, ref.Name, problem.Message)
 			spec.Problem = cmp.Or(spec.Problem, problem)
@@ -85,8 +85,8 @@ func secretValue(secret *corev1.Secret, key string) []byte {
 }
 
 // withCredentials adds a Secret's credentials to a config. They go only to the server that the Secret names, under
-// the CA that it names, so whoever may edit a Cluster cannot have them sent to a server of their own.
-func withCredentials(base *rest.Config, ref fleetv1alpha1.SecretReference, namespace string, secrets secretGetter) (*rest.Config, *member.Problem) {
+// the CA and by the route that it names, so whoever may edit a Cluster cannot have them sent to a server of their own.
+func withCredentials(base *rest.Config, spec *fleetv1alpha1.ClusterSpec, ref fleetv1alpha1.SecretReference, namespace string, secrets secretGetter) (*rest.Config, *member.Problem) {
 	if ref.Namespace != namespace {
 		return nil, member.Problemf(reasonInvalidSpec, "is outside the server's namespace, %s", namespace)
 	}
@@ -97,7 +97,7 @@ func withCredentials(base *rest.Config, ref fleetv1alpha1.SecretReference, names
 	value := func(key string) []byte { return secretValue(secret, key) }
 	for _, key := range []string{
 		fleetv1alpha1.SecretKeyServer, fleetv1alpha1.SecretKeyCABundle, fleetv1alpha1.SecretKeyToken,
-		fleetv1alpha1.SecretKeyCert, fleetv1alpha1.SecretKeyKey,
+		fleetv1alpha1.SecretKeyCert, fleetv1alpha1.SecretKeyKey, fleetv1alpha1.SecretKeyProxyURL, fleetv1alpha1.SecretKeyTLSServerName,
 	} {
 		if bytes.Contains(secret.Data[key], []byte{0}) {
 			return nil, member.Problemf(reasonSecretInvalid, "has a %s that is not UTF-8 text: was it saved as UTF-16, or as DER?", key)
@@ -110,6 +110,12 @@ func withCredentials(base *rest.Config, ref fleetv1alpha1.SecretReference, names
 	}
 	if trimURL(string(value(fleetv1alpha1.SecretKeyServer))) != base.Host {
 		return nil, member.Problemf(reasonEndpointMismatch, "names another server than apiEndpoint, and is sent only to its own")
+	}
+	// With both, an editor could be the server: their proxy leads to them, and the CA vouches for a name of theirs.
+	for _, field := range [][2]string{{fleetv1alpha1.SecretKeyProxyURL, spec.ProxyURL}, {fleetv1alpha1.SecretKeyTLSServerName, spec.TLSServerName}} {
+		if _, pinned := secret.Data[field[0]]; pinned && trimURL(string(value(field[0]))) != trimURL(field[1]) {
+			return nil, member.Problemf(reasonEndpointMismatch, "has another %s than the Cluster, and is sent only with its own", field[0])
+		}
 	}
 	config := rest.CopyConfig(base)
 	config.CAData, config.BearerToken = value(fleetv1alpha1.SecretKeyCABundle), string(value(fleetv1alpha1.SecretKeyToken))

@@ -66,6 +66,7 @@ func TestSecretValuesWorkAsPeopleSaveThem(t *testing.T) {
 			withToken, withCertificate := newRegistration(ca), newRegistration(ca)
 			withCertificate.useCertificate(pair.Cert, pair.Key)
 			for _, r := range []*registration{withToken, withCertificate} {
+				r.Spec.ProxyURL, r.secret["proxyURL"], r.secret["tlsServerName"] = "http://proxy:3128", "http://proxy:3128", ""
 				for key, value := range r.secret {
 					r.secret[key] = save(value)
 				}
@@ -97,6 +98,9 @@ func TestABadRegistrationNamesItsCauseAndNoCredential(t *testing.T) {
 	}{
 		{reasonInvalidSpec, "not an https URL", func(r *registration) { r.Spec.APIEndpoint = "http://m1.example" }},
 		{reasonInvalidSpec, "proxyURL", func(r *registration) { r.Spec.ProxyURL = "http://me:" + testToken + "@[bad" }},
+		{reasonEndpointMismatch, "another proxyURL", func(r *registration) { r.secret["proxyURL"], r.Spec.ProxyURL = "", "http://me:"+testToken+"@proxy" }},
+		{reasonEndpointMismatch, "another proxyURL", func(r *registration) { r.secret["proxyURL"] = "http://me:" + testToken + "@proxy" }},
+		{reasonEndpointMismatch, "another tlsServerName", func(r *registration) { r.secret["tlsServerName"], r.Spec.TLSServerName = "m1", "mine" }},
 		{reasonInvalidSpec, "outside the server's namespace", func(r *registration) { r.Spec.SecretRef.Namespace = "kube-system" }},
 		{reasonSecretMissing, "impersonatorSecretRef: Secret own/gone", func(r *registration) { r.Spec.ImpersonatorSecretRef.Name = "gone" }},
 		{reasonEndpointMismatch, "another server", func(r *registration) { r.Spec.APIEndpoint = "https://other.example:6443" }},

@@ -85,6 +85,9 @@ const (
 	SecretKeyToken    = "token"
 	SecretKeyCert     = "tls.crt"
 	SecretKeyKey      = "tls.key"
+	// If a Secret has one of these keys, even an empty one, it is used only by a Cluster whose field of that name is the same.
+	SecretKeyProxyURL      = "proxyURL"
+	SecretKeyTLSServerName = "tlsServerName"
 )
 
 // IdentityMode says how a host's user and group names are written in a member.

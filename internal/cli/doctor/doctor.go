@@ -126,7 +126,8 @@ func (e *examination) checkHost(ctx context.Context) Finding {
 	case apierrors.IsForbidden(err):
 		return broken(err, "Log in to the host. To use --as, you need its permission to impersonate.")
 	case err != nil:
-		return broken(err, "Check that the current context, or --context, is the host's, and that kubectl reaches it.")
+		return broken(err, "Check that the current context, or --context, is the host's, and that kubectl reaches it. "+
+			"While the host is down, fleetlens local serves the clusters of your own kubeconfig without it.")
 	}
 	info := review.Status.UserInfo
 	if _, err := access.NewIdentity(&user.DefaultInfo{Name: info.Username, Groups: info.Groups}); err != nil {

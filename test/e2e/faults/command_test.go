@@ -1,7 +1,10 @@
 package faults
 
 import (
+	"strconv"
 	"testing"
+
+	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/test/e2e/fixture"
 	"fleetlens.io/fleetlens/test/harness"
@@ -20,4 +23,12 @@ func TestCommandDoctorNamesAMembersFault(t *testing.T) {
 	shell.Eventually(doctor, false, "BROKEN member/m3 not Ready (Unreachable)", "--endpoint")
 	shell.Eventually(func() harness.Outcome { return shell.Fleetlens("can-i list pods") }, true, "m1 yes", "m3 unknown")
 	shell.Fleetlens("status m3").Succeeds("m3 False False")
+}
+
+func TestCommandDoctorPointsToLocalWhileTheHostIsDown(t *testing.T) {
+	port, err := fleet.FreePort()
+	harness.Must(t, err)
+	down := admin.HostConfig()
+	down.Host = "https://127.0.0.1:" + strconv.Itoa(port)
+	fleet.NewShell(t, map[string]*rest.Config{"host": down}).Fleetlens("doctor").Fails("BROKEN host", "fleetlens local")
 }

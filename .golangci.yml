@@ -22,7 +22,7 @@ linters:
       rules:
         object:
           list-mode: lax
-          files: ["**/internal/object/**", "**/internal/notify/**", "**/pkg/apis/**", "!$test"]
+          files: ["**/internal/object/**", "**/internal/notify/**", "**/internal/fairlru/**", "**/pkg/apis/**", "!$test"]
           deny: [{pkg: fleetlens.io/fleetlens/, desc: "imports point down the layers of docs/architecture.md"}]
           allow:
             - fleetlens.io/fleetlens/internal/object/
@@ -41,6 +41,7 @@ linters:
           allow:
             - fleetlens.io/fleetlens/internal/object/
             - fleetlens.io/fleetlens/internal/notify
+            - fleetlens.io/fleetlens/internal/fairlru
             - fleetlens.io/fleetlens/pkg/apis/
             - fleetlens.io/fleetlens/internal/member
         query-and-config:
@@ -50,6 +51,7 @@ linters:
           allow:
             - fleetlens.io/fleetlens/internal/object/
             - fleetlens.io/fleetlens/internal/notify
+            - fleetlens.io/fleetlens/internal/fairlru
             - fleetlens.io/fleetlens/pkg/apis/
             - fleetlens.io/fleetlens/internal/cache
             - fleetlens.io/fleetlens/internal/member
@@ -61,6 +63,7 @@ linters:
           allow:
             - fleetlens.io/fleetlens/internal/object/
             - fleetlens.io/fleetlens/internal/notify
+            - fleetlens.io/fleetlens/internal/fairlru
             - fleetlens.io/fleetlens/pkg/apis/
             - fleetlens.io/fleetlens/internal/cache
             - fleetlens.io/fleetlens/internal/member
@@ -73,6 +76,7 @@ linters:
           allow:
             - fleetlens.io/fleetlens/internal/object/
             - fleetlens.io/fleetlens/internal/notify
+            - fleetlens.io/fleetlens/internal/fairlru
             - fleetlens.io/fleetlens/pkg/apis/
             - fleetlens.io/fleetlens/internal/cache
             - fleetlens.io/fleetlens/internal/member

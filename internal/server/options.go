@@ -42,7 +42,7 @@ func (l *Limits) AddFlags(fs *pflag.FlagSet) {
 	fs.Var(&l.OnDemandMemory, "on-demand-memory", "How much memory all that is cached on demand may take.")
 	fs.DurationVar(&l.OnDemandIdle, "on-demand-idle", l.OnDemandIdle,
 		"How long what is cached on demand stays without being asked for. Under a minute, it can lapse during a watch.")
-	fs.IntVar(&l.ConcurrentLists, "max-concurrent-lists", l.ConcurrentLists, "How many lists are read from members at once.")
+	fs.IntVar(&l.ConcurrentLists, "max-concurrent-lists", l.ConcurrentLists, "How many pages of members' lists are decoded at once.")
 }
 
 // Validate returns what is wrong with the limits.

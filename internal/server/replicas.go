@@ -1,22 +1,15 @@
 package server
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"log"
 	"net"
 	"net/http"
 	"regexp"
-	"time"
 
 	"golang.org/x/net/http2"
 	"k8s.io/apimachinery/pkg/runtime"
-	apimetrics "k8s.io/apiserver/pkg/endpoints/metrics"
 	genericserver "k8s.io/apiserver/pkg/server"
-	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
@@ -85,53 +78,6 @@ func (r *replication) elect(ctx context.Context, server *genericserver.GenericAP
 	}
 	return finished, tasks, errors.Join(legacyregistry.CustomRegister(r.replica.Metrics()),
 		server.AddPostStartHook("start-replica", func(genericserver.PostStartHookContext) error { close(started); return nil }))
-}
-
-// newSecureServer returns a server with the generic one's certificates and settings, which that does not lend out.
-// The generic server keeps the certificates' sources current.
-func newSecureServer(info *genericserver.SecureServingInfo, handler http.Handler) (*http.Server, *dynamiccertificates.DynamicServingCertificateController) {
-	config := &tls.Config{
-		MinVersion: cmp.Or(info.MinTLSVersion, tls.VersionTLS12), CipherSuites: info.CipherSuites, CurvePreferences: info.CurvePreferences,
-		NextProtos: []string{http2.NextProtoTLS, "http/1.1"},
-	}
-	if info.DisableHTTP2 {
-		config.NextProtos = config.NextProtos[1:]
-	}
-	certificates := dynamiccertificates.NewDynamicServingCertificateController(config, info.ClientCA, info.Cert, info.SNICerts, nil)
-	if info.ClientCA != nil {
-		config.ClientAuth = tls.RequestClientCert // the authenticators verify it
-		info.ClientCA.AddListener(certificates)
-	}
-	info.Cert.AddListener(certificates)
-	for _, named := range info.SNICerts {
-		named.AddListener(certificates)
-	}
-	return &http.Server{
-		Handler: handler, TLSConfig: &tls.Config{GetConfigForClient: certificates.GetConfigForClient},
-		ReadHeaderTimeout: 32 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: log.New(servingLog{}, "", 0),
-	}, certificates
-}
-
-// servingLog counts failed handshakes and keeps them out of the ordinary log, which anyone could fill with them.
-type servingLog struct{}
-
-func (servingLog) Write(line []byte) (int, error) {
-	var level klog.Level
-	if bytes.Contains(line, []byte("TLS handshake error")) {
-		apimetrics.TLSHandshakeErrors.Inc()
-		level = 5
-	}
-	klog.V(level).Info(string(line))
-	return len(line), nil
-}
-
-func newHTTP2Server(info *genericserver.SecureServingInfo) *http2.Server {
-	const typicalBody = 256 << 10
-	streams := cmp.Or(max(info.HTTP2MaxStreamsPerConnection, 0), 100)
-	return &http2.Server{
-		IdleTimeout: 90 * time.Second, MaxConcurrentStreams: uint32(streams), MaxReadFrameSize: typicalBody,
-		MaxUploadBufferPerStream: typicalBody, MaxUploadBufferPerConnection: typicalBody * int32(min(streams, 4096)),
-	}
 }
 
 // isStream reports whether a request has no end of its own, so that a stop must end it and not wait for it.

@@ -17,7 +17,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 )
 
-// The replicas' server repeats settings that k8s.io/apiserver keeps to itself. If this fails after an upgrade, bring
+// The secure port's server repeats settings that k8s.io/apiserver keeps to itself. If this fails after an upgrade, bring
 // newSecureServer and newHTTP2Server in line with its SecureServingInfo.Serve.
 func TestReplicasServeAsTheGenericServerDoes(t *testing.T) {
 	certPEM, keyPEM, err := certutil.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)

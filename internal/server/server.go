@@ -60,9 +60,12 @@ func (c *Config) Run(ctx context.Context) error {
 	}
 	leading := c.LeaderTasks
 	if c.replication != nil {
-		if ctx, leading, err = c.replication.elect(ctx, server, c.LeaderTasks); err != nil {
-			return err
-		}
+		ctx, leading, err = c.replication.elect(ctx, server, c.LeaderTasks)
+	} else {
+		err = takeSecurePort(server)
+	}
+	if err != nil {
+		return err
 	}
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(c.Generic.ShutdownDelayDuration, endStreams) })()
 
@@ -80,13 +83,13 @@ func (c *Config) Run(ctx context.Context) error {
 func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, error) {
 	// A scope is a plain handler behind the standard filters: a rest.Connecter would refuse ?dryRun.
 	c.Generic.BuildHandlerChainFunc = func(api http.Handler, config *genericserver.Config) http.Handler {
-		chain := genericserver.DefaultBuildHandlerChain(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		chain := genericserver.DefaultBuildHandlerChain(whileAuthorized(config, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			if info, ok := apirequest.RequestInfoFrom(req.Context()); ok && isScopeRequest(info) {
 				scopes.ServeHTTP(w, req)
 			} else {
 				api.ServeHTTP(w, req)
 			}
-		}), config)
+		})), config)
 		return awaitAuthorities(chain, config)
 	}
 	c.Generic.SecureServing.Listener = tlsbatch.Listener{Listener: c.Generic.SecureServing.Listener}

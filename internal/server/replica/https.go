@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
+
+	"fleetlens.io/fleetlens/internal/server/h2conn"
 )
 
 // streamGrace lets a stream that was opened just before a drain begin, so that it ends cleanly and not in an error.
@@ -30,12 +32,7 @@ func ServeHTTPS(shared net.Listener, server *http.Server, h2 *http2.Server, isSt
 		return err
 	}
 	server.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
-		http2.NextProtoTLS: func(server *http.Server, secured *tls.Conn, handler http.Handler) {
-			frames := &frameConn{Conn: secured, frames: frameWriter{out: secured}}
-			defer context.AfterFunc(connOf(secured).dismissed, frames.frames.goAway)()
-			ctx := handler.(interface{ BaseContext() context.Context }).BaseContext() // how net/http hands it to HTTP/2
-			h2.ServeConn(frames, &http2.ServeConnOpts{Context: ctx, BaseConfig: server, Handler: handler})
-		},
+		http2.NextProtoTLS: h2conn.Serve(h2, func(secured *tls.Conn) context.Context { return connOf(secured).dismissed }),
 	}
 	return server.Serve(tls.NewListener(shared, server.TLSConfig))
 }
@@ -64,10 +61,3 @@ func trackRequests(next http.Handler, isStream func(*http.Request) bool) http.Ha
 		next.ServeHTTP(w, req)
 	})
 }
-
-type frameConn struct {
-	*tls.Conn
-	frames frameWriter
-}
-
-func (c *frameConn) Write(p []byte) (int, error) { return c.frames.Write(p) }

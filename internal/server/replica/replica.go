@@ -20,6 +20,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/notify"
+	"fleetlens.io/fleetlens/internal/server/h2conn"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 	// write's wait for the cache. Slower requests finish after the handover.
 	handoverWait = 5 * time.Second
 	// stragglerWait gives requests that were sent before the client knew of the stop the time to arrive.
-	stragglerWait = goAwayPause + 50*time.Millisecond
+	stragglerWait = h2conn.GoAwayPause + 50*time.Millisecond
 	// drainLimit is how long a replica that is stopping waits for its connections to end.
 	drainLimit = time.Minute
 )

@@ -1,9 +1,10 @@
-package replica
+package h2conn
 
 import (
 	"io"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -11,9 +12,9 @@ import (
 
 const (
 	frameHeaderLength = 9
-	// goAwayPause is how long replies are held back before a GOAWAY. Go's client drops a body that it is just about
+	// GoAwayPause is how long replies are held back before a GOAWAY. Go's client drops a body that it is just about
 	// to send when one arrives, and a client that is waiting for a reply is not about to send any.
-	goAwayPause = 100 * time.Millisecond
+	GoAwayPause = 100 * time.Millisecond
 )
 
 // frameWriter passes on a server's HTTP/2 frames, and can put a GOAWAY between two of them.
@@ -23,6 +24,8 @@ const (
 // one names the highest stream there can be: the client opens no more, and all that it has opened are served.
 type frameWriter struct {
 	out io.Writer
+	// unread counts the bytes of DATA frames that are sent. The reading side takes off what the client has read.
+	unread atomic.Int64
 
 	mu sync.Mutex
 	// header is as much of the current frame's header as has been written, and left is what its payload lacks.
@@ -36,8 +39,8 @@ type frameWriter struct {
 func (w *frameWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.follow(p) // first, so that data is counted before the client can acknowledge it
 	n, err := w.out.Write(p)
-	w.follow(p[:n])
 	w.sendIfDue()
 	return n, err
 }
@@ -52,7 +55,10 @@ func (w *frameWriter) follow(p []byte) {
 			if len(w.header) < frameHeaderLength {
 				return
 			}
-			w.left = int(w.header[0])<<16 | int(w.header[1])<<8 | int(w.header[2])
+			w.left = payloadLength(w.header)
+			if http2.FrameType(w.header[3]) == http2.FrameData {
+				w.unread.Add(int64(w.left))
+			}
 		} else {
 			n = min(len(p), w.left)
 			w.left -= n
@@ -66,10 +72,12 @@ func (w *frameWriter) follow(p []byte) {
 	}
 }
 
+func payloadLength(header []byte) int { return int(header[0])<<16 | int(header[1])<<8 | int(header[2]) }
+
 func (w *frameWriter) goAway() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	time.Sleep(goAwayPause)
+	time.Sleep(GoAwayPause)
 	w.wanted = true
 	w.sendIfDue()
 }

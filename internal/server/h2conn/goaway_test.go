@@ -1,4 +1,4 @@
-package replica
+package h2conn
 
 import (
 	"bytes"

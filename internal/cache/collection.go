@@ -39,6 +39,7 @@ func newCollection(c *Cache, resource schema.GroupVersionResource) *Collection {
 		cache:      c,
 		compressor: compressor{private: resource.GroupResource() == schema.GroupResource{Resource: "secrets"}},
 		index:      newIndex(),
+		history:    history{overflow: map[string]*queue{}},
 		usage:      map[string]map[string]Usage{},
 		watchers:   map[string]map[*Watcher]struct{}{},
 	}
@@ -118,7 +119,7 @@ func (c *Collection) Replace(cluster string, covers func(namespace string) bool,
 }
 
 // Forget drops a member's entries in the namespaces that covers accepts, although the member still has them.
-// Deletions would be a lie, so whoever was following those namespaces gets ErrExpired instead.
+// Deletions would be a lie, so whoever was following them gets ErrExpired instead.
 func (c *Collection) Forget(cluster string, covers func(namespace string) bool) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
@@ -128,7 +129,7 @@ func (c *Collection) Forget(cluster string, covers func(namespace string) bool) 
 			changes = append(changes, Event{Before: held, After: held, Deleted: true})
 		}
 	}
-	c.applyAll(changes, func() { c.breakHistory(covers) })
+	c.applyAll(changes, func() { c.breakHistory(cluster, covers) })
 }
 
 // changeTo returns the change that storing e makes, if it makes one. An object that is new in a list is never
@@ -173,14 +174,14 @@ func (c *Collection) applyAll(changes []Event, announce func()) {
 
 // record numbers the changes, adds them to the history, and wakes their watchers.
 func (c *Collection) record(changes []Event) {
-	now := time.Now().Unix()
+	now := time.Now()
 	for _, change := range changes {
 		if !change.Deleted && change.Before != nil && change.Before.hash == change.After.hash {
 			// Only the row is new. The object is the same, so its version is too.
 			change.After.seq = change.Before.seq
 			continue
 		}
-		change.seq, change.at = c.cache.seq.Add(1), now
+		change.stamp = c.nextStamp(now)
 		if !change.Deleted {
 			change.After.seq = change.seq
 		}

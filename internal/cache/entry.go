@@ -130,6 +130,17 @@ func (e *Entry) Size() int64 {
 	return int64(len(e.blob)) + int64(unsafe.Sizeof(*e)) + indexes
 }
 
+// JSONSize returns the length of what AppendJSON appends.
+func (e *Entry) JSONSize() int {
+	stored := e.blob[e.ends[parts-1]:]
+	if !e.compressed {
+		return len(stored)
+	}
+	head, _ := s2.DecodedLen(rawjson.Bytes(stored[:e.head]))
+	rest, _ := s2.DecodedLen(rawjson.Bytes(stored[e.head:]))
+	return head + rest
+}
+
 // AppendJSON appends the object with its cluster annotation, and with version as its resourceVersion.
 func (e *Entry) AppendJSON(dst []byte, version int64) []byte {
 	return e.appendStored(e.appendHead(dst, version), e.blob[e.ends[parts-1]+e.head:])

@@ -165,7 +165,7 @@ func (w *world) checkPages(snapshot Snapshot, state modelState) {
 func (w *world) checkWatch(version int64, from modelState) {
 	namespace, state := strings.Trim(w.pick("- a"), "-"), maps.Clone(from)
 	for {
-		watcher, err := w.collection.Watch(namespace, version)
+		watcher, err := w.collection.Watch(Part{Namespace: namespace}, version)
 		if err != nil {
 			w.Fatal(err)
 		}
@@ -207,7 +207,7 @@ func TestListsPagesAndWatchesAgreeWithAModel(t *testing.T) {
 				w.checkPages(snapshots[len(snapshots)-1], w.state)
 
 				past := max(0, len(snapshots)-1-w.rng.IntN(30))
-				rebuilt, err := w.collection.SnapshotAt(snapshots[past].Version, "")
+				rebuilt, err := w.collection.SnapshotAt(snapshots[past].Version, Part{})
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -303,12 +303,12 @@ func TestAVersionStandsOnlyForItsOwnObjectAndMember(t *testing.T) {
 func TestOnlyWatchersOfBusyNamespacesFallBehind(t *testing.T) {
 	w := newWorld(t, 0)
 	start := w.cache.Version()
-	busy, _ := w.collection.Watch("a", start)
-	quiet, _ := w.collection.Watch("b", start)
+	busy, _ := w.collection.Watch(Part{Namespace: "a"}, start)
+	quiet, _ := w.collection.Watch(Part{Namespace: "b"}, start)
 	if _, _, err := quiet.Next(); err != nil {
 		t.Fatal(err)
 	}
-	for w.collection.history.floor == 0 {
+	for w.collection.history.floor("a").seq == 0 {
 		pod := w.pod()
 		pod.app = strings.Repeat("x", 1<<20)
 		w.collection.Put(w.entry(Key{"a", "web", "m1"}, pod))
@@ -320,7 +320,7 @@ func TestOnlyWatchersOfBusyNamespacesFallBehind(t *testing.T) {
 		t.Errorf("the watcher that missed nothing is at %d of %d: %v", version, w.cache.Version(), err)
 	}
 	for _, version := range []int64{start, start - 1, w.cache.Version() + 1} {
-		if _, err := w.collection.Watch("", version); !errors.Is(err, ErrExpired) {
+		if _, err := w.collection.Watch(Part{}, version); !errors.Is(err, ErrExpired) {
 			t.Errorf("a watch from %d, with the history after %d, got %v", version, start, err)
 		}
 	}
@@ -331,14 +331,14 @@ func TestForgettingExpiresWatchesInsteadOfDeleting(t *testing.T) {
 	w.collection.Put(w.entry(Key{"a", "web", "m1"}, w.pod()))
 	w.collection.Put(w.entry(Key{"b", "web", "m1"}, w.pod()))
 	before := w.cache.Version()
-	open, _ := w.collection.Watch("a", before)
+	open, _ := w.collection.Watch(Part{Namespace: "a"}, before)
 	w.collection.Forget("m1", func(namespace string) bool { return namespace == "a" })
 
 	if events, _, err := open.Next(); !errors.Is(err, ErrExpired) {
 		t.Errorf("the open watch got %v, %v", events, err)
 	}
 	for namespace, expired := range map[string]bool{"a": true, "": true, "b": false} {
-		if _, err := w.collection.Watch(namespace, before); errors.Is(err, ErrExpired) != expired {
+		if _, err := w.collection.Watch(Part{Namespace: namespace}, before); errors.Is(err, ErrExpired) != expired {
 			t.Errorf("resuming in %q got %v", namespace, err)
 		}
 	}

@@ -16,7 +16,7 @@ func TestARebaseRenumbersEveryEntryAndVoidsEarlierVersions(t *testing.T) {
 		stored, ahead := w.collection.Version(w.collection.Get(web)), w.pod()
 		live, page := w.collection.Number(w.entry(web, ahead)), w.collection.Snapshot()
 		w.collection.Pin(page, "")
-		quiet, _ := w.collection.Watch("quiet", page.Version)
+		quiet, _ := w.collection.Watch(Part{Namespace: "quiet"}, page.Version)
 		if _, _, err := quiet.Next(); err != nil {
 			t.Fatal(err)
 		}
@@ -28,8 +28,8 @@ func TestARebaseRenumbersEveryEntryAndVoidsEarlierVersions(t *testing.T) {
 			t.Errorf("an open watch got %v", err)
 		}
 		for _, version := range []int64{stored, live, page.Version} {
-			_, watchErr := w.collection.Watch("", version)
-			_, pageErr := w.collection.SnapshotAt(version, "")
+			_, watchErr := w.collection.Watch(Part{}, version)
+			_, pageErr := w.collection.SnapshotAt(version, Part{})
 			_, accepted := w.collection.MemberVersion(1, web, version)
 			if !errors.Is(watchErr, ErrExpired) || !errors.Is(pageErr, ErrExpired) || accepted {
 				t.Errorf("at %d, a watch got %v, a page %v, and a write %v", version, watchErr, pageErr, accepted)
@@ -48,7 +48,7 @@ func TestARebaseRenumbersEveryEntryAndVoidsEarlierVersions(t *testing.T) {
 		if count != len(w.state) {
 			t.Errorf("%d of %d entries are left", count, len(w.state))
 		}
-		watcher, err := w.collection.Watch("", now.Version)
+		watcher, err := w.collection.Watch(Part{}, now.Version)
 		if err != nil {
 			t.Fatal(err)
 		}

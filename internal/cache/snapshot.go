@@ -48,32 +48,45 @@ func (c *Collection) Snapshot() Snapshot {
 	return Snapshot{c.cache.Version(), *c.frozen}
 }
 
-// SnapshotAt returns one namespace, or all for "", as it was at a version.
-func (c *Collection) SnapshotAt(version int64, namespace string) (Snapshot, error) {
+// SnapshotAt returns a snapshot in which a part of the collection is as it was at a version.
+func (c *Collection) SnapshotAt(version int64, part Part) (Snapshot, error) {
 	c.mu.Lock()
-	if p := c.findPinned(version, namespace); p != nil {
+	if p := c.findPinned(version, part.Namespace); p != nil {
 		defer c.mu.Unlock()
 		return p.Snapshot, nil
 	}
-	seq, err := c.reach(version, namespace)
+	seq, err := c.reach(version, part)
 	if err != nil {
 		c.mu.Unlock()
 		return Snapshot{}, err
 	}
-	past, since := c.index.clone(), slices.Clone(c.history.after(seq))
+	past, since := c.index.clone(), slices.Collect(c.history.after(seq, part.Namespace))
 	c.mu.Unlock()
-
-	for _, event := range slices.Backward(since) {
-		past.swap(past.get(event.After), event.Before)
-	}
+	past.undo(since)
 	return Snapshot{version, past}, nil
+}
+
+// Undo returns a snapshot without some of the changes that led to it. It must not be pinned.
+func (c *Collection) Undo(s Snapshot, changes []Event) Snapshot {
+	c.mu.Lock() // a clone marks the original
+	s.index = s.index.clone()
+	c.mu.Unlock()
+	s.index.undo(changes)
+	return s
+}
+
+func (x *index) undo(changes []Event) {
+	for _, event := range slices.Backward(changes) {
+		x.swap(x.get(event.After), event.Before)
+	}
 }
 
 // Pin keeps a snapshot at hand for the next page of a list, which spares SnapshotAt a walk through the history.
 func (c *Collection) Pin(s Snapshot, namespace string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.findPinned(s.Version, namespace) != nil {
+	// Other readers will get it, so it must be right for every member.
+	if _, err := c.reach(s.Version, Part{Namespace: namespace}); c.findPinned(s.Version, namespace) != nil || err != nil {
 		return
 	}
 	if len(c.pinned) == maxPinned {
@@ -94,9 +107,9 @@ func (c *Collection) findPinned(version int64, namespace string) *pinned {
 }
 
 // reach returns the place of a version in the sequence, if the history goes back that far.
-func (c *Collection) reach(version int64, namespace string) (int64, error) {
+func (c *Collection) reach(version int64, part Part) (int64, error) {
 	seq := version - c.cache.base.Load()
-	if seq > c.cache.seq.Load() || !c.history.reaches(seq, namespace) {
+	if seq > c.cache.seq.Load() || !c.history.reaches(seq, part) {
 		return 0, ErrExpired
 	}
 	return seq, nil

@@ -9,7 +9,7 @@ const maxBatch = 128
 // history, so one that falls behind costs nothing until it is told ErrExpired.
 type Watcher struct {
 	collection *Collection
-	namespace  string
+	part       Part
 	ready      chan struct{}
 	// next is the first change that it has not looked at, or 0 if none concerns it. So a watcher of a quiet
 	// namespace is never woken, and never falls behind.
@@ -18,21 +18,21 @@ type Watcher struct {
 }
 
 // Watch returns a watcher of the changes after a version. The caller must stop it.
-func (c *Collection) Watch(namespace string, after int64) (*Watcher, error) {
+func (c *Collection) Watch(part Part, after int64) (*Watcher, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	seq, err := c.reach(after, namespace)
+	seq, err := c.reach(after, part)
 	if err != nil {
 		return nil, err
 	}
-	w := c.addWatcher(namespace)
+	w := c.addWatcher(part)
 	w.next = seq + 1
 	w.signal()
 	return w, nil
 }
 
-func (c *Collection) addWatcher(namespace string) *Watcher {
-	w := &Watcher{collection: c, namespace: namespace, ready: make(chan struct{}, 1)}
+func (c *Collection) addWatcher(part Part) *Watcher {
+	w, namespace := &Watcher{collection: c, part: part, ready: make(chan struct{}, 1)}, part.Namespace
 	if c.watchers[namespace] == nil {
 		c.watchers[namespace] = map[*Watcher]struct{}{}
 	}
@@ -70,18 +70,16 @@ func (w *Watcher) Next() ([]Event, int64, error) {
 	if w.next == 0 {
 		return nil, c.cache.Version(), nil
 	}
-	if !c.history.reaches(w.next-1, w.namespace) {
+	if !c.history.reaches(w.next-1, w.part) {
 		return nil, 0, ErrExpired
 	}
-	for _, event := range c.history.after(w.next - 1) {
+	for event := range c.history.after(w.next-1, w.part.Namespace) {
 		if len(w.batch) == maxBatch {
 			w.next = event.seq
 			w.signal()
 			return w.batch, c.cache.base.Load() + event.seq - 1, nil
 		}
-		if w.namespace == "" || event.After.Namespace() == w.namespace {
-			w.batch = append(w.batch, event)
-		}
+		w.batch = append(w.batch, event)
 	}
 	w.next = 0
 	return w.batch, c.cache.Version(), nil
@@ -95,9 +93,9 @@ func (w *Watcher) Stop() {
 	c := w.collection
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.watchers[w.namespace], w)
-	if len(c.watchers[w.namespace]) == 0 {
-		delete(c.watchers, w.namespace)
+	delete(c.watchers[w.part.Namespace], w)
+	if len(c.watchers[w.part.Namespace]) == 0 {
+		delete(c.watchers, w.part.Namespace)
 	}
 }
 
@@ -107,7 +105,7 @@ func (c *Collection) Await(ctx context.Context, namespace string, done func() bo
 		return true
 	}
 	c.mu.Lock()
-	w := c.addWatcher(namespace)
+	w := c.addWatcher(Part{Namespace: namespace})
 	c.mu.Unlock()
 	defer w.Stop()
 	for !done() {

@@ -76,6 +76,27 @@ func (f *Fleet) open(scopeName string, id access.Identity) (*Caller, error) {
 	return c, nil
 }
 
+// WhileInScope returns a context for a stream to a member. It ends, with a cause that says why, once the scope is
+// gone, no longer has the member or, for a stream that can change things, has become read-only.
+func (c *Caller) WhileInScope(ctx context.Context, m *member.Member, changes bool) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		for now, err := c, error(nil); ; {
+			select {
+			case <-now.reconfigured:
+			case <-ctx.Done():
+				return
+			}
+			now, err = c.fleet.open(c.Scope.Name, c.Identity)
+			if err != nil || now.Member(m.Name) != m || changes && now.Scope.ReadOnly {
+				cancel(Errorf(http.StatusForbidden, "scope %q no longer allows this in cluster %s", c.Scope.Name, m.Name))
+				return
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
 // Member returns the scope's member of that name, or nil.
 func (c *Caller) Member(name string) *member.Member { return member.Find(c.Members, name) }
 

@@ -18,7 +18,7 @@ import (
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
-// maxIndexedWatch is how long a watch of an indexed object outlasts a change of the caller's rights, or of the scope.
+// maxIndexedWatch is how long a watch of an indexed object outlasts a change of the caller's rights in its member.
 const maxIndexedWatch = 5 * time.Minute
 
 // indexed is the store of a kind that is kept in OpenSearch, which only queries read. It has no lists or watches, but
@@ -71,7 +71,9 @@ func (c indexed) watch(ctx context.Context, read Read, after int64) (*Watch, err
 		return nil, c.refusal(read)
 	}
 	m := c.Member(read.Selection.Pinned)
-	watching, cancel := context.WithTimeout(ctx, maxIndexedWatch)
+	ctx, cancel := c.WhileInScope(ctx, m, false)
+	watching, stop := context.WithTimeout(ctx, maxIndexedWatch)
+	context.AfterFunc(ctx, stop)
 	resp, err := member.OnlySuccess(c.Send(m, read.request(watching, m, url.Values{"watch": {"true"}}))) //nolint:bodyclose // the relay closes it, or OnlySuccess
 	if err != nil {
 		cancel()

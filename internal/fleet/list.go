@@ -19,6 +19,10 @@ type Listing struct {
 	snapshot   cache.Snapshot
 	// entries are the objects of a listing that is Fetched, whose snapshot has only a version.
 	entries []*cache.Entry
+	log     *visibilityLog
+	record  *record
+	// rewound is set if the snapshot lacks some members' latest changes, and so is this caller's alone.
+	rewound bool
 }
 
 // Version returns the newest fleet resourceVersion.
@@ -30,13 +34,12 @@ func (c cached) list(ctx context.Context, read Read, version int64) (*Listing, e
 	if ctx.Err() != nil { // the verdicts are unknown for no fault of the members, and must not be recorded
 		return nil, ctx.Err()
 	}
-	l := &Listing{Collection: c.fleet.cache.Collection(read.Resource.GVR)}
-	var record *record
+	l := &Listing{Collection: c.fleet.cache.Collection(read.Resource.GVR), log: c.fleet.visibilityLog}
 	var included map[uint64]bool
 	// A change that this very list finds must come before its version, or its own watch would be refused.
-	for record == nil || record.changed.Load() > l.snapshot.Version {
+	for l.record == nil || l.record.changed.Load() > l.snapshot.Version {
 		l.snapshot = l.Collection.Snapshot()
-		record, included = c.note(s, states, l.snapshot)
+		l.record, included = c.note(s, states, l.snapshot)
 	}
 	var err error
 	l.Visibility, err = c.see(s, states)
@@ -44,17 +47,18 @@ func (c cached) list(ctx context.Context, read Read, version int64) (*Listing, e
 		return nil, err
 	}
 	l.include(included)
-	if version == 0 {
-		return l, nil
-	}
-	if version < record.changed.Load() {
+	if version != 0 && version < l.record.changed.Load() {
 		return nil, rightsChanged()
+	} else if version != 0 {
+		l.snapshot, err = l.Collection.SnapshotAt(version, l.part())
+		if err != nil {
+			return nil, tooOld(version)
+		}
 	}
-	l.snapshot, err = l.Collection.SnapshotAt(version, read.Namespace)
-	if err != nil {
-		return nil, tooOld(version)
+	if err := l.rewind(); err != nil {
+		return nil, err
 	}
-	return l, nil
+	return l, c.checkOneCopy(l.Read, l.After(cache.Key{}))
 }
 
 func rightsChanged() error {
@@ -84,8 +88,17 @@ func (c *Caller) note(s check, states []MemberState, snapshot cache.Snapshot) (*
 			})
 		}
 	}
-	key := recordKey{c.Identity.Key(), c.Scope.Name, s.Resource.GVR, access.DigestOf(s.Namespace, s.Selection.Text[0], s.Selection.Text[1])}
-	return c.fleet.visibilityLog.note(key, s.verb == "watch", outcomes)
+	return c.fleet.visibilityLog.note(c.recordKey(s.Read), s.verb == "watch", outcomes)
+}
+
+func (c *Caller) recordKey(read Read) recordKey {
+	var extraKeys []string
+	for _, m := range c.Members {
+		extraKeys = append(extraKeys, m.Spec().Impersonation.ExtraKeys...)
+	}
+	slices.Sort(extraKeys)
+	narrowing := access.DigestOf(read.Namespace, read.Selection.Text[0], read.Selection.Text[1])
+	return recordKey{c.Identity.GetName(), c.Identity.KeyWith(slices.Compact(extraKeys)), c.Scope.Name, read.Resource.GVR, narrowing}
 }
 
 // Version returns the snapshot's version.
@@ -100,7 +113,11 @@ func (l *Listing) VersionOf(e *cache.Entry) int64 {
 }
 
 // Keep says that the caller will ask for this snapshot again, for another page.
-func (l *Listing) Keep() { l.Collection.Pin(l.snapshot, l.Namespace) }
+func (l *Listing) Keep() {
+	if !l.rewound {
+		l.Collection.Pin(l.snapshot, l.Namespace)
+	}
+}
 
 // Copies yields each member's entries that are within a range, in key order. The read's own namespace and
 // selectors replace the range's.

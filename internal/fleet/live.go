@@ -76,6 +76,9 @@ func (c live) list(ctx context.Context, read Read, version int64) (*Listing, err
 	visibility, err := c.see(check{Read: read, verb: "list", fetched: true}, states)
 	entries := slices.Concat(lists...)
 	slices.SortFunc(entries, func(a, b *cache.Entry) int { return a.Key().Compare(b.Key()) })
+	if err == nil {
+		err = c.checkOneCopy(read, slices.Values(entries))
+	}
 	return &Listing{Visibility: visibility, Collection: c.fleet.cache.Collection(read.Resource.GVR), entries: entries}, err
 }
 

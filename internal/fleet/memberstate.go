@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -22,6 +24,9 @@ type Read struct {
 	Selection *Selection
 	// Cells is set if the caller wants Table rows. The cache has them anyway.
 	Cells bool
+	// OneCopy is set for a read by name whose client would take one member's copy for another's. It is refused, or its
+	// watch ends, if there are several.
+	OneCopy bool
 }
 
 // MemberState is where one member stands for one read.
@@ -32,6 +37,9 @@ type MemberState struct {
 	access.Verdict
 	// fetched describes the objects that the member was asked for, if it was.
 	fetched *cache.Source
+	// lapsed is set if the Answer rests on a yes that has lapsed. The caller may then see the member only at asOf.
+	lapsed bool
+	asOf   int64
 }
 
 // Serves reports whether the member has a part in the read, whatever the caller's rights.
@@ -57,6 +65,10 @@ type check struct {
 	hurried bool
 	// fetched is set if the members answered themselves, and not from the cache.
 	fetched bool
+	// ongoing is set for a watch, and resumed for one whose caller already has the objects.
+	ongoing, resumed bool
+	// woken is when a watch that had let its decisions expire, because it was idle, took them up again.
+	woken time.Time
 }
 
 // checkMembers returns the state of each member that the read's selectors leave. Members that have to be waited for
@@ -79,11 +91,14 @@ func (c *Caller) checkMembers(ctx context.Context, s check) []MemberState {
 		}
 	}
 	waiting.Wait()
+	for i := range states {
+		c.honourLapse(s, &states[i])
+	}
 	return states
 }
 
 func (s check) question(filter *cache.Filter) access.Question {
-	q := access.Question{Verb: s.verb, Group: s.Resource.GVR.Group, Resource: s.Resource.GVR.Resource, Namespace: s.Namespace, Name: s.name}
+	q := access.Question{Verb: s.verb, Group: s.Resource.GVR.Group, Resource: s.Resource.GVR.Resource, Namespace: s.Namespace, Name: s.name, Ongoing: s.ongoing}
 	if s.name == "" {
 		q.Name, _ = filter.Exactly(cache.FieldName)
 		q.LabelSelector, q.FieldSelector = filter.LabelSelector(), filter.FieldSelector()
@@ -100,7 +115,7 @@ func (c *Caller) settleAtOnce(s check, state *MemberState, q access.Question) bo
 	switch {
 	case known && state.Answers():
 		if state.OnDemand {
-			c.fleet.ingester.Demand(state.Member, s.Resource, s.Namespace)
+			c.keepDemand(s.Read, state.Member)
 		}
 		return true
 	case known && state.Answer == access.Refused:
@@ -127,20 +142,30 @@ func (c *Caller) settle(ctx context.Context, s check, state *MemberState, q acce
 		if state.Answer == access.Refused {
 			listing = c.fleet.reviewer.Ask(ctx, m, c.Identity, q)
 		}
-		if listing.Answer == access.Allowed {
+		if listing.Answer == access.Allowed || listing.Lapsed != nil && state.Lapsed == nil {
 			state.Verdict = listing
 		}
 	}
 	if state.Answer == access.Allowed {
 		c.awaitSync(ctx, s, state)
+	} else if state.Lapsed != nil && state.Synced && state.OnDemand {
+		c.keepDemand(s.Read, m)
 	}
+}
+
+// keepDemand notes that what is cached on demand is still in use. That needs no room, so it cannot fail.
+func (c *Caller) keepDemand(read Read, m *member.Member) {
+	_ = c.fleet.ingester.Demand(c.Identity.GetName(), m, read.Resource, read.Namespace)
 }
 
 func (c *Caller) awaitSync(ctx context.Context, s check, state *MemberState) {
 	m := state.Member
 	done := func() bool {
-		c.fleet.ingester.Demand(m, s.Resource, s.Namespace)
+		refusal := c.fleet.ingester.Demand(c.Identity.GetName(), m, s.Resource, s.Namespace)
 		state.State = c.fleet.ingester.State(m, s.Resource, s.Namespace)
+		if !state.Synced && refusal != nil {
+			state.Problem = refusal
+		}
 		return state.Synced || state.Problem != nil || state.Mode != ingest.Cached
 	}
 	if done() || s.hurried || c.CatalogOf(m) == nil {
@@ -159,7 +184,7 @@ func (c *Caller) awaitSync(ctx context.Context, s check, state *MemberState) {
 func (c *Caller) unanswerable(s check, states []MemberState) error {
 	var doubts []string
 	var refusing *MemberState
-	retry, unselected := false, 0
+	retry, unselected, limited := false, 0, 0
 	for i := range states {
 		switch state := &states[i]; {
 		case state.Answers():
@@ -167,6 +192,9 @@ func (c *Caller) unanswerable(s check, states []MemberState) error {
 		case state.doubt() != "":
 			doubts = append(doubts, state.Member.Name+": "+state.doubt())
 			retry = retry || state.waitingHelps()
+			if errors.As(state.Problem, new(ingest.LimitError)) {
+				limited++
+			}
 		case state.Serves():
 			refusing = state
 		case state.Mode == ingest.Unselected:
@@ -174,6 +202,8 @@ func (c *Caller) unanswerable(s check, states []MemberState) error {
 		}
 	}
 	switch {
+	case len(doubts) > 0 && limited == len(doubts): // with a Retry-After, kubectl would keep the cause to itself for ten tries
+		return Errorf(http.StatusTooManyRequests, "there is no room to cache %s (%s)", s.Resource, doubts[0])
 	case len(doubts) > 0:
 		return unavailable(retry, fmt.Sprintf("no cluster can answer for %s", s.Resource), doubts)
 	case refusing != nil:

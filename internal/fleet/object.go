@@ -36,6 +36,8 @@ type Object struct {
 	Name string
 	// Named is set if the caller named the member.
 	Named bool
+	// Lacking are the scope's other members that are known not to hold the name, if the caller did not name one.
+	Lacking []string
 	// Caller is the one to send requests about it as.
 	Caller *Caller
 
@@ -94,6 +96,13 @@ func (o *Object) FromCache(ctx context.Context) (*cache.Entry, int64, error) {
 		Warn(ctx, stale)
 	}
 	e := o.held()
+	if states[0].lapsed {
+		past, err := o.collection.SnapshotAt(states[0].asOf, cache.Part{Namespace: o.Namespace})
+		if err != nil {
+			return nil, 0, err
+		}
+		e = past.Get(o.key())
+	}
 	if e == nil {
 		return nil, 0, apierrors.NewNotFound(o.Resource.GVR.GroupResource(), o.AskedName())
 	}

@@ -3,9 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -13,7 +11,6 @@ import (
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
-	"fleetlens.io/fleetlens/internal/object/rewrite"
 )
 
 // Intent is what an owner is wanted for.
@@ -34,14 +31,18 @@ func (c *Caller) Locate(ctx context.Context, resource *discovery.Resource, names
 		}
 	}
 	bare, cluster := c.Names().Split(name)
-	m := c.Member(cluster)
-	if m == nil {
-		var err error
-		if m, err = c.holder(ctx, resource, namespace, name, intent); err != nil {
-			return nil, err
-		}
+	if m := c.Member(cluster); m != nil {
+		return c.In(m, resource, namespace, bare, true, intent)
 	}
-	return c.In(m, resource, namespace, bare, cluster != "", intent)
+	m, lacking, err := c.holder(ctx, resource, namespace, name, intent)
+	if err != nil {
+		return nil, err
+	}
+	object, err := c.In(m, resource, namespace, name, false, intent)
+	if err == nil {
+		object.Lacking = lacking
+	}
+	return object, err
 }
 
 // In returns an object, which need not exist, of a member that is already known. named says whether the caller
@@ -65,11 +66,12 @@ func (c *Caller) Object(m *member.Member, resource *discovery.Resource, namespac
 	return &Object{Member: m, Resource: resource, Namespace: namespace, Name: name, Caller: c, collection: c.fleet.cache.Collection(resource.GVR)}
 }
 
-func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (*member.Member, error) {
+// holder returns the one member that holds a bare name, and the names of those that are known to lack it.
+func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, namespace, name string, intent Intent) (_ *member.Member, lacking []string, _ error) {
 	s := check{Read: Read{Resource: resource, Namespace: namespace, Selection: &Selection{}}, verb: "get", name: name, orList: true}
 	holders, states, err := c.storeOf(s.Read).holders(ctx, s)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if intent == ToChange && len(holders) == 1 {
 		others, otherStates := c.holdersInOtherVersions(ctx, s, states)
@@ -85,27 +87,32 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 		} else if state.staleness() != "" {
 			warnings = append(warnings, state.staleness())
 		}
+		if state := &states[i]; !slices.Contains(holders, state.Member) && (state.Answers() ||
+			state.Mode == ingest.Absent && len(c.CatalogOf(state.Member).Versions(resource.GVR.GroupResource())) == 0) {
+			lacking = append(lacking, state.Member.Name)
+		}
 	}
 	what := fmt.Sprintf("%s %q", resource, name)
 	switch {
 	case len(holders) > 1 && IsNamespaces(resource) && intent == ToRead:
-		return holders[max(0, slices.IndexFunc(holders, func(m *member.Member) bool { return m.Health().Ready() }))], nil
-	case len(holders) > 1: // not a 409, which clients would retry
-		return nil, Errorf(http.StatusBadRequest, "%s exists in %d clusters: name one of %s", what, len(holders), choices(name, holders))
+		return holders[max(0, slices.IndexFunc(holders, func(m *member.Member) bool { return m.Health().Ready() }))], nil, nil
+	case len(holders) > 1:
+		Warn(ctx, warnings...)
+		return nil, nil, c.ambiguous(resource, name, namesOf(holders))
 	case len(holders) == 1 && len(doubts) > 0 && intent == ToChange:
-		return nil, unavailable(retry, fmt.Sprintf("%s may exist in more than one cluster: name the one you mean, such as %s",
-			what, choices(name, holders)), doubts)
+		return nil, nil, unavailable(retry, fmt.Sprintf("%s may exist in more than one cluster: name the one you mean, such as %s",
+			what, choices(name, namesOf(holders))), doubts)
 	case len(holders) == 1:
 		Warn(ctx, warnings...)
-		return holders[0], nil
+		return holders[0], lacking, nil
 	case len(doubts) > 0:
-		return nil, unavailable(retry, what+" may be in a cluster that cannot answer", doubts)
+		return nil, nil, unavailable(retry, what+" may be in a cluster that cannot answer", doubts)
 	}
 	if err := c.unanswerable(s, states); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	Warn(ctx, warnings...)
-	return nil, apierrors.NewNotFound(resource.GVR.GroupResource(), name)
+	return nil, nil, apierrors.NewNotFound(resource.GVR.GroupResource(), name)
 }
 
 func (c cached) holders(ctx context.Context, s check) ([]*member.Member, []MemberState, error) {
@@ -134,10 +141,10 @@ func (c *Caller) holdersInOtherVersions(ctx context.Context, s check, states []M
 	return c.askWhoHolds(ctx, s, asked), asked
 }
 
-func choices(name string, holders []*member.Member) string {
+func namesOf(members []*member.Member) []string {
 	var names []string
-	for _, m := range holders {
-		names = append(names, rewrite.Join(name, m.Name))
+	for _, m := range members {
+		names = append(names, m.Name)
 	}
-	return strings.Join(names, ", ")
+	return names
 }

@@ -86,7 +86,7 @@ func TestLocateNeverGuesses(t *testing.T) {
 		}
 		want("m2", ToChange, "m2")
 		want("shared@m1", ToChange, "m1")
-		want("shared", ToChange, "name one of shared@m1, shared@m2")
+		want("shared", ToChange, "name one of shared@m1, shared@m2; to act on every copy, select them with -l in the context qualified")
 		want("none", ToRead, "not found")
 
 		r.m2.Intercept(down)

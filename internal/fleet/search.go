@@ -14,10 +14,10 @@ func (l *Listing) Advance(version int64) error {
 	if version <= l.snapshot.Version {
 		return nil
 	}
-	snapshot, err := l.Collection.SnapshotAt(version, l.Namespace)
+	snapshot, err := l.Collection.SnapshotAt(version, l.part())
 	if err != nil {
 		return RetryLater("the cache of %s is being replaced", l.Resource)
 	}
 	l.snapshot = snapshot
-	return nil
+	return l.rewind()
 }

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
 
@@ -41,6 +42,14 @@ func (s *Visibility) Shows(e *cache.Entry) bool {
 
 func (s *Visibility) include(included map[uint64]bool) {
 	s.included, s.filters = included, map[uint64]*cache.Filter{}
+}
+
+// part returns the part of the collection whose history the caller depends on.
+func (s *Visibility) part() cache.Part {
+	return cache.Part{Namespace: s.Namespace, Sees: func(cluster string) bool {
+		at := slices.IndexFunc(s.States, func(state MemberState) bool { return state.Member.Name == cluster })
+		return at >= 0 && s.States[at].Answer == access.Allowed
+	}}
 }
 
 // copies yields every entry of a snapshot that the caller sees within a range.

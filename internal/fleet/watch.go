@@ -1,8 +1,10 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
@@ -13,55 +15,96 @@ import (
 	"fleetlens.io/fleetlens/internal/member/access"
 )
 
+// A user's idle watches that need access reviews of their own take turns, once they are more than fewWatches: each
+// is reviewed about once in as many seconds as there are of them. A watch is always reviewed before it sends a change.
+const fewWatches = 30
+
 // cacheWatch follows the cache's history for one caller.
 type cacheWatch struct {
 	*Listing
 	caller  *Caller
 	watcher *cache.Watcher
-	record  *record
 	// since is the version from which the caller's view of the members is known to have held.
 	since int64
 	// settled has the members whose outcome is from the latest check, and not only remembered.
-	settled    map[uint64]bool
-	renew      *time.Timer
+	settled map[uint64]bool
+	// lapsed has, by name, the members whose yes has lapsed, and held has what they have changed since.
+	lapsed map[string]bool
+	held   map[string]*heldChanges
+
+	renew *time.Timer
+	// reviewed is when the members were last asked, and expires is when the first of their answers does.
+	reviewed, expires time.Time
+	// narrow is 1 if the watch counts among those that take turns, and otherwise 0. turn scatters those.
+	narrow int
+	turn   float64
+	// idle is set while the watch lets its answers stay expired, and woken is when that last ended.
+	idle  bool
+	woken time.Time
+
 	namespaces namespaceCopies
-	changes    []Change
+	// holders has the member of the one copy in each namespace, if the read is OneCopy.
+	holders       map[string]string
+	changes       []Change
+	releaseRecord func()
 }
 
 func (c cached) watch(ctx context.Context, read Read, after int64) (*Watch, error) {
 	w := &cacheWatch{
-		Listing: &Listing{Collection: c.fleet.cache.Collection(read.Resource.GVR)}, caller: c.Caller,
-		renew: time.NewTimer(access.Lifetime),
+		Listing: &Listing{Collection: c.fleet.cache.Collection(read.Resource.GVR), log: c.fleet.visibilityLog}, caller: c.Caller,
+		renew: time.NewTimer(access.Lifetime), held: map[string]*heldChanges{},
 	}
-	watching := check{Read: read, verb: "watch"}
-	states, included, err := w.review(ctx, watching)
-	if err != nil {
+	w.record, w.releaseRecord = w.log.keep(c.recordKey(read))
+	if err := w.open(ctx, read, after); err != nil {
+		w.Close()
 		return nil, err
-	}
-	w.Visibility, err = c.see(watching, states)
-	if err != nil {
-		return nil, err
-	}
-	w.include(included)
-	w.since = after
-	if after == 0 {
-		w.since = w.snapshot.Version
-	}
-	if w.since < w.record.changed.Load() {
-		return nil, rightsChanged()
-	}
-	if IsNamespaces(read.Resource) {
-		start, err := w.Collection.SnapshotAt(w.since, "")
-		if err != nil {
-			return nil, tooOld(after)
-		}
-		w.namespaces = newNamespaceCopies(w.copies(start, cache.Range{}))
-	}
-	w.watcher, err = w.Collection.Watch(read.Namespace, w.since)
-	if err != nil {
-		return nil, tooOld(after)
 	}
 	return &Watch{w.Listing, w}, nil
+}
+
+func (w *cacheWatch) open(ctx context.Context, read Read, after int64) error {
+	needsSnapshot := after == 0 || IsNamespaces(read.Resource) || read.OneCopy
+	watching := check{Read: read, verb: "watch", ongoing: true, resumed: !needsSnapshot}
+	states, included, err := w.review(ctx, watching)
+	if err != nil {
+		return err
+	}
+	w.Visibility, err = w.caller.see(watching, states)
+	if err != nil {
+		return err
+	}
+	w.include(included)
+	w.since = cmp.Or(after, w.snapshot.Version)
+	if w.since < w.record.changed.Load() {
+		return rightsChanged()
+	}
+	if needsSnapshot {
+		if err := w.startFrom(after); err != nil {
+			return err
+		}
+	}
+	w.watcher, err = w.Collection.Watch(w.part(), w.since)
+	if err != nil || !w.resumeHolding() && after != 0 {
+		return tooOld(after)
+	}
+	return nil
+}
+
+// startFrom makes the snapshot what the caller has at a version, or now for 0, and notes what the watch must know of it.
+func (w *cacheWatch) startFrom(version int64) (err error) {
+	if version != 0 {
+		w.snapshot, err = w.Collection.SnapshotAt(version, w.part())
+		if err != nil {
+			return tooOld(version)
+		}
+	}
+	if err := w.rewind(); err != nil {
+		return err
+	}
+	if IsNamespaces(w.Resource) {
+		w.namespaces = newNamespaceCopies(w.Copies(cache.Range{}))
+	}
+	return w.findHolders()
 }
 
 // review asks each member whether the caller may watch, enters the answers in the visibility log, and sets the timer
@@ -91,22 +134,50 @@ func (w *cacheWatch) review(ctx context.Context, watching check) ([]MemberState,
 		w.record, included = c.note(watching, states, w.snapshot)
 	}
 
-	w.settled = map[uint64]bool{}
+	w.settled, w.lapsed = map[uint64]bool{}, map[string]bool{}
 	for member := range included {
 		w.settled[member] = !included[member]
 	}
-	expires := time.Now().Add(access.Lifetime)
+	for _, state := range states {
+		if state.lapsed {
+			w.lapsed[state.Member.Name] = true
+		}
+	}
+	narrow := 0
+	w.reviewed, w.expires, w.turn = time.Now(), time.Now().Add(access.Lifetime), 2*rand.Float64()
 	for _, state := range slices.Concat(states, listStates) {
 		if !state.Serves() {
 			continue
 		}
 		w.settled[state.Member.ID] = w.settled[state.Member.ID] || included[state.Member.ID]
-		if state.Expires.Before(expires) {
-			expires = state.Expires
+		if state.Expires.Before(w.expires) {
+			w.expires = state.Expires
+		}
+		if state.Narrow {
+			narrow = 1
 		}
 	}
-	w.renew.Reset(time.Until(expires))
+	w.log.countNarrow(c.Identity.GetName(), narrow-w.narrow)
+	w.narrow = narrow
+	w.renew.Reset(time.Until(w.expires))
 	return states, included, nil
+}
+
+// renewInTurn is refresh, unless the watch is to wait for its turn.
+func (w *cacheWatch) renewInTurn(ctx context.Context) error {
+	rivals := w.narrow * w.log.countNarrow(w.caller.Identity.GetName(), 0)
+	left := time.Duration(w.turn*float64(rivals)*float64(time.Second)) - time.Since(w.reviewed)
+	if rivals <= fewWatches || left <= 0 || len(w.held) > 0 {
+		return w.refresh(ctx)
+	}
+	w.idle = true
+	w.renew.Reset(min(left, access.Lifetime))
+	for i := range w.States {
+		if state := &w.States[i]; state.OnDemand && state.Answers() {
+			w.caller.keepDemand(w.Read, state.Member)
+		}
+	}
+	return nil
 }
 
 // refresh works out again what the caller may see, and fails if that has changed for any member.
@@ -119,7 +190,11 @@ func (w *cacheWatch) refresh(ctx context.Context) error {
 		return err
 	}
 	w.caller = c
-	_, included, err := w.review(ctx, check{Read: w.Read, verb: "watch", hurried: true})
+	if w.idle && len(w.lapsed) == 0 {
+		w.woken = time.Now()
+	}
+	w.idle = false
+	states, included, err := w.review(ctx, check{Read: w.Read, verb: "watch", hurried: true, ongoing: true, resumed: true, woken: w.woken})
 	w.snapshot = cache.Snapshot{}
 	if err != nil {
 		return err
@@ -129,6 +204,7 @@ func (w *cacheWatch) refresh(ctx context.Context) error {
 			return rightsChanged()
 		}
 	}
+	w.States = states
 	w.include(included)
 	return nil
 }
@@ -143,7 +219,7 @@ func (w *cacheWatch) Next(ctx context.Context, tick <-chan time.Time) ([]Change,
 		case <-tick:
 			ticked = true
 		case <-w.renew.C:
-			err = w.refresh(ctx)
+			err = w.renewInTurn(ctx)
 		case <-w.caller.reconfigured:
 			err = w.refresh(ctx)
 		case <-ctx.Done():
@@ -165,13 +241,31 @@ func (w *cacheWatch) collect(ctx context.Context) (int64, error) {
 	if errors.Is(err, cache.ErrExpired) {
 		return 0, Errorf(http.StatusGone, "this watch has fallen behind the fleet's history: list again")
 	}
+	if len(events) > 0 && !time.Now().Before(w.expires) {
+		if err := w.refresh(ctx); err != nil {
+			return 0, err
+		}
+	}
 	for _, event := range events {
 		if err := w.settle(ctx, event); err != nil {
 			return 0, err
 		}
-		if change, ok := w.translate(event); ok {
+	}
+	if len(w.held) > 0 {
+		events = append(w.release(), events...)
+	}
+	for _, event := range events {
+		if len(w.lapsed) > 0 && w.lapsed[event.After.Cluster()] {
+			w.hold(event)
+		} else if change, ok := w.translate(event); ok {
+			if err := w.followHolder(change); err != nil {
+				return 0, err
+			}
 			w.changes = append(w.changes, change)
 		}
+	}
+	for cluster, held := range w.held {
+		w.log.withhold(w.record, cluster, held.from, version)
 	}
 	// This comes last: a caller who was told of a version after the change could resume from it, and never learn.
 	if w.record.changed.Load() > w.since {
@@ -224,5 +318,9 @@ func (w *cacheWatch) translate(event cache.Event) (Change, bool) {
 
 func (w *cacheWatch) Close() {
 	w.renew.Stop()
-	w.watcher.Stop()
+	if w.watcher != nil {
+		w.watcher.Stop()
+	}
+	w.log.countNarrow(w.caller.Identity.GetName(), -w.narrow)
+	w.releaseRecord()
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,7 +26,7 @@ type feed struct {
 
 	mu      sync.RWMutex
 	streams map[schema.GroupVersionResource]map[string]*stream // by namespace
-	demands map[target]time.Time                               // when each was last asked for
+	demands map[target]demand
 	// planned is set once the streams follow from a catalog.
 	planned bool
 }
@@ -40,7 +39,7 @@ type target struct {
 func newFeed(r *Ingester, m *member.Member) *feed {
 	return &feed{
 		ingester: r, member: m, lists: semaphore.NewWeighted(listsPerMember),
-		streams: map[schema.GroupVersionResource]map[string]*stream{}, demands: map[target]time.Time{},
+		streams: map[schema.GroupVersionResource]map[string]*stream{}, demands: map[target]demand{},
 	}
 }
 

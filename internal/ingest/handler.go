@@ -26,7 +26,7 @@ func (s *stream) Add(object, cells []byte) error {
 	e, err := s.collection.NewEntry(s.listSource(), object, cells)
 	if err == nil {
 		s.entries = append(s.entries, e)
-		s.staged.Add(e.Size())
+		s.staged += e.Size()
 	}
 	return err
 }
@@ -69,14 +69,15 @@ func (s *stream) Commit(version string) error {
 	s.collection.Replace(s.feed.member.Name, func(namespace string) bool {
 		return (s.namespace == "" || namespace == s.namespace) && s.ahead[namespace] == ""
 	}, s.entries)
+	s.listed.Store(s.staged)
 	s.setCurrent(s.listSource())
 	s.feed.swap(s.resource.GVR, narrower, nil)
 	return nil
 }
 
 func (s *stream) dropList() {
-	s.source, s.entries = nil, nil
-	s.staged.Store(0)
+	s.source, s.entries, s.staged = nil, nil, 0
+	s.admitted.Store(0)
 }
 
 func (s *stream) Opened() { s.setCurrent(s.status.Load().source) }
@@ -108,5 +109,8 @@ func (s *stream) Interrupted(err error, stale bool) {
 	}
 	if stale {
 		s.setStale(err)
+	}
+	if s.lacks > 0 {
+		s.awaitRoom()
 	}
 }

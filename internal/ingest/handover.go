@@ -79,7 +79,7 @@ func (r *Ingester) Demands() Marks {
 		if !s.onDemand.Load() || !s.synced() {
 			return 0, 0
 		}
-		return 1, s.feed.demands[target{s.resource.GVR, s.namespace}].UnixMicro()
+		return 1, s.feed.demands[s.target()].asked.UnixMicro()
 	})
 }
 
@@ -136,7 +136,9 @@ func (r *Ingester) eachMark(marks Marks, do func(*feed, target, uint64)) {
 
 // Mirror asks for what another replica caches on demand, as far as the rules allow.
 func (r *Ingester) Mirror(demands Marks) {
-	r.eachMark(demands, func(f *feed, t target, _ uint64) { r.Demand(f.member, &discovery.Resource{GVR: t.gvr}, t.namespace) })
+	r.eachMark(demands, func(f *feed, t target, _ uint64) {
+		_ = r.Demand("", f.member, &discovery.Resource{GVR: t.gvr}, t.namespace) // what has no room is listed on taking over
+	})
 }
 
 // CatchUp waits until the streams have come as far as another replica's had, or ctx ends. Those that have not

@@ -23,7 +23,7 @@ type Options struct {
 	OnDemandBytes int64
 	// OnDemandIdle is how long such a resource stays without being asked for.
 	OnDemandIdle time.Duration
-	// ConcurrentLists bounds the pages of lists that are being read at once, over all members.
+	// ConcurrentLists bounds the pages of lists that are being decoded at once, over all members.
 	ConcurrentLists int
 }
 
@@ -39,6 +39,7 @@ type Ingester struct {
 	directory *discovery.Directory
 	rules     atomic.Pointer[[]config.Rule]
 	pages     *semaphore.Weighted
+	memory    memory
 
 	mu    sync.RWMutex
 	feeds map[*member.Member]*feed

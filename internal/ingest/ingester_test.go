@@ -55,6 +55,14 @@ func (r *rig) selects(onDemand bool, namespaces ...string) {
 
 func (r *rig) member(name string) *member.Member { return member.Find(r.inventory.Members(), name) }
 
+// ask demands a member's ConfigMaps in a namespace, and ends the test if that is refused.
+func (r *rig) ask(user, name, namespace string) {
+	r.t.Helper()
+	if err := r.Demand(user, r.member(name), configMaps, namespace); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
 func (r *rig) wantCached(want ...string) {
 	r.t.Helper()
 	synctest.Wait()
@@ -97,7 +105,7 @@ func TestWideningAndNarrowingCostsWatchersNothing(t *testing.T) {
 		fake := fakeWith("m1", "a/x", "b/x")
 		r := newRig(t, DefaultOptions(), fake)
 		r.selects(false, "a")
-		watcher, err := r.cache.Collection(configMaps.GVR).Watch("a", r.cache.Version())
+		watcher, err := r.cache.Collection(configMaps.GVR).Watch(cache.Part{Namespace: "a"}, r.cache.Version())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -122,9 +130,9 @@ func TestWhatIsCachedOnDemandGoesWhenIdle(t *testing.T) {
 		r := newRig(t, options, fakeWith("m1", "a/x", "b/x"))
 		r.selects(true, "")
 		r.wantCached()
-		r.Demand(r.member("m1"), configMaps, "a")
+		r.ask("ann", "m1", "a")
 		time.Sleep(options.OnDemandIdle / 2)
-		r.Demand(r.member("m1"), configMaps, "b")
+		r.ask("ann", "m1", "b")
 		r.wantCached("a/x@m1", "b/x@m1")
 		time.Sleep(options.OnDemandIdle * 3 / 4)
 		r.wantCached("b/x@m1")

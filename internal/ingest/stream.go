@@ -29,8 +29,8 @@ type stream struct {
 
 	status   atomic.Pointer[streamStatus]
 	onDemand atomic.Bool
-	// staged is the size of the list that is being read.
-	staged atomic.Int64
+	// admitted is the memory that is booked for the list that is being read, and listed is what the last list took.
+	admitted, listed atomic.Int64
 	// retired is set when a cluster-wide stream has taken over.
 	retired  atomic.Bool
 	position position
@@ -40,6 +40,8 @@ type stream struct {
 	// source and entries are those of the list that is being read.
 	source  *cache.Source
 	entries []*cache.Entry
+	// staged is the size of the entries. lacks is what it was when they did not fit, and otherwise 0.
+	staged, lacks int64
 	// ahead has, by namespace, the versions of narrower streams that had come further than the list that replaced them.
 	ahead map[string]string
 }
@@ -105,6 +107,9 @@ func (s *stream) setStale(err error) {
 		if health := s.feed.member.Health(); !health.Ready() {
 			status.staleSince = health.LastReady
 		}
+	}
+	if stall, ok := errors.AsType[*listwatch.Stall](err); ok && status.source != nil {
+		status.staleSince = earliest(status.staleSince, stall.Since)
 	}
 	status.err = err
 	s.status.Store(&status)

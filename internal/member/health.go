@@ -34,6 +34,7 @@ const (
 	probeTimeout  = 10 * time.Second
 
 	impersonationProbeInterval = time.Minute
+	steadyAfter                = 30 * time.Second
 	// minProbeGap keeps a run of failing requests from becoming a run of probes.
 	minProbeGap = 250 * time.Millisecond
 )
@@ -44,10 +45,16 @@ type Health struct {
 	Problem *Problem
 	// LastReady is when the member last passed.
 	LastReady time.Time
+	// ReadySince is when it last became ready.
+	ReadySince time.Time
+	// Flaps counts its outages since it was last ready for steadyAfter.
+	Flaps int
 	// Version is nil until the member has answered.
 	Version *version.Info
 	// Outages counts the times that the member stopped answering.
 	Outages int
+	// Lost is set from then until the member is ready again. Its watches are closed meanwhile.
+	Lost bool
 
 	checked   *transports
 	checkedAt time.Time
@@ -121,8 +128,15 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 		logger.Info("Member is not ready", "reason", health.Problem.Reason, "cause", health.Problem.Message)
 	}
 	lost := !health.Ready() && (s.problem != nil || health.Problem.Reason == ReasonUnreachable)
-	if lost && before.Ready() {
+	if lost && !before.Lost && !before.LastReady.IsZero() {
 		health.Outages++
+		health.Flaps++
+	}
+	health.Lost = lost || before.Lost && !health.Ready()
+	if health.Ready() && !before.Ready() {
+		health.ReadySince = health.LastReady
+	} else if health.Ready() && time.Since(health.ReadySince) > steadyAfter {
+		health.Flaps = 0
 	}
 	m.health.Store(&health)
 	if lost {

@@ -62,6 +62,8 @@ func (p *proxy) passThrough(w http.ResponseWriter, r *request) error {
 // relay copies the request to a member and the reply back, as they come. After an upgrade, to WebSocket or SPDY
 // alike, it copies bytes both ways.
 func (r *request) relay(w http.ResponseWriter, m *member.Member, path, rawQuery string) (err error) {
+	ctx, cancel := r.caller.WhileInScope(r.Context(), m, r.changes())
+	defer cancel()
 	(&httputil.ReverseProxy{
 		Rewrite:   func(pr *httputil.ProxyRequest) { pr.Out.URL = &url.URL{Path: path, RawQuery: rawQuery} },
 		Transport: member.RoundTripper(func(req *http.Request) (*http.Response, error) { return r.options.Send(r.caller, m, req) }),
@@ -80,6 +82,6 @@ func (r *request) relay(w http.ResponseWriter, m *member.Member, path, rawQuery 
 				err = failure
 			}
 		},
-	}).ServeHTTP(w, r.Request)
+	}).ServeHTTP(w, r.WithContext(ctx))
 	return err
 }

@@ -1,14 +1,19 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // liveGetPatience is how long a get waits for the owner before the cache answers instead.
@@ -28,19 +33,68 @@ func (p *proxy) get(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	object, err := r.locate(r.info.Name)
-	if err != nil {
+	if ambiguous, ok := errors.AsType[fleet.AmbiguousError](err); ok && f.form == tableRow {
+		return r.getEveryCopy(w, f, ambiguous.Clusters)
+	} else if err != nil {
 		return err
 	}
-	if r.query.Get("resourceVersion") != "" {
-		if err := r.getCached(w, f, object, ""); err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			return err
-		}
+	if r.kubectlCommand() == "apply" && len(object.Lacking) > 0 { // it writes nothing if the one copy is as the file says
+		r.warnOfOwner(object)
 	}
-	r.query.Del("resourceVersion")
-	return r.getLive(w, f, object)
+	rp := r.read(f, object)
+	if rp.err != nil {
+		return rp.err
+	}
+	return r.sendReply(w, f, object, rp)
 }
 
-func (r *request) getLive(w http.ResponseWriter, f format, object *fleet.Object) error {
+// getEveryCopy answers with a Table that has a row for each member's copy of a name.
+func (r *request) getEveryCopy(w http.ResponseWriter, f format, clusters []string) error {
+	r.auditMembers(clusters...)
+	replies := make([]*reply, len(clusters))
+	var reading sync.WaitGroup
+	for i, cluster := range clusters {
+		reading.Go(func() {
+			object := r.caller.Object(r.caller.Member(cluster), r.resource, r.info.Namespace, r.info.Name)
+			replies[i] = r.read(f, object)
+			if rp := replies[i]; rp.entry != nil && rp.version == 0 {
+				rp.version = object.Version(r.Context(), rp.entry)
+			} else if rp.err == nil && rp.entry == nil {
+				rp.err = fleet.Errorf(http.StatusBadGateway, "cluster %s answered with no object", cluster)
+			}
+		})
+	}
+	reading.Wait()
+	var rows []fleet.Change
+	var layouts []*table.Layout
+	var warnings []string
+	var failure error
+	for i, rp := range replies {
+		switch {
+		case rp.err == nil:
+			rows, layouts = append(rows, fleet.Change{Entry: rp.entry, Version: rp.version}), append(layouts, rp.entry.Source().Layout)
+		case !apierrors.IsNotFound(rp.err):
+			failure, warnings = rp.err, append(warnings, fmt.Sprintf("cluster %s is left out: %v", clusters[i], rp.err))
+		}
+	}
+	if len(rows) == 0 {
+		return cmp.Or(failure, replies[0].err)
+	}
+	fleet.Warn(r.Context(), warnings...)
+	rd := r.newRenderer(f, r.caller.Scope.QualifiedNames, func() *table.Merged { return table.Merge(layouts) })
+	out := r.newOutput(w, http.StatusOK, runtime.ContentTypeJSON)
+	out.buffer = r.appendIndented(out.buffer, rd.appendRows(nil, rows))
+	out.finish()
+	return nil
+}
+
+// read gets an object from its member, or from the cache if the request allows that or the member does not answer.
+func (r *request) read(f format, object *fleet.Object) *reply {
+	if r.query.Get("resourceVersion") != "" {
+		if rp := r.readCache(object, ""); rp.err == nil || apierrors.IsNotFound(rp.err) || apierrors.IsForbidden(rp.err) {
+			return rp
+		}
+	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	req, replies := r.outgoing(ctx, object, f, "", nil), make(chan *reply, 1)
@@ -50,33 +104,28 @@ func (r *request) getLive(w http.ResponseWriter, f format, object *fleet.Object)
 	select {
 	case rp = <-replies:
 	case <-time.After(liveGetPatience):
-		if r.getCached(w, f, object, fmt.Sprintf("cluster %s has not answered within %s", object.Member.Name, liveGetPatience)) == nil {
-			return nil
+		if cached := r.readCache(object, fmt.Sprintf("cluster %s has not answered within %s", object.Member.Name, liveGetPatience)); cached.err == nil {
+			return cached
 		}
 		rp = <-replies
 	}
 	fleet.Warn(r.Context(), rp.warnings...)
-	if rp.err == nil {
-		return r.sendReply(w, f, object, rp)
+	if rp.err != nil && statusOf(rp.err).Code >= http.StatusInternalServerError {
+		if cached := r.readCache(object, rp.err.Error()); cached.err == nil {
+			return cached
+		}
 	}
-	if statusOf(rp.err).Code >= http.StatusInternalServerError && r.getCached(w, f, object, rp.err.Error()) == nil {
-		return nil
-	}
-	return rp.err
+	return rp
 }
 
-// getCached answers from the cache, or returns an error without answering. instead says why the owner does not.
-func (r *request) getCached(w http.ResponseWriter, f format, object *fleet.Object, instead string) error {
+// readCache gets an object from the cache. instead says why not from its owner.
+func (r *request) readCache(object *fleet.Object, instead string) *reply {
 	if r.info.Subresource != "" {
-		return fmt.Errorf("the cache has no %s", r.info.Subresource)
+		return &reply{err: fmt.Errorf("the cache has no %s", r.info.Subresource)}
 	}
 	e, version, err := object.FromCache(r.Context())
-	if err != nil {
-		return err
-	}
-	if instead != "" {
+	if err == nil && instead != "" {
 		fleet.Warn(r.Context(), "this answer is from the cache: "+instead)
 	}
-	r.sendEntry(w, http.StatusOK, f, object, e, version)
-	return nil
+	return &reply{code: http.StatusOK, entry: e, version: version, err: err}
 }

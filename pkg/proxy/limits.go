@@ -32,6 +32,10 @@ func (p *proxy) admit(r *request) (release func(), err error) {
 	if err := quota.take(user); err != nil {
 		return nil, err
 	}
+	lane, leave := p.turns.enter(user)
+	if r.info.Verb == "list" || r.info.Verb == "watch" {
+		r.lane = lane
+	}
 	ctx, cancel := context.WithCancel(r.Context())
 	stop := func() bool { return true }
 	switch {
@@ -47,6 +51,7 @@ func (p *proxy) admit(r *request) (release func(), err error) {
 	return func() {
 		stop()
 		cancel()
+		leave()
 		quota.release(user)
 	}, nil
 }

@@ -28,6 +28,9 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 	}
 	if o.Continue == "" {
 		at.Qualified = r.qualifiesList(o, func() bool { return r.caller.Pinned(r.Context(), listing) })
+		if err := r.guardCopies(o, listing, at.Qualified); err != nil {
+			return err
+		}
 	}
 	items, next := listing.After(at.After), ""
 	if o.Limit > 0 && !listing.Fetched { // one page for all is allowed, and there is no snapshot to come back to
@@ -73,6 +76,9 @@ func (r *request) sendList(w http.ResponseWriter, listing *fleet.Listing, rd *re
 	defer out.finish()
 	out.buffer = rd.appendListStart(out.buffer, listing.Version(), next, true)
 	pretty, separator := r.flag("pretty"), ""
+	if !pretty {
+		rd.out = out
+	}
 	for e := range items {
 		out.buffer = append(out.buffer, separator...)
 		if pretty {

@@ -59,7 +59,11 @@ func (r *request) listOptions() (*listOptions, error) {
 		fieldSelector = and(fieldSelector, cache.FieldName+"="+fields.EscapeValue(r.info.Name))
 	}
 	o.Selection, err = fleet.ParseSelection(labelSelector, fieldSelector, r.caller.Names())
-	return o, err
+	if err != nil {
+		return nil, err
+	}
+	o.OneCopy = o.isByName() && r.mayRepeatNames(o) && r.keysByName(o)
+	return o, nil
 }
 
 func and(selector, requirement string) string {
@@ -70,8 +74,11 @@ func and(selector, requirement string) string {
 // for by one.
 func (r *request) qualifiesList(o *listOptions, pinned func() bool) bool {
 	if fleet.IsNamespaces(r.resource) {
-		_, byName := o.Selection.Common.Exactly(cache.FieldName)
-		return byName && o.Selection.Pinned != "" && strings.Contains(o.Selection.Text[1], "@")
+		return o.isByName() && o.Selection.Pinned != "" && strings.Contains(o.Selection.Text[1], "@")
+	}
+	// kubectl events makes its own columns, and the name of each event's object is the only place for a cluster.
+	if r.kubectlCommand() == "events" && len(r.caller.Members) > 1 {
+		return true
 	}
 	return r.caller.Scope.QualifiedNames || o.Selection.Pinned != "" || pinned()
 }

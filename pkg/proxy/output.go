@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -44,6 +45,9 @@ type output struct {
 	to    io.Writer
 	gzip  *gzip.Writer
 	guard stallGuard
+	// A turn lasts from when a buffer is borrowed until it has been sent.
+	takeTurn func() (end func())
+	endTurn  func()
 	// A goroutine writes the previous chunk, and owns err until sending is done. gone caches err != nil for use before then.
 	sending sync.WaitGroup
 	err     error
@@ -61,7 +65,7 @@ func (r *request) newOutput(w http.ResponseWriter, code int, contentType string)
 func (r *request) newStream(w http.ResponseWriter, code int, contentType string) *output {
 	r.code = code
 	w.Header().Set("Content-Type", contentType)
-	return &output{w: w, code: code, guard: stallGuard{w: w}}
+	return &output{w: w, code: code, guard: stallGuard{w: w}, takeTurn: func() func() { return r.lane.take(r.Context().Done()) }, endTurn: func() {}}
 }
 
 func acceptsGzip(header string) bool {
@@ -75,6 +79,9 @@ func acceptsGzip(header string) bool {
 
 // borrow moves what is still to be sent to a buffer from a pool.
 func (o *output) borrow(from *sync.Pool) {
+	if o.lender == nil {
+		o.endTurn = o.takeTurn()
+	}
 	if o.lender != from {
 		pooled := from.Get().(*[]byte)
 		buffer := append((*pooled)[:0], o.buffer...)
@@ -97,10 +104,11 @@ func (o *output) spill() bool {
 		return !o.gone
 	}
 	// The next chunk is made while this one is compressed, encrypted and sent.
-	o.prepare()
-	chunk, pooled, lender := o.buffer, o.pooled, o.lender
+	o.prepare(true)
+	chunk, pooled, lender, endTurn := o.buffer, o.pooled, o.lender, o.endTurn
 	o.sending.Go(func() {
 		o.write(chunk, false)
+		endTurn()
 		lender.Put(pooled)
 	})
 	o.lender, o.pooled, o.buffer = nil, nil, nil
@@ -108,23 +116,37 @@ func (o *output) spill() bool {
 	return !o.gone
 }
 
+// splice sends the buffer, whose latest state is dst, and then a text that it does not copy. It returns the emptied buffer.
+func (o *output) splice(dst, text []byte) []byte {
+	o.prepare(true)
+	o.write(dst, false)
+	for chunk := range slices.Chunk(text, chunkBytes) {
+		o.write(chunk, false)
+		o.endTurn()
+		o.endTurn = o.takeTurn()
+	}
+	o.gone = o.err != nil
+	return dst[:0]
+}
+
 // flush sends all there is, and gives up the buffer until the next borrow: most watches are idle most of the time.
 func (o *output) flush() bool {
-	o.prepare()
+	o.prepare(false)
 	o.write(o.buffer, true)
+	o.endTurn()
 	o.giveBack()
 	return o.err == nil
 }
 
-// prepare sends the header, or waits for the chunk before.
-func (o *output) prepare() {
+// prepare sends the header, or waits for the chunk before. long says that the reply is worth compressing.
+func (o *output) prepare(long bool) {
 	o.sending.Wait()
 	o.gone = o.err != nil
 	if o.to != nil {
 		return
 	}
 	o.to = o.w
-	if o.mayGzip && len(o.buffer) >= chunkBytes {
+	if o.mayGzip && long {
 		o.w.Header().Set("Content-Encoding", "gzip")
 		o.w.Header().Add("Vary", "Accept-Encoding")
 		o.gzip = compressors.Get().(*gzip.Writer)
@@ -147,7 +169,8 @@ func (o *output) write(chunk []byte, flush bool) {
 
 // finish ends the reply.
 func (o *output) finish() {
-	o.prepare()
+	defer o.endTurn()
+	o.prepare(len(o.buffer) >= chunkBytes)
 	o.write(o.buffer, false)
 	if o.gzip != nil {
 		o.guard.arm()

@@ -55,6 +55,8 @@ type proxy struct {
 	serving           context.Context
 	requests, streams *quota
 	events            eventMemo
+	large             largeObjects
+	turns             turns
 }
 
 // New returns the handler of every path below proxying/SCOPE/proxy. It expects a request whose user is in its
@@ -68,13 +70,14 @@ func New(ctx context.Context, f *fleet.Fleet, options Options) http.Handler {
 	// Outside k8s.io/apiserver's filters nothing else would send the Warnings that say that an answer is partial.
 	return filters.WithWarningRecorder(&proxy{
 		fleet: f, options: options, serving: ctx,
+		large: largeObjects{texts: map[largeKey]*largeText{}}, turns: turns{lanes: map[string]*lane{}},
 		requests: newQuota(options.MaxRequestsPerUser, "requests in flight", "--max-requests-per-user"),
 		streams:  newQuota(options.MaxStreamsPerUser, "open streams", "--max-streams-per-user"),
 	})
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	r := &request{Request: req, options: &p.options, code: http.StatusOK}
+	r := &request{Request: req, options: &p.options, large: &p.large, code: http.StatusOK}
 	defer r.observe(time.Now())
 	// An HTTP/2 connection that was still shaking hands when the shutdown began is never told to go, and would
 	// hold the server up for a minute.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/rewrite"
@@ -26,11 +27,14 @@ type renderer struct {
 	columns *table.Merged
 	now     time.Time
 	scratch []byte
+	// out, if set, is the output whose buffer is being appended to. Large objects go to it without a copy.
+	out   *output
+	large *largeObjects
 }
 
 func (r *request) newRenderer(f format, qualifyAll bool, columns func() *table.Merged) *renderer {
 	rd := &renderer{
-		format: f, resource: r.resource, names: r.caller.Names(), qualifyAll: qualifyAll, now: time.Now(),
+		format: f, resource: r.resource, names: r.caller.Names(), qualifyAll: qualifyAll, now: time.Now(), large: r.large,
 		shape: rewrite.ShapeOf(r.resource.GVR.GroupResource(), r.info.Subresource),
 	}
 	if f.form == tableRow {
@@ -79,7 +83,27 @@ func (rd *renderer) appendSingle(dst []byte, e *cache.Entry, version int64, with
 	return append(rd.appendItem(rd.appendListStart(dst, version, "", withColumns), e, version), "]}"...)
 }
 
+// appendRows appends a Table of some entries, without a version of its own.
+func (rd *renderer) appendRows(dst []byte, rows []fleet.Change) []byte {
+	dst = rd.appendListStart(dst, 0, "", true)
+	for _, row := range rows {
+		dst = rd.appendItem(rawjson.AppendComma(dst), row.Entry, row.Version)
+	}
+	return append(dst, "]}"...)
+}
+
 func (rd *renderer) appendObject(dst []byte, e *cache.Entry, version int64) []byte {
+	if rd.out != nil && isLarge(e) {
+		text, release := rd.large.share(largeKey{e, version, rd.qualifies(e)}, func() []byte {
+			text := e.AppendJSON(make([]byte, 0, e.JSONSize()), version)
+			if rd.qualifies(e) {
+				text = rd.shape.Qualify(nil, text, e.Cluster())
+			}
+			return text
+		})
+		defer release()
+		return rd.out.splice(dst, text)
+	}
 	if !rd.qualifies(e) {
 		return e.AppendJSON(dst, version)
 	}

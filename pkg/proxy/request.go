@@ -23,7 +23,10 @@ import (
 type request struct {
 	*http.Request
 	options *Options
-	caller  *fleet.Caller
+	large   *largeObjects
+	// lane is set for a list or a watch, which take turns.
+	lane   *lane
+	caller *fleet.Caller
 	// info describes the request inside the scope. Its Path is the part after proxying/SCOPE/proxy.
 	info     *apirequest.RequestInfo
 	query    url.Values

@@ -36,6 +36,8 @@ type reply struct {
 	object string
 	entry  *cache.Entry
 	status *metav1.Status
+	// version is the entry's fleet resourceVersion, if that is known already.
+	version int64
 }
 
 // outgoing returns the request as it goes to an object's member, with the caller's query.
@@ -54,8 +56,9 @@ func (r *request) outgoing(ctx context.Context, object *fleet.Object, f format, 
 		query.Set("includeObject", string(metav1.IncludeObject))
 	}
 	method := r.Method
-	if method == http.MethodHead {
+	if method == http.MethodHead || method == http.MethodGet {
 		method = http.MethodGet
+		query.Del("resourceVersion") // it is the fleet's, and the member's present is never older
 	}
 	req := member.NewRequest(ctx, method, path, query, reader)
 	// The user agent is the default field manager.
@@ -146,6 +149,8 @@ func useAskedName(object *fleet.Object, status *metav1.Status) {
 // sendReply answers with what a member answered, in the fleet's terms.
 func (r *request) sendReply(w http.ResponseWriter, f format, object *fleet.Object, rp *reply) error {
 	switch {
+	case rp.version != 0:
+		r.sendEntry(w, rp.code, f, object, rp.entry, rp.version)
 	case rp.entry != nil:
 		r.sendEntry(w, rp.code, f, object, rp.entry, object.Version(r.Context(), rp.entry))
 	case rp.status != nil:

@@ -45,12 +45,22 @@ func (p *proxy) watch(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	defer stream.Close()
+	qualified := r.qualifiesList(o, func() bool { return r.caller.Pinned(r.Context(), stream.Listing) })
+	if initial {
+		if err := r.guardCopies(o, stream.Listing, qualified); err != nil {
+			return err
+		}
+	}
 	fleet.Warn(r.Context(), stream.Warnings...)
 	r.auditMembers(stream.Clusters()...)
-	qualified := r.qualifiesList(o, func() bool { return r.caller.Pinned(r.Context(), stream.Listing) })
+	// kubectl get NAME --watch has printed every copy by now, and passes over one event in their place.
+	asOneEvent := r.kubectlCommand() == "get" && o.format.form == tableRow && o.isByName() && o.ResourceVersion == "0"
 	r.serveEvents(w, func(ctx context.Context, out eventSink) {
 		session := &watchSession{listOptions: o, stream: stream, out: out, memo: &p.events, rd: r.newRenderer(o.format, qualified, stream.Columns)}
-		if !initial || session.sendInitialEvents() {
+		if chunked, ok := out.(chunkedSink); ok {
+			session.rd.out = chunked.output
+		}
+		if !initial || session.sendInitialEvents(asOneEvent) {
 			session.follow(ctx)
 		}
 	})
@@ -67,13 +77,21 @@ type watchSession struct {
 	sentColumns bool
 }
 
-func (s *watchSession) sendInitialEvents() bool {
+func (s *watchSession) sendInitialEvents(asOne bool) bool {
+	var rows []fleet.Change
 	for e := range s.stream.After(cache.Key{}) {
-		if !s.out.send(func(dst []byte) []byte {
-			return s.appendChange(dst, fleet.Change{Type: watch.Added, Entry: e, Version: s.stream.VersionOf(e)})
-		}) {
+		change := fleet.Change{Type: watch.Added, Entry: e, Version: s.stream.VersionOf(e)}
+		if asOne {
+			rows = append(rows, change)
+		} else if !s.out.send(func(dst []byte) []byte { return s.appendChange(dst, change) }) {
 			return false
 		}
+	}
+	if len(rows) > 0 {
+		s.sentColumns = true
+		s.out.send(func(dst []byte) []byte {
+			return append(s.rd.appendRows(appendEventStart(dst, watch.Added), rows), eventEnd...)
+		})
 	}
 	return s.SendInitialEvents == nil || s.sendBookmark(s.stream.Version(), true)
 }
@@ -87,10 +105,12 @@ func (s *watchSession) follow(ctx context.Context) {
 	due := time.Now().Add(min(bookmarkInterval, timeout))
 	tick := time.NewTimer(time.Until(due))
 	defer tick.Stop()
-	for s.out.flush() {
+	for reached := s.version; s.out.flush(); {
 		changes, version, err := s.stream.Next(ctx, tick.C)
 		if err != nil {
-			if ctx.Err() == nil && !errors.Is(err, io.EOF) {
+			if cause := context.Cause(ctx); apierrors.IsForbidden(cause) {
+				sendError(s.out, cause)
+			} else if cause == nil && !errors.Is(err, io.EOF) {
 				sendError(s.out, err)
 			}
 			return
@@ -99,6 +119,11 @@ func (s *watchSession) follow(ctx context.Context) {
 		for _, change := range changes {
 			s.out.send(func(dst []byte) []byte { return s.appendShared(dst, change) })
 		}
+		// Changes that were held back are older than some that have been sent, and are no place to resume from.
+		if len(changes) > 0 && changes[len(changes)-1].Version < reached {
+			s.sendBookmark(version, false)
+		}
+		reached = version
 		if s.rd.now.Before(due) {
 			continue
 		}
@@ -118,9 +143,9 @@ func (s *watchSession) appendChange(dst []byte, change fleet.Change) []byte {
 }
 
 // appendShared is appendChange, done once for all the watchers of a change. Rows are not shared, since each
-// depends on its watch's columns.
+// depends on its watch's columns, and large objects are shared by the renderer.
 func (s *watchSession) appendShared(dst []byte, change fleet.Change) []byte {
-	if s.format.form == tableRow {
+	if s.format.form == tableRow || isLarge(change.Entry) {
 		return s.appendChange(dst, change)
 	}
 	key := eventKey{change, s.format, s.rd.qualifies(change.Entry)}

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -45,9 +44,7 @@ func (p *proxy) write(w http.ResponseWriter, r *request) error {
 	if object.Name == "" && rp.entry != nil {
 		object.Name = rp.entry.Name()
 	}
-	if !object.Named {
-		fleet.Warn(r.Context(), fmt.Sprintf("%s %q is in cluster %s", r.resource, object.Name, object.Member.Name))
-	}
+	r.warnOfOwner(object)
 	if outcome, stored := r.outcomeOf(body, rp, uid); stored {
 		object.Await(r.Context(), outcome)
 	}

@@ -41,10 +41,13 @@ type Member struct {
 	mu sync.Mutex
 	// changes holds every change that was ever made. The version of changes[i] is firstVersion+i.
 	changes []change
+	exists  map[string]bool
 	// compacted is the oldest version that a watch or a continue token can start from.
 	compacted int
 	bookmarks time.Duration
+	cutAfter  time.Duration
 	stalled   bool
+	endless   bool
 	authorize func(user string, attributes authorizationv1.ResourceAttributes) bool
 	intercept func(Request) error
 	requests  []Request
@@ -59,7 +62,9 @@ type Request struct {
 }
 
 // New returns a member that has no objects, allows everything, and sends a bookmark every minute.
-func New(name string) *Member { return &Member{Name: name, bookmarks: time.Minute} }
+func New(name string) *Member {
+	return &Member{Name: name, bookmarks: time.Minute, exists: map[string]bool{}}
+}
 
 // Serve serves the member until the test ends, and returns the spec by which a fleet reaches it.
 func (m *Member) Serve(t *testing.T) member.Spec {

@@ -48,6 +48,10 @@ func (m *Member) record(kind watch.EventType, key, data string) {
 		c.Object.Kind = "Node"
 	}
 	m.locked(func() {
+		if kind == watch.Modified && !m.exists[key] {
+			c.Type = watch.Added
+		}
+		m.exists[key] = kind != watch.Deleted
 		c.Object.ResourceVersion = strconv.Itoa(m.version() + 1)
 		m.changes = append(m.changes, c)
 	})
@@ -64,7 +68,13 @@ func (m *Member) Restore(changes int) {
 // SendBookmarks sets how often the watches that are opened from now on get a bookmark. 0 is never.
 func (m *Member) SendBookmarks(interval time.Duration) { m.locked(func() { m.bookmarks = interval }) }
 
-// Stall holds back all that watches would send, or lets it go, as a gateway that buffers does.
+// CutWatches has the watches that are opened from now on cut after a time, stalled or not, as by a gateway. 0 is never.
+func (m *Member) CutWatches(after time.Duration) { m.locked(func() { m.cutAfter = after }) }
+
+// IgnoreTimeouts has watches go on past their timeoutSeconds.
+func (m *Member) IgnoreTimeouts() { m.locked(func() { m.endless = true }) }
+
+// Stall holds back all that watches would send, and their end, or lets it go, as a gateway that buffers does.
 func (m *Member) Stall(stalled bool) {
 	m.locked(func() { m.stalled = stalled })
 	m.changed.Notify()
@@ -127,17 +137,19 @@ func number(text string) int {
 func (m *Member) watch(ctx context.Context, w http.ResponseWriter, r Request) {
 	out, version := json.NewEncoder(w), number(r.Query.Get("resourceVersion"))
 	var expired bool
-	var bookmarks <-chan time.Time
-	m.locked(func() { expired, bookmarks = version < m.compacted, time.Tick(m.bookmarks) })
+	var bookmarks, cut <-chan time.Time
+	m.locked(func() { expired, bookmarks, cut = version < m.compacted, time.Tick(m.bookmarks), time.Tick(m.cutAfter) })
 	if expired {
 		_ = out.Encode(map[string]any{"type": watch.Error, "object": statusOf(apierrors.NewResourceExpired("too old resource version"))})
 		return
 	}
 	timeout, bookmarkDue := time.After(time.Duration(cmp.Or(number(r.Query.Get("timeoutSeconds")), 3600))*time.Second), false
-	for {
+	for over := false; ; {
 		changed := m.changed.Changed()
 		var events []change
+		var ends bool
 		m.locked(func() {
+			ends = over && !m.stalled && !m.endless
 			for ; !m.stalled && version < m.version(); version++ {
 				if c := m.changes[version+1-firstVersion]; c.concerns(r) {
 					events = append(events, c)
@@ -151,12 +163,17 @@ func (m *Member) watch(ctx context.Context, w http.ResponseWriter, r Request) {
 			_ = out.Encode(event)
 		}
 		_ = http.NewResponseController(w).Flush()
+		if ends {
+			return
+		}
 		bookmarkDue = false
 		select {
 		case <-changed:
 		case <-bookmarks:
 			bookmarkDue = true
 		case <-timeout:
+			over = true
+		case <-cut:
 			return
 		case <-ctx.Done():
 			return

@@ -28,6 +28,7 @@ type Gateway struct {
 	URL string
 
 	watches   *valve
+	shedding  atomic.Bool
 	server    *http.Server
 	transport *http.Transport
 }
@@ -54,7 +55,13 @@ func (m *Member) NewGateway(options GatewayOptions) (*Gateway, error) {
 		ErrorLog:       log.New(io.Discard, "", 0),
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{m.CA.Serving(m.ServerName()).TLS()}}
-	server, addr, err := serveLoopback(config, http.StripPrefix(options.PathPrefix, proxy))
+	server, addr, err := serveLoopback(config, http.StripPrefix(options.PathPrefix, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if g.shedding.Load() {
+			http.Error(w, "busy", http.StatusTooManyRequests)
+			return
+		}
+		proxy.ServeHTTP(w, req)
+	})))
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +74,9 @@ func (m *Member) NewGateway(options GatewayOptions) (*Gateway, error) {
 func (g *Gateway) DelayWatches(delay time.Duration) {
 	g.watches.set(delay)
 }
+
+// Shed answers new requests with a 429, or ends that. Open watches go on.
+func (g *Gateway) Shed(on bool) { g.shedding.Store(on) }
 
 func (g *Gateway) delayWatch(response *http.Response) error {
 	if watch, _ := strconv.ParseBool(response.Request.URL.Query().Get("watch")); !watch || response.StatusCode != http.StatusOK {

@@ -134,12 +134,13 @@ func (x *session) follow() {
 	x.mu.Lock()
 	g := x.active
 	x.mu.Unlock()
-	for ; ; g = nil {
+	for earlier := new(listwatch.Follower); ; g, earlier = nil, &g.follower {
 		if g == nil {
 			if !m.WaitReady(x.ctx) {
 				return
 			}
 			g = x.newGeneration()
+			g.follower.Succeed(earlier)
 		}
 		g.cancel(g.follower.Follow(g.ctx))
 		if x.ctx.Err() != nil {

@@ -4,7 +4,6 @@ package access
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,7 +18,6 @@ import (
 // Identity is a caller, as the host knows them.
 type Identity struct {
 	user.Info
-	// key is equal for two identities only if every part of them is.
 	key string
 }
 
@@ -41,15 +39,22 @@ func NewIdentity(u user.Info) (Identity, error) {
 			return Identity{}, fmt.Errorf("%q has a control character, or white space at one end, and cannot be sent to a member", name)
 		}
 	}
-	key := fmt.Appendf(nil, "%q%q%q", u.GetName(), u.GetUID(), u.GetGroups())
-	for _, name := range slices.Sorted(maps.Keys(u.GetExtra())) {
-		key = fmt.Appendf(key, "%q%q", name, u.GetExtra()[name])
-	}
-	return Identity{Info: u, key: string(key)}, nil
+	return Identity{Info: u, key: fmt.Sprintf("%q%q", u.GetName(), slices.Sorted(slices.Values(u.GetGroups())))}, nil
 }
 
-// Key identifies the whole identity.
+// Key identifies the caller's name and groups. It leaves out the UID and the extras, which change with each token.
 func (id Identity) Key() string { return id.key }
+
+// KeyWith is Key, with the extras that are sent to a member. Two callers with one such key are the same there.
+func (id Identity) KeyWith(extraKeys []string) string {
+	key := id.key
+	for _, name := range extraKeys {
+		if values := id.GetExtra()[name]; len(values) > 0 {
+			key += fmt.Sprintf("%q%q", name, values)
+		}
+	}
+	return key
+}
 
 // NameIn returns what a user or group of the host is called in a member.
 func NameIn(mode fleetv1alpha1.IdentityMode, name string) string {

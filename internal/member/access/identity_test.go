@@ -78,15 +78,14 @@ func TestIdentitiesThatDifferHaveDifferentKeys(t *testing.T) {
 	for _, info := range []user.DefaultInfo{
 		{Name: "a"},
 		{Name: "ab"},
-		{Name: "a", UID: "b"},
 		{Name: "a", Groups: []string{"b"}},
 		{Name: "a", Groups: []string{"b", "c"}},
 		{Name: "a", Groups: []string{"b c"}},
 		{Name: "a", Groups: []string{`b" "c`}},
 		{Name: "a", Extra: map[string][]string{"b": {"c"}}},
-		{Name: "a", Extra: map[string][]string{"b": nil, "c": nil}},
+		{Name: "a", Extra: map[string][]string{"c": {"b"}}},
 	} {
-		key := identityOf(t, info).Key()
+		key := identityOf(t, info).KeyWith([]string{"b", "c"})
 		if other, taken := seen[key]; taken {
 			t.Errorf("%+v and %+v have one key", info, other)
 		}

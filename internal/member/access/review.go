@@ -20,6 +20,8 @@ import (
 type Question struct {
 	Verb, Group, Resource, Subresource, Namespace, Name string
 	LabelSelector, FieldSelector                        string
+	// Ongoing is set if the caller will go on reading until the verdict expires, as a watch does.
+	Ongoing bool
 }
 
 // broadestFirst returns the questions that would answer q. A yes to one covers all after it, so most callers

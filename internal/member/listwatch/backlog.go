@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/watch"
@@ -22,6 +23,11 @@ type backlog struct {
 	holding bool
 	calls   map[string]heldCall
 	count   int
+	// listing is set until the list has ended, and released is when it did.
+	listing  bool
+	released time.Time
+	// total counts the member's objects, by the list and the events since.
+	total int
 
 	// listed has, by namespace and name, the versions of objects that came from a later moment than the watch
 	// started at. Events up to those versions would take the objects back in time. The last of them is at listedAt.
@@ -53,6 +59,12 @@ func (b *backlog) do(key string, call func() error) error {
 func (b *backlog) change(e Event, call func(Event) error) error {
 	b.mu.Lock()
 	key := ""
+	switch e.Type {
+	case watch.Added:
+		b.total++
+	case watch.Deleted:
+		b.total--
+	}
 	if b.holding {
 		e.Object, e.Cells = strings.Clone(e.Object), strings.Clone(e.Cells)
 		key = nameOf(e.Object) + "/" + gjson.Get(e.Object, "metadata.uid").Str
@@ -85,15 +97,31 @@ func (b *backlog) noteListed(object string) {
 }
 
 // release makes the held calls in their order, and holds no more. version is that of the list's last page.
-func (b *backlog) release(version string) error {
+func (b *backlog) release(version string, objects int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.listedAt = version
+	b.listedAt, b.total = version, b.total+objects
 	for _, held := range slices.SortedFunc(maps.Values(b.calls), func(a, b heldCall) int { return a.place - b.place }) {
 		if err := held.call(); err != nil {
 			return err
 		}
 	}
-	b.holding, b.calls = false, nil
+	b.holding, b.calls, b.listing, b.released = false, nil, false, time.Now()
 	return nil
+}
+
+// listAge returns how long ago the list ended, which is 0 while it is being read.
+func (b *backlog) listAge() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.listing {
+		return 0
+	}
+	return max(time.Since(b.released), 1)
+}
+
+func (b *backlog) objects() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.total
 }

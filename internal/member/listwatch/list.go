@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/url"
 	"strconv"
 	"sync"
@@ -42,12 +43,19 @@ type lister struct {
 }
 
 // list hands a whole list to the Handler, and calls startWatch with its version as soon as that is known.
-func (f *Follower) list(ctx context.Context, events *backlog, startWatch func(version string)) error {
+func (f *Follower) list(ctx context.Context, events *backlog, startWatch func(version string)) (err error) {
 	release, err := acquire(ctx, f.Lists)
 	if err != nil {
 		return err
 	}
 	defer release()
+	defer func() {
+		// A member that sheds load gets few lists a second, however many streams want one.
+		if apierrors.IsTooManyRequests(err) {
+			member.Pause(ctx, time.Second, nil)
+		}
+	}()
+	f.listed = time.Now()
 	f.Cursor = Cursor{Outages: f.Member.Health().Outages}
 	f.Shape, err = f.definition(ctx)
 	if err != nil {
@@ -67,6 +75,10 @@ func (f *Follower) list(ctx context.Context, events *backlog, startWatch func(ve
 	if err := f.deliver(events, Event{Type: watch.Bookmark, Version: version}); err != nil {
 		return err
 	}
+	f.freshness.confirmed = f.listed
+	if listed := f.listed; f.freshness.doubted { // the list will be current for a moment only
+		_ = events.do(statusKey, func() error { f.Handler.Interrupted(&Stall{Since: listed}, true); return nil })
+	}
 	startWatch(version)
 	for page.Continue != "" {
 		if page, err = l.next(ctx, page.Continue); err != nil {
@@ -80,7 +92,7 @@ func (f *Follower) list(ctx context.Context, events *backlog, startWatch func(ve
 	if err := f.Handler.Commit(version); err != nil {
 		return err
 	}
-	return events.release(page.ResourceVersion)
+	return events.release(page.ResourceVersion, l.objects)
 }
 
 // next reads the page that a continue token leads to.
@@ -135,13 +147,29 @@ func (f *Follower) page(ctx context.Context, from Remote, query url.Values, each
 		return Page{}, err
 	}
 	defer resp.Body.Close()
-	// The slot is taken only now, so that a member that does not answer holds none.
-	release, err := acquire(ctx, f.Pages)
-	if err != nil {
-		return Page{}, err
+	body := &decodingSlot{ctx: ctx, body: resp.Body, slots: f.Pages, release: func() {}}
+	defer func() { body.release() }()
+	return ReadPage(body, each)
+}
+
+// decodingSlot holds a slot from the end of one Read to the start of the next. So a page has one while it is being
+// decoded, and none while it waits for the network, where a slow member would keep the others waiting.
+type decodingSlot struct {
+	ctx     context.Context
+	body    io.Reader
+	slots   *semaphore.Weighted
+	release func()
+}
+
+func (s *decodingSlot) Read(p []byte) (int, error) {
+	s.release()
+	n, err := s.body.Read(p)
+	release, acquireErr := acquire(s.ctx, s.slots)
+	if acquireErr != nil {
+		return 0, acquireErr
 	}
-	defer release()
-	return ReadPage(resp.Body, each)
+	s.release = release
+	return n, err
 }
 
 // acquire takes one of the slots, if there are any to take. release may be called twice.

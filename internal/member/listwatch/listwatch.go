@@ -9,6 +9,7 @@ package listwatch
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"sync"
@@ -40,7 +41,7 @@ func (r Remote) request(ctx context.Context, query url.Values) (*http.Response, 
 	if r.LabelSelector != "" {
 		query.Set("labelSelector", r.LabelSelector)
 	}
-	query.Set("includeObject", "Object")
+	query.Set("includeObject", cmp.Or(query.Get("includeObject"), "Object"))
 	req := member.NewRequest(ctx, http.MethodGet, r.Resource.Path(r.Namespace), query, nil)
 	if !r.Plain {
 		req.Header.Set("Accept", AcceptTable)
@@ -60,7 +61,7 @@ type Handler interface {
 	// Commit follows the last page, with the version that the watch starts from.
 	Commit(version string) error
 
-	// Opened says that the member has accepted a watch.
+	// Opened says that the member has accepted a watch, and that there is no reason to doubt it.
 	Opened()
 	// Change is called for each event, bookmarks included.
 	Change(Event) error
@@ -90,7 +91,7 @@ type Follower struct {
 	Handler Handler
 	// PageSize is for the first page, and 500 if it is 0. Later pages suit the size of the objects that were read.
 	PageSize int
-	// Lists and Pages, if set, bound how many lists are under way, and how many pages are being read.
+	// Lists and Pages, if set, bound how many lists are under way, and how many pages are being decoded.
 	Lists, Pages *semaphore.Weighted
 	// Unordered is for a Handler to which the order of an object's states does not matter. It is told of the watch
 	// while the list is still being read, from another goroutine. Other Handlers hear of the watch after Commit.
@@ -98,6 +99,14 @@ type Follower struct {
 
 	// fruitless counts the watches in a row that were cut at once and brought nothing.
 	fruitless int
+	freshness freshness
+	// listed is when the latest list began.
+	listed time.Time
+}
+
+// Succeed takes over what an earlier Follower of the same Remote has learnt of its watches.
+func (f *Follower) Succeed(earlier *Follower) {
+	f.freshness, f.listed = earlier.freshness, earlier.listed
 }
 
 // Run follows until ctx ends, with a new list whenever one is needed.
@@ -125,11 +134,14 @@ func (f *Follower) Follow(ctx context.Context) error {
 	if f.Version != "" {
 		return f.keepWatching(ctx, f.Version, &backlog{})
 	}
+	if !f.awaitSteady(ctx) {
+		return cmp.Or(context.Cause(ctx), errOutage)
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	events := &backlog{holding: !f.Unordered}
+	events := &backlog{holding: !f.Unordered, listing: true}
 	var watchErr error
 	// The watch starts after the first page, because a member forgets its changes sooner than a long list takes.
 	err := f.list(ctx, events, func(version string) {
@@ -146,4 +158,27 @@ func (f *Follower) Follow(ctx context.Context) error {
 	}
 	watching.Wait()
 	return watchErr
+}
+
+// awaitSteady holds back the next list of a member that keeps failing, which a list from every replica each time that
+// it returned would keep down. It reports false if ctx ends first.
+func (f *Follower) awaitSteady(ctx context.Context) bool {
+	const freeFlaps, maxHold, maxDelay = 2, 16 * time.Second, 2 * time.Minute
+	spread := 0.5 + rand.Float64()/2
+	for f.Member.WaitReady(ctx) {
+		health := f.Member.Health()
+		if health.Flaps <= freeFlaps || f.listed.IsZero() || time.Since(f.listed) > maxDelay {
+			return true
+		}
+		hold := min(time.Second<<min(health.Flaps-freeFlaps, 8), maxHold)
+		left := time.Duration(float64(hold)*spread) - time.Since(health.ReadySince)
+		if left <= 0 {
+			return true
+		}
+		member.Pause(ctx, left, nil)
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return false
 }

@@ -107,8 +107,8 @@ func TestWatchesAreRenewedWithoutAList(t *testing.T) {
 		fake.Put("ns/a", "2")
 		fake.Delete("ns/b")
 		r.want(t, 0, 1, map[string]string{"ns/a": "2"})
-		if watches := fake.Count("watch", "configmaps"); watches < 6 || watches > 13 {
-			t.Errorf("%d watches in an hour, want one every five to ten minutes", watches)
+		if watches := fake.Count("watch", "configmaps"); watches < 51 || watches > 74 {
+			t.Errorf("%d watches in an hour, want one about every minute", watches)
 		}
 	})
 }

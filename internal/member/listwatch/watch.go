@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
+	"io"
 	"net/url"
 	"strconv"
 	"time"
@@ -16,12 +16,8 @@ import (
 	"fleetlens.io/fleetlens/internal/object/resourceversion"
 )
 
-const (
-	// A watch is asked to last between this and twice this, so that the followers do not all renew at once.
-	minWatchSeconds = 300
-	// After this many watches in a row that were cut at once and brought nothing, only a list can be believed.
-	maxFruitless = 4
-)
+// After this many watches in a row that were cut at once and brought nothing, only a list can be believed.
+const maxFruitless = 4
 
 var (
 	errRestored = errors.New("its resourceVersions have gone back")
@@ -36,7 +32,12 @@ func (r Resumable) Error() string { return r.Err.Error() }
 // keepWatching opens one watch after another, and returns why only a new list can be believed.
 func (f *Follower) keepWatching(ctx context.Context, version string, events *backlog) error {
 	m, retry := f.Member, member.NewRetry(ctx, MaxRetryDelay, "Watching again")
-	for {
+	// cut is when a watch was cut, until another has worked.
+	for cut := (time.Time{}); ; {
+		// That it has not been ready since may be all that shows of a restore, such as one that lost the credentials.
+		if !cut.IsZero() && m.Health().ReadySince.After(cut) {
+			return errOutage
+		}
 		began, from := time.Now(), version
 		err := f.checkContinuity(ctx, version)
 		if err == nil {
@@ -51,12 +52,20 @@ func (f *Follower) keepWatching(ctx context.Context, version string, events *bac
 			f.fruitless = 0
 			retry.Reset()
 		}
+		if err == nil {
+			cut = time.Time{}
+		} else if errors.Is(err, ErrCut) {
+			cut = time.Now()
+		}
+		if stall, ok := errors.AsType[*Stall](err); ok && !stall.flowing && f.freshness.listIsDue(events.listAge()) {
+			return err
+		}
 		// Gateways cut watches all the time, so the objects are stale only if the next attempt fails too.
 		routine := err == nil || errors.Is(err, ErrCut) && f.fruitless < maxFruitless
 		if !routine && !isResumable(err) {
 			return err
 		}
-		stale := err != nil && (!routine || !m.Health().Ready())
+		stale := err != nil && (!routine || !m.Health().Ready() || f.freshness.doubted)
 		_ = events.do(statusKey, func() error { f.Handler.Interrupted(err, stale); return nil })
 		if err != nil && (!retry.Pause(err) || !m.Wait(ctx, func() bool { return m.Health().Ready() || m.Health().Outages != f.Outages })) {
 			return cmp.Or(context.Cause(ctx), err)
@@ -65,7 +74,8 @@ func (f *Follower) keepWatching(ctx context.Context, version string, events *bac
 }
 
 func isResumable(err error) bool {
-	return errors.As(err, new(Resumable)) || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsTooManyRequests(err)
+	return errors.As(err, new(Resumable)) || errors.As(err, new(*Stall)) ||
+		apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsTooManyRequests(err)
 }
 
 // checkContinuity fails if the member may not be as the list found it. A restore from a backup, and a new
@@ -99,28 +109,44 @@ func (f *Follower) checkContinuity(ctx context.Context, version string) error {
 }
 
 // watch runs one watch, and returns the version that it has reached. The error is nil if it has run its time.
-func (f *Follower) watch(ctx context.Context, version string, events *backlog) (string, error) {
-	seconds := minWatchSeconds + rand.IntN(minWatchSeconds)
-	due := time.Now().Add(time.Duration(seconds) * time.Second)
-	ctx, cancel := context.WithDeadline(ctx, due.Add(30*time.Second))
+func (f *Follower) watch(following context.Context, version string, events *backlog) (string, error) {
+	began, length := time.Now(), f.freshness.nextWatch()
+	ctx, cancel := context.WithTimeout(following, length+maxLateness)
 	defer cancel()
+	var heard time.Time
 	resp, err := f.request(ctx, url.Values{
-		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}, "timeoutSeconds": {strconv.Itoa(seconds)},
+		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}, "timeoutSeconds": {strconv.Itoa(int(length.Seconds()))},
 	})
-	if err != nil {
-		return version, err
-	}
-	defer resp.Body.Close()
-	_ = events.do(statusKey, func() error { f.Handler.Opened(); return nil })
-	err = ReadEvents(resp.Body, func(e Event) error {
-		e.Version = cmp.Or(e.Version, version)
-		if err := f.deliver(events, e); err != nil {
-			return err
+	if err == nil {
+		defer resp.Body.Close()
+		if !f.freshness.doubted {
+			_ = events.do(statusKey, func() error { f.Handler.Opened(); return nil })
 		}
-		version = e.Version
-		return nil
-	})
-	if errors.Is(err, ErrCut) && time.Until(due) < time.Second {
+		err = ReadEvents(resp.Body, func(e Event) error {
+			e.Version = cmp.Or(e.Version, version)
+			if err := f.deliver(events, e); err != nil {
+				return err
+			}
+			version, heard = e.Version, time.Now()
+			return nil
+		})
+	}
+	switch lateness := time.Since(began) - length; {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded) && (resp == nil || errors.Is(err, ErrCut)):
+		return version, f.judgeOverdue(following, version, events, began, heard)
+	case !errors.Is(err, ErrCut):
+	case lateness > -punctual/10 && lateness < punctual:
+		f.freshness.endsWatches = true
+		f.freshness.confirm(time.Now())
+		return version, nil
+	case !heard.IsZero(), lateness > 0 && length == probeWatch && errors.Is(err, io.EOF):
+		// What was sent got through, and cannot be later than the watch is old.
+		f.freshness.confirm(began)
+	case f.freshness.overdue() && f.Member.Health().Ready(), lateness > 0 && length == probeWatch:
+		return version, f.judgeOverdue(following, version, events, began, heard)
+	}
+	// An end that is not punctual may be a gateway's own time limit. The next watch is then a probe, which ends sooner.
+	if errors.Is(err, ErrCut) && time.Since(began) > length {
 		err = nil
 	}
 	return version, err

@@ -70,6 +70,11 @@ func fieldsOf(resource string) []field {
 		}
 	}
 	switch resource {
+	case "deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch", "replicationcontrollers":
+		// stern selects a workload's pods by these labels, and not by its selector.
+		fields = append(fields, field{"spec template metadata labels +" + clusterKey, mark, true})
+	}
+	switch resource {
 	case "pods":
 		return append(fields, field{"spec nodeName", reference, true}, field{"spec containers * name", copiedName, false})
 	case "deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch", "poddisruptionbudgets.policy":

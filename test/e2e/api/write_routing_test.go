@@ -20,9 +20,9 @@ func TestKubectlRefusesANameThatSeveralMembersHold(t *testing.T) {
 		"exec web-0 -- hostname":      "web-0@m1, web-0@m2",
 		"drain " + s.Namespace:        s.Namespace + "@m1, " + s.Namespace + "@m2",
 	} {
-		fixture.WantKubectl(t, kubectl, command, 1, "exists in 2 clusters: name one of "+choices)
+		fixture.WantKubectl(t, kubectl, command, 1, "exists in 2 clusters: name one of "+choices, "-l in the context qualified")
 	}
-	fixture.WantKubectl(t, kubectl, "get deploy web", 1, "(BadRequest)")
+	fixture.WantKubectl(t, kubectl, "get deploy web -o yaml", 1, "(BadRequest)")
 }
 
 func TestKubectlDrainEvictsInOneMember(t *testing.T) {

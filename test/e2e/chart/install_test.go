@@ -152,7 +152,7 @@ func (in *installation) join() {
 	}
 	in.Fleetlens("join west --member-context m2 --grant edit").Succeeds("west is ready")
 
-	printed := in.Fleetlens("join east --member-context m1 --dry-run -o yaml --only host").Succeeds("kind: Secret", "caBundle:")
+	printed := in.Fleetlens("join east --member-context m1 --dry-run -o yaml --only host").Succeeds("kind: Secret", "caBundle:", `proxyURL: ""`, `tlsServerName: ""`)
 	if strings.Contains(printed, "token") || strings.Contains(printed, "member/east") {
 		in.t.Errorf("the host's half has a token, or the member's objects:\n%s", printed)
 	}

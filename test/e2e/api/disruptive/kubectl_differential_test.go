@@ -104,7 +104,7 @@ var kubectlAdded = regexp.MustCompile(strings.Join([]string{
 	`,?fleetlens\.io/cluster(=|: )m1`,
 	`<none>`,
 	`(?m:  +(CLUSTER|m1)$)`,
-	`Warning: \S+ "\S+" is in cluster m1`,
+	`Warning: \S+ "\S+" is in cluster m1(, and not in m2, m3)?`,
 }, "|"))
 
 // output returns what kubectl printed, one word to a line, without what may differ.

@@ -36,7 +36,7 @@ generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifes
 	hack/update-manifests.sh
 
 tools: ## Provide the programs that the tests run
-	hack/tools.sh etcd kubernetes controllers helm
+	hack/tools.sh etcd kubernetes controllers helm stern
 
 # The tests would provide these themselves, but a first build of Kubernetes can outlast their time limits.
 test-unit test-e2e: tools
@@ -75,7 +75,7 @@ test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl
 			go test -vet=off -count=1 $(PARALLEL) -timeout=20m ./test/e2e/api/... $(TESTFLAGS) || exit; \
 	done
 
-test-volume: ## Run the test of 200 MB of Secrets, which is too slow with the race detector
+test-volume: ## Run the tests of memory and of isolation under load, which are too slow with the race detector
 	go test -vet=off -count=1 -v ./test/e2e/volume $(TESTFLAGS)
 
 test-index: ## Run the tests of indexed kinds, against a real OpenSearch

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Provides the programs that development needs, in the ignored folder .tools. What is current is left alone.
 #
-#   hack/tools.sh apidiff | codegen | controllers | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch ...
+#   hack/tools.sh apidiff | codegen | controllers | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch | stern ...
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd -P)
@@ -9,6 +9,7 @@ tools=$root/.tools
 default_minor=1.34 # test/harness.DefaultKubernetes and hack/tools/kubernetes/go.mod name it too
 helm_version=4.2.0
 opensearch_version=3.5.0
+stern_version=1.33.0
 setup_envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22
 
 say() { echo "tools: $*" >&2; }
@@ -105,6 +106,18 @@ helm() {
 	fi
 }
 
+stern() {
+	if [[ -x $tools/bin/stern ]]; then
+		return
+	fi
+	if have micromamba && conda stern "stern>=$stern_version"; then
+		ln -sf "$tools/conda/stern/bin/stern" "$tools/bin/stern"
+	else
+		say "building stern"
+		GOBIN=$tools/bin go install "github.com/stern/stern@v$stern_version"
+	fi
+}
+
 opensearch() {
 	if [[ -f $tools/conda/opensearch/libexec/opensearch/agent/opensearch-agent.jar ]]; then
 		return
@@ -124,12 +137,12 @@ for tool in "$@"; do
 	case $tool in
 	codegen) build codegen "$tools/codegen/" ;;
 	apidiff | golangci-lint) build "$tool" "$tools/bin/$tool" ;;
-	etcd | helm | opensearch) "$tool" ;;
+	etcd | helm | opensearch | stern) "$tool" ;;
 	controllers) kubernetes "$default_minor" "$tools/bin" kube-scheduler kube-controller-manager ;;
 	kubernetes) kubernetes "$default_minor" "$tools/kubernetes-$default_minor" kube-apiserver kubectl ;;
 	kubernetes-1.*) kubernetes "${tool#kubernetes-}" "$tools/$tool" kube-apiserver kubectl ;;
 	*)
-		say "unknown tool $tool: name apidiff, codegen, controllers, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR or opensearch"
+		say "unknown tool $tool: name apidiff, codegen, controllers, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR, opensearch or stern"
 		exit 2
 		;;
 	esac

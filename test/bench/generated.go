@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -141,6 +142,8 @@ func (m *generatedMember) watch(w http.ResponseWriter, r *http.Request) {
 	version, _ := strconv.Atoi(r.FormValue("resourceVersion"))
 	sent, columns := max(version-1, 0), workload.Columns()
 	var event []byte
+	seconds, _ := strconv.Atoi(r.FormValue("timeoutSeconds"))
+	timeout := time.After(time.Duration(seconds) * time.Second)
 	for {
 		changes, changed := m.history()
 		for ; sent < len(changes); sent, columns = sent+1, nil {
@@ -153,6 +156,8 @@ func (m *generatedMember) watch(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		select {
 		case <-changed:
+		case <-timeout:
+			return
 		case <-r.Context().Done():
 			return
 		}

@@ -69,6 +69,7 @@ func (b *bench) cases() []benchCase {
 		{name: "select-tenfold", needs: []shape{small, large}, run: b.selectionsAtTenfold},
 		{name: "churn", needs: []shape{small}, run: b.churn},
 		{name: "bystanders", needs: []shape{small}, run: b.bystanders},
+		{name: "greedy", needs: []shape{small}, run: b.greedy},
 		{name: "newcomer", needs: []shape{distant}, run: b.newcomer},
 		{name: "million", needs: []shape{million}, run: b.million, cold: true},
 		{name: "index", needs: []shape{indexed}, run: b.index, cold: true},

@@ -54,6 +54,12 @@ func (s *Shell) Helm(format string, args ...any) Outcome {
 	return s.run(s.fleet.repo.path(".tools/bin/helm"), fmt.Sprintf(format, args...))
 }
 
+// Stern runs the real stern.
+func (s *Shell) Stern(format string, args ...any) Outcome {
+	Must(s.t, s.fleet.repo.provide(s.t.Context(), "stern"))
+	return s.run(s.fleet.repo.path(".tools/bin/stern"), fmt.Sprintf(format, args...))
+}
+
 // run works in the root of the repository.
 func (s *Shell) run(program, line string) Outcome {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*Timeout)

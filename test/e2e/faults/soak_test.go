@@ -35,7 +35,13 @@ func TestWritersAndInformersSurviveFaultsSoak(t *testing.T) {
 	}
 	ctx, namespace := t.Context(), fleet.NewNamespace(t)
 	fixture.RecoverAfter(t)
+	gateway, err := fleet.Member("m2").NewGateway(harness.GatewayOptions{})
+	harness.Must(t, err)
+	harness.Must(t, fleet.Member("m2").Join(ctx, harness.Via(gateway.URL)))
+	fixture.AwaitReason(t, "m2", "Ready", "")
+	fixture.AwaitSynced(t)
 	fixture.CreatePods(t, namespace, "counter@m1")
+	witness := newSoakWitness(t)
 	config := admin.Config("all")
 	config.WarningHandler, config.Timeout = rest.NoWarnings{}, 30*time.Second
 	pods := corev1client.NewForConfigOrDie(config).Pods(namespace)
@@ -53,7 +59,9 @@ func TestWritersAndInformersSurviveFaultsSoak(t *testing.T) {
 	for i := range soakClients {
 		repeat(200*time.Millisecond, func() { counter.raise(t, i) })
 	}
+	repeat(200*time.Millisecond, witness.checkList)
 	for i, m := range fleet.Members {
+		repeat(300*time.Millisecond, func() { witness.advance(m) })
 		// The direct writers go on changing a member that the server cannot reach.
 		for j, target := range []struct {
 			pods   corev1client.PodInterface
@@ -65,7 +73,7 @@ func TestWritersAndInformersSurviveFaultsSoak(t *testing.T) {
 	}
 
 	random, end := rand.New(rand.NewPCG(soakSeed, 0)), time.Now().Add(duration)
-	faults := soakFaults(ctx)
+	faults := soakFaults(t, gateway, witness)
 	for round := 0; round == 0 || time.Now().Before(end); round++ {
 		for _, i := range random.Perm(len(faults)) {
 			if round > 0 && time.Now().After(end) {
@@ -74,7 +82,7 @@ func TestWritersAndInformersSurviveFaultsSoak(t *testing.T) {
 			// Half of the faults hit the counter's member. After the first round, some outlast the probe's timeout.
 			m, hold := fleet.Members[max(0, random.IntN(4)-1)], time.Second+time.Duration(random.Int64N(int64(time.Second)))
 			if random.IntN(4) == 0 && round > 0 && time.Until(end) > time.Minute {
-				hold *= 12
+				hold = max(12*hold, faults[i].long)
 			}
 			counter.awaitProgress(t)
 			t.Logf("%s (%s, %s)", faults[i].name, m.Name, hold.Round(time.Millisecond))
@@ -84,6 +92,7 @@ func TestWritersAndInformersSurviveFaultsSoak(t *testing.T) {
 	counter.awaitProgress(t)
 	stop()
 	workers.Wait()
+	witness.finish()
 
 	for _, converged := range informers {
 		harness.EventuallyWithin(t, 2*time.Minute, converged) // an informer backs off for up to a minute
@@ -95,33 +104,59 @@ type soakFault struct {
 	name string
 	// inject causes the fault, calls hold, and ends it.
 	inject func(m *harness.Member, hold func()) error
+	// long is how long it must last to do its worst.
+	long time.Duration
 }
 
-func soakFaults(ctx context.Context) []soakFault {
-	crash := false
+func soakFaults(t *testing.T, m2 *harness.Gateway, witness *soakWitness) []soakFault {
+	ctx, crash := t.Context(), false
 	return []soakFault{
-		{"kill a member", func(m *harness.Member, _ func()) error { return m.Restart(ctx) }},
-		{"freeze a member", func(m *harness.Member, hold func()) error {
+		{name: "kill a member", inject: func(m *harness.Member, _ func()) error { return m.Restart(ctx) }},
+		{name: "freeze a member", inject: func(m *harness.Member, hold func()) error {
 			m.Relay.Freeze()
 			hold()
 			return m.Relay.Heal()
 		}},
-		{"partition a member", func(m *harness.Member, hold func()) error {
+		{name: "partition a member", inject: func(m *harness.Member, hold func()) error {
 			m.Relay.Stop()
 			hold()
 			return m.Relay.Heal()
 		}},
-		{"lose a member's replies", func(m *harness.Member, hold func()) error {
+		{name: "lose a member's replies", inject: func(m *harness.Member, hold func()) error {
 			m.Relay.Delay(time.Hour)
 			hold()
 			m.Relay.Cut()
 			return m.Relay.Heal()
 		}},
-		{"restart the server", func(*harness.Member, func()) error {
+		{name: "restart the server", inject: func(*harness.Member, func()) error {
+			witness.stopWatching()
+			defer witness.watch()
 			if crash = !crash; crash {
 				fleet.Server.Kill()
 			}
 			return fleet.Server.Restart(ctx)
+		}},
+		{name: "stall m2's watches", long: statedDelay + 20*time.Second, inject: func(_ *harness.Member, hold func()) error {
+			m2.DelayWatches(time.Hour)
+			hold()
+			m2.DelayWatches(0)
+			return nil
+		}},
+		{name: "have m2 shed load", long: 45 * time.Second, inject: func(_ *harness.Member, hold func()) error {
+			m2.Shed(true)
+			hold()
+			m2.Shed(false)
+			return nil
+		}},
+		{name: "slow a member's link", long: 45 * time.Second, inject: func(m *harness.Member, hold func()) error {
+			m.Relay.Delay(1500 * time.Millisecond)
+			hold()
+			return m.Relay.Heal()
+		}},
+		{name: "let a greedy user in", long: 45 * time.Second, inject: func(_ *harness.Member, hold func()) error {
+			defer witness.beGreedy()()
+			hold()
+			return nil
 		}},
 	}
 }

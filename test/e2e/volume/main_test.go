@@ -1,7 +1,7 @@
 //go:build !race
 
-// Package volume tests the server's memory with much data. Under the race detector the server would take minutes to
-// read that much, so the package is left out of such builds, and make test-volume runs it.
+// Package volume tests the server's memory with much data, and that a greedy user or a slow member hurts no other.
+// Under the race detector that would take many minutes, so the package is left out of such builds, and make test-volume runs it.
 package volume
 
 import (

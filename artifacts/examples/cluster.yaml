@@ -4,6 +4,8 @@ kind: Secret
 metadata: {name: eu-1, namespace: fleetlens-system}
 stringData:
   server: https://eu-1.example:6443
+  proxyURL: ""
+  tlsServerName: ""
   caBundle: THE MEMBER'S CA CERTIFICATE, IN PEM
   token: A TOKEN THAT MAY LIST AND WATCH
 ---
@@ -12,6 +14,8 @@ kind: Secret
 metadata: {name: eu-1-impersonator, namespace: fleetlens-system}
 stringData:
   server: https://eu-1.example:6443
+  proxyURL: ""
+  tlsServerName: ""
   caBundle: THE MEMBER'S CA CERTIFICATE, IN PEM
   token: A TOKEN THAT MAY IMPERSONATE USERS AND GROUPS
 ---
@@ -21,7 +25,7 @@ metadata:
   name: eu-1
   labels: {env: prod}
 spec:
-  # Must equal the key "server" of both Secrets.
+  # Must equal the key "server" of both Secrets. Their other two keys pin proxyURL and tlsServerName, here as unset.
   apiEndpoint: https://eu-1.example:6443
   secretRef: {namespace: fleetlens-system, name: eu-1}
   impersonatorSecretRef: {namespace: fleetlens-system, name: eu-1-impersonator}

@@ -54,6 +54,9 @@ func (r *request) guardCopies(o *listOptions, l *fleet.Listing, qualified bool) 
 	case !o.Watch && (command == "wait" || command == "rollout status"):
 		// These go on to follow each name with an informer, which would take a refusal as a reason to try for ever.
 		return r.caller.CheckNames(l)
+	case !o.Watch && (command == "cordon" || command == "uncordon"):
+		// These print each node's refusal, and then exit with 0.
+		return r.caller.CheckNames(l)
 	case command == "" && (r.keysByName(o) || o.isByName()):
 		if name, clusters := fleet.FirstShared(l.After(cache.Key{})); name != "" {
 			fleet.Warn(r.Context(), fmt.Sprintf("%s %q is in %s, and a client that keys objects by name keeps only one copy: give it the context qualified",

@@ -53,7 +53,8 @@ func TestKubectlSucceedsOnlyIfItIsTrueOfEveryCopy(t *testing.T) {
 		"label deploy -l app=web seen=yes", "annotate pods --all seen=yes", "scale deploy -l app=web --replicas=2",
 		"set image deploy -l app=web app=web:3", "set env deploy -l app=web A=b", "set resources deploy -l app=web --limits=cpu=1",
 		"delete deploy -l app=web", "delete pods --all",
-		"cordon -l kubernetes.io/hostname=SITE", "drain -l kubernetes.io/hostname=SITE --ignore-daemonsets", "taint nodes -l kubernetes.io/hostname=SITE a=b:NoSchedule",
+		"cordon -l kubernetes.io/hostname=SITE", "uncordon -l kubernetes.io/hostname=SITE",
+		"drain -l kubernetes.io/hostname=SITE --ignore-daemonsets", "taint nodes -l kubernetes.io/hostname=SITE a=b:NoSchedule",
 	}
 	for _, pair := range [][2]string{{"m1", "m2"}, {"m2", "m1"}} {
 		healthy, broken := pair[0], pair[1]
@@ -65,7 +66,8 @@ func TestKubectlSucceedsOnlyIfItIsTrueOfEveryCopy(t *testing.T) {
 			fixture.WantKubectl(t, in("all"), command, 1, "exists in 2 clusters", "-l in the context qualified")
 		}
 		fixture.WantKubectl(t, in("qualified"), judging[0], 1, "timed out")
-		fixture.WantKubectl(t, in("qualified"), judging[1], 1, "web@"+healthy+" condition met", "timed out waiting for the condition on deployments/web@"+broken)
+		fixture.WantKubectl(t, in("qualified"), judging[1], 1, "timed out waiting for the condition on deployments/web@"+broken)
+		fixture.WantKubectl(t, in("qualified"), judging[1]+" -l app=web,fleetlens.io/cluster="+healthy, 0, "web@"+healthy+" condition met")
 		// Without its header, kubectl is known only by its informer's version.
 		fixture.WantKubectl(t, in("all").WithEnv("KUBECTL_COMMAND_HEADERS=false"), judging[1], 1)
 		for _, command := range others {

@@ -8,7 +8,7 @@ import (
 
 // isLarge reports whether an object is too large for each reply to have a copy, which a client that stops reading
 // would keep in memory.
-func isLarge(e *cache.Entry) bool { return e.JSONSize() > chunkBytes/2 }
+func isLarge(e *cache.Entry) bool { return e.JSONSize() >= chunkBytes }
 
 // largeObjects has the JSON of the large objects that are being sent, once for all the replies that send each.
 type largeObjects struct {

@@ -99,7 +99,7 @@ func (k *Kubelet) setRunning(pod *corev1.Pod) {
 
 func runningContainer(name, image string) corev1.ContainerStatus {
 	return corev1.ContainerStatus{
-		Name: name, Image: image, Ready: true, Started: new(true),
+		Name: name, Image: image, ContainerID: "containerd://" + name, Ready: true, Started: new(true),
 		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
 	}
 }

@@ -128,22 +128,21 @@ func TestOnDemandDataExpiresWithA410AndNoDeletions(t *testing.T) {
 
 	t.Run("when it outgrows its memory", func(t *testing.T) {
 		restart(t, "--on-demand-memory=256Ki")
-		idle, busy := fixture.SpareKind(fleet.NewNamespace(t)), fixture.SpareKind(fleet.NewNamespace(t))
+		quiet, busy := fixture.SpareKind(fleet.NewNamespace(t)), fixture.SpareKind(fleet.NewNamespace(t))
 		large := func(seed byte) string {
 			return "metadata: {annotations: {noise: " + fixture.Noise(seed, 150<<10) + "}}"
 		}
-		idle.Put(t, "a@m1", large(1))
-		idleWatch := idle.URL().WatchAfter(t, idle.URL().Await(t, "a@m1"))
+		quiet.Put(t, "a@m1", large(1))
+		quietWatch := quiet.URL().WatchAfter(t, quiet.URL().Await(t, "a@m1"))
 		busyWatch := busy.URL().WatchAfter(t, busy.URL().Await(t))
 
 		busy.Put(t, "b@m1", large(2))
 		busyWatch.Expect(t, "ADDED b@m1")
-		idleWatch.Expect(t, "ERROR 410")
-		busy.AwaitStreams(t, "m1", busy.Namespace)
-
 		busy.Put(t, "c@m1", large(3))
 		busyWatch.Expect(t, "ADDED c@m1", "ERROR 410")
-		busy.URL().With("labelSelector=fleetlens.io/cluster=m1").AwaitStatus(t, http.StatusServiceUnavailable, "--on-demand-memory")
+		quiet.Add(t, "d@m1")
+		quietWatch.Expect(t, "ADDED d@m1")
+		busy.URL().With("labelSelector=fleetlens.io/cluster=m1").AwaitStatus(t, http.StatusTooManyRequests, "--on-demand-memory")
 		fixture.Contains(t, busy.URL().Get(t).Warnings, "cluster m1 is left out", "--on-demand-memory")
 	})
 }

@@ -35,6 +35,7 @@ func TestQuietMinuteLeavesStreamsOpenAndCellsCurrent(t *testing.T) {
 	t.Cleanup(func() { harness.Must(t, pods.TryRemove(context.Background(), "web@m2")) })
 	log := m2.Kubelet.Log(namespace, "web", harness.Container)
 	log.Append("first line")
+	pods.URL().With("fieldSelector=status.phase=Running").Await(t, "web@m2") // or its start would be the watches' first event
 	list := pods.URL().Await(t, "web@m2")
 
 	kubectl := admin.Kubectl("all").In(namespace)

@@ -54,8 +54,8 @@ func (r *request) guardCopies(o *listOptions, l *fleet.Listing, qualified bool) 
 	case !o.Watch && (command == "wait" || command == "rollout status"):
 		// These go on to follow each name with an informer, which would take a refusal as a reason to try for ever.
 		return r.caller.CheckNames(l)
-	case !o.Watch && (command == "cordon" || command == "uncordon"):
-		// These print each node's refusal, and then exit with 0.
+	case !o.Watch && (command == "cordon" || command == "uncordon" || command == "drain"):
+		// These print each node's refusal, and go on: drain would empty every member's node of that name.
 		return r.caller.CheckNames(l)
 	case command == "" && (r.keysByName(o) || o.isByName()):
 		if name, clusters := fleet.FirstShared(l.After(cache.Key{})); name != "" {

@@ -77,6 +77,25 @@ func TestKubectlSucceedsOnlyIfItIsTrueOfEveryCopy(t *testing.T) {
 	}
 }
 
+func TestDrainBySelectorEmptiesNoOtherMembersNodeOfThatName(t *testing.T) {
+	t.Parallel()
+	name := fleet.NewNamespace(t)
+	nodes, pods := fixture.Kind{APIVersion: "v1", Kind: "Node", Resource: "nodes"}, fixture.PodKind(name)
+	for _, m := range fleet.Members[:2] {
+		_, err := m.AddNode(t.Context(), name)
+		harness.Must(t, err)
+		t.Cleanup(func() { harness.Must(t, nodes.TryRemove(context.Background(), name+"@"+m.Name)) })
+		_, err = m.RunPod(t.Context(), harness.NewPod(name, "of-"+m.Name, name, nil))
+		harness.Must(t, err)
+	}
+	nodes.Label(t, name+"@m1", "old", name)
+	nodes.URL().With("labelSelector=old="+name).Await(t, name+"@m1")
+	nodes.URL().With("fieldSelector=metadata.name="+name).Await(t, name+"@m1", name+"@m2")
+	pods.URL().Await(t, "of-m1@m1", "of-m2@m2")
+	fixture.WantKubectl(t, admin.Kubectl("all"), "drain --force --timeout=5s -l old="+name, 1, "exists in 2 clusters")
+	fixture.Equal(t, "the other pod's deletion", fleet.Member("m2").Kubectl().In(name).Must(t, "get", "pod", "of-m2", "-o=jsonpath={.metadata.deletionTimestamp}"), "")
+}
+
 func TestKubectlGetShowsEveryCopyOfAName(t *testing.T) {
 	t.Parallel()
 	s := plantOneBroken(t, "m1", "m2")

@@ -72,7 +72,9 @@ func (w *cacheWatch) hold(event cache.Event) {
 		w.held[key.Cluster] = held
 	}
 	change, known := held.byKey[key]
-	if !known {
+	if !known && !w.Shows(event.After) && (event.Before == nil || !w.Shows(event.Before)) {
+		return
+	} else if !known {
 		change.first = event.Before
 	}
 	if event.Before != nil && w.Shows(event.Before) {

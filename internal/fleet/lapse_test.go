@@ -68,6 +68,24 @@ func TestALapsedYesShowsWhatTheCallerLastSaw(t *testing.T) {
 	}
 }
 
+func TestAnOutageAfterALapseShowsNothingNewer(t *testing.T) {
+	for name, shed := range sheddings {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				watch := r.watch("ann", "ns", 0)
+				r.m2.Intercept(shed)
+				pass(access.Lifetime + time.Second)
+				r.m2.Put("ns/new", "2")
+				pass(time.Minute)
+				r.m2.Intercept(func(fakemember.Request) error { return fakemember.Refusal(http.StatusBadGateway) })
+				pass(time.Minute)
+				r.wantList("ann", everything, "the data of cluster m2 is")
+				watch.wantOpen(t)
+			})
+		})
+	}
+}
+
 func TestAWatchHoldsBackChangesUntilTheNextYes(t *testing.T) {
 	for name, shed := range sheddings {
 		t.Run(name, func(t *testing.T) {

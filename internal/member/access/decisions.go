@@ -178,8 +178,8 @@ func (d *decision) holds(m *member.Member, now time.Time) bool {
 		return true
 	case age > Grace:
 		return false
-	case m.Health().Lost: // nothing new comes from it
-		return true
+	case m.Health().Lost: // nothing new comes from it, but much may have since a yes failed to be renewed
+		return d.answer != Allowed || d.err == nil || m.Health().LastReady.Sub(d.made) < Lifetime
 	}
 	// Its streams may still flow, and an expired yes must not show what they bring.
 	return d.answer == Refused && d.err == nil

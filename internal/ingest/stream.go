@@ -73,6 +73,7 @@ func (s *stream) inherit(wide *stream) {
 		s.follower.Cursor, s.ahead = wide.follower.Cursor, wide.ahead
 		s.position.reach(s.follower.Version)
 		s.status.Store(wide.status.Load())
+		s.listed.Store(s.usage().Bytes)
 	}
 }
 

@@ -43,14 +43,14 @@ type Member struct {
 	changes []change
 	exists  map[string]bool
 	// compacted is the oldest version that a watch or a continue token can start from.
-	compacted int
-	bookmarks time.Duration
-	cutAfter  time.Duration
-	stalled   bool
-	endless   bool
-	authorize func(user string, attributes authorizationv1.ResourceAttributes) bool
-	intercept func(Request) error
-	requests  []Request
+	compacted          int
+	bookmarks          time.Duration
+	cutAfter, perEvent time.Duration
+	stalled            bool
+	endless            bool
+	authorize          func(user string, attributes authorizationv1.ResourceAttributes) bool
+	intercept          func(Request) error
+	requests           []Request
 }
 
 // Request is a request that has reached a member.

@@ -80,6 +80,9 @@ func (m *Member) Stall(stalled bool) {
 	m.changed.Notify()
 }
 
+// Throttle has watches take a time over each event, as over a slow link, and end on time with the rest unsent. 0 ends that.
+func (m *Member) Throttle(perEvent time.Duration) { m.locked(func() { m.perEvent = perEvent }) }
+
 func (m *Member) version() int { return firstVersion + len(m.changes) - 1 }
 
 func (m *Member) objectsAt(version int, r Request) map[string]corev1.ConfigMap {
@@ -148,7 +151,9 @@ func (m *Member) watch(ctx context.Context, w http.ResponseWriter, r Request) {
 		changed := m.changed.Changed()
 		var events []change
 		var ends bool
+		var perEvent time.Duration
 		m.locked(func() {
+			perEvent = m.perEvent
 			ends = over && !m.stalled && !m.endless
 			for ; !m.stalled && version < m.version(); version++ {
 				if c := m.changes[version+1-firstVersion]; c.concerns(r) {
@@ -160,6 +165,16 @@ func (m *Member) watch(ctx context.Context, w http.ResponseWriter, r Request) {
 			}
 		})
 		for _, event := range events {
+			if perEvent > 0 {
+				_ = http.NewResponseController(w).Flush()
+				select {
+				case <-time.After(perEvent):
+				case <-timeout:
+					return
+				case <-ctx.Done():
+					return
+				}
+			}
 			_ = out.Encode(event)
 		}
 		_ = http.NewResponseController(w).Flush()

@@ -15,7 +15,7 @@ import (
 
 // A watch that a gateway holds back looks like that of a quiet resource. Bookmarks cannot tell them apart: some API
 // servers send none, and kube-apiserver sends none until its version moves. But an API server ends a watch at its
-// timeoutSeconds, and that end comes behind all of the watch's events. So watches are short, and an end that arrives
+// timeoutSeconds, and that end comes behind the events that it has sent. So watches are short, and an end that arrives
 // on time is the evidence that nothing is being held back. Until one has been seen to, the objects' versions are compared.
 const (
 	// A watch lasts between these, so that the followers do not all renew at once.
@@ -55,6 +55,13 @@ type freshness struct {
 	doubted bool
 	// listInterval is how long after a list the next stall leads to another.
 	listInterval time.Duration
+	// mark is the member's version at the end of a watch that was busy until then.
+	mark mark
+}
+
+type mark struct {
+	version string
+	at      time.Time
 }
 
 // nextWatch returns how long the next watch should last. It is shorter after one that was cut before its end.
@@ -72,7 +79,9 @@ func (f *freshness) nextWatch() time.Duration {
 	return max(length, probeWatch)
 }
 
-func (f *freshness) confirm(at time.Time) { *f = freshness{confirmed: at, endsWatches: f.endsWatches} }
+func (f *freshness) confirm(at time.Time) {
+	*f = freshness{confirmed: at, endsWatches: f.endsWatches, mark: f.mark}
+}
 
 func (f *freshness) overdue() bool { return time.Since(f.confirmed) > maxWatch+maxLateness }
 
@@ -90,6 +99,37 @@ func (f *Follower) judgeOverdue(ctx context.Context, version string, events *bac
 	}
 	f.freshness.doubted = true
 	return &Stall{Since: f.freshness.confirmed, flowing: time.Since(heard) < maxLateness}
+}
+
+// checkBacklog returns a Stall if a watch that has ended is far behind. A member that changes faster than its link
+// carries ends its watches on time all the same, with events unsent. Such a watch is busy to its end, and its last event
+// is older than the member's version at the end of an earlier one.
+func (f *Follower) checkBacklog(ctx context.Context, version string, busy bool) error {
+	before := f.freshness.mark
+	if !busy {
+		f.freshness.mark = mark{}
+		return nil
+	}
+	passed := !resourceversion.Newer(before.version, version)
+	if before.version == "" || passed {
+		ctx, cancel := context.WithTimeout(ctx, compareTimeout)
+		defer cancel()
+		page, _ := f.peek(ctx) // without an answer there is no mark, and the next watch tries again
+		f.freshness.mark = mark{page.ResourceVersion, time.Now()}
+	}
+	late := time.Since(before.at) > maxLateness
+	behind := late && !passed
+	if f.freshness.doubted { // it takes a mark that is passed in time to end that
+		behind = late || !passed
+	}
+	if before.version == "" || !behind {
+		return nil
+	}
+	f.freshness.doubted = true
+	if before.at.Before(f.freshness.confirmed) {
+		f.freshness.confirmed = before.at
+	}
+	return &Stall{Since: f.freshness.confirmed, flowing: true}
 }
 
 // isUnchanged reports whether the member still has that many objects, and none of a later version. It reads only metadata.

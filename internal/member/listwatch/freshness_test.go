@@ -62,6 +62,33 @@ func TestAStalledWatchIsNoticedInTwoMinutesAndStaysDoubted(t *testing.T) {
 	})
 }
 
+func TestAWatchThatCannotKeepUpIsNoticedAndABusyOneIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := fakemember.New("m1")
+		r := follow(t, fake)
+		change := func(lasting time.Duration, check func(stalled bool)) {
+			for end := time.Now().Add(lasting); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+				fake.Put("ns/busy", time.Now().String())
+				check(errors.As(r.problem(), new(*Stall)))
+			}
+		}
+		is := func(want bool) func(bool) {
+			return func(stalled bool) {
+				if stalled != want {
+					t.Fatalf("at %s the problem is %v", time.Now().Format(time.TimeOnly), r.problem())
+				}
+			}
+		}
+		change(5*time.Minute, is(false))
+		fake.Throttle(800 * time.Millisecond)
+		change(4*time.Minute, func(bool) {})
+		change(5*time.Minute, is(true))
+		fake.Throttle(0)
+		change(30*time.Second, func(bool) {})
+		change(2*time.Minute, is(false))
+	})
+}
+
 func TestAMemberThatEndsNoWatchIsComparedInstead(t *testing.T) {
 	for name, change := range map[string]func(*fakemember.Member){
 		"one made and one deleted": func(fake *fakemember.Member) { fake.Put("ns/new", "1"); fake.Delete("ns/old") },

@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/object/resourceversion"
@@ -93,9 +94,7 @@ func (f *Follower) checkContinuity(ctx context.Context, version string) error {
 	if err != nil {
 		return err
 	}
-	unfiltered := f.Remote
-	unfiltered.LabelSelector = "" // with one, the member would read on until something matched
-	page, err := f.page(ctx, unfiltered, url.Values{"limit": {"1"}}, func([]metav1.TableColumnDefinition, []byte, []byte) error { return nil })
+	page, err := f.peek(ctx)
 	shape.Columns = page.Columns
 	switch {
 	case err != nil:
@@ -108,12 +107,19 @@ func (f *Follower) checkContinuity(ctx context.Context, version string) error {
 	return nil
 }
 
+// peek returns the member's present version and columns, with the smallest list that there is.
+func (f *Follower) peek(ctx context.Context) (Page, error) {
+	unfiltered := f.Remote
+	unfiltered.LabelSelector = "" // with one, the member would read on until something matched
+	return f.page(ctx, unfiltered, url.Values{"limit": {"1"}}, func([]metav1.TableColumnDefinition, []byte, []byte) error { return nil })
+}
+
 // watch runs one watch, and returns the version that it has reached. The error is nil if it has run its time.
 func (f *Follower) watch(following context.Context, version string, events *backlog) (string, error) {
 	began, length := time.Now(), f.freshness.nextWatch()
 	ctx, cancel := context.WithTimeout(following, length+maxLateness)
 	defer cancel()
-	var heard time.Time
+	var heard, changed time.Time
 	resp, err := f.request(ctx, url.Values{
 		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}, "timeoutSeconds": {strconv.Itoa(int(length.Seconds()))},
 	})
@@ -128,10 +134,19 @@ func (f *Follower) watch(following context.Context, version string, events *back
 				return err
 			}
 			version, heard = e.Version, time.Now()
+			if e.Type != watch.Bookmark {
+				changed = heard
+			}
 			return nil
 		})
 	}
-	switch lateness := time.Since(began) - length; {
+	lateness := time.Since(began) - length
+	if errors.Is(err, ErrCut) && ctx.Err() == nil && !heard.IsZero() || lateness > -punctual/10 && lateness < punctual {
+		if stall := f.checkBacklog(following, version, time.Since(changed) < punctual); stall != nil {
+			return version, stall
+		}
+	}
+	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded) && (resp == nil || errors.Is(err, ErrCut)):
 		return version, f.judgeOverdue(following, version, events, began, heard)
 	case !errors.Is(err, ErrCut):

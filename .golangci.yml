@@ -145,7 +145,7 @@ linters:
       - std-error-handling # Close, Flush, Remove and printing
     rules:
       - {linters: [forbidigo], path: '_test\.go$'}
-      - {linters: [forbidigo], path: '^internal/(member/access/|fleet/(send|privileged|live)\.go)', text: Act|Send}
+      - {linters: [forbidigo], path: '^internal/(member/access/|fleet/(send|privileged|live|fetch)\.go)', text: Act|Send}
       - {linters: [forbidigo], path: '^internal/server/[a-z_]+\.go', text: Privilege}
 
 formatters:

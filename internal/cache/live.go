@@ -159,3 +159,20 @@ func (c *Collection) MemberVersion(member uint64, key Key, version int64) (strin
 	}
 	return "", false
 }
+
+// NumberList gives consecutive versions to the entries of a list that some members have answered themselves, and
+// returns the next one, for the list. The entries are not stored, so the history cannot lead on from those versions.
+func (c *Collection) NumberList(entries []*Entry, clusters []string, namespace string) int64 {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := c.cache.seq.Add(int64(len(entries)) + 1)
+	for i, e := range entries {
+		e.seq = last - int64(len(entries)-i)
+	}
+	for _, cluster := range clusters {
+		c.breakHistory(cluster, func(other string) bool { return namespace == "" || other == namespace })
+	}
+	return c.cache.base.Load() + last
+}

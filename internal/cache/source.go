@@ -28,6 +28,8 @@ type Source struct {
 	Kind   schema.GroupVersionKind
 	Layout *table.Layout
 	Fields []Field
+	// ForPrinting leaves the metadata that table.IsNeverPrinted out of the entries.
+	ForPrinting bool
 }
 
 // Equal reports whether both sources make the same entry of an object.
@@ -178,7 +180,9 @@ func (d *draft) appendMetadata(out []byte) []byte {
 		case "annotations":
 			out, annotated = d.appendAnnotations(out, field.Value), true
 		default:
-			out = append(rawjson.AppendKey(out, field.Key.Raw), field.Value.Raw...)
+			if !d.entry.source.ForPrinting || !table.IsNeverPrinted(field.Key.Str) {
+				out = append(rawjson.AppendKey(out, field.Key.Raw), field.Value.Raw...)
+			}
 		}
 	}
 	if !annotated {

@@ -1,9 +1,8 @@
 package cli
 
 import (
+	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,41 +15,18 @@ import (
 // bind gives a command kubectl's connection flags. Here --cluster would be taken for a member, so it is left out.
 func (c *client) bind(cmd *cobra.Command) *cobra.Command {
 	c.ClusterName = nil
-	c.AddFlags(cmd.Flags())
-	for flag, complete := range map[string]cobra.CompletionFunc{
-		"context": c.completeContexts, "member-context": c.completeContexts, "cluster": c.completeMembers,
-	} {
-		_ = cmd.RegisterFlagCompletionFunc(flag, complete) // fails for a flag that the command does not have
-	}
+	c.addConnectionFlags(cmd)
 	return cmd
 }
 
-func (c *client) completeContexts(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	config, _ := c.ToRawKubeConfigLoader().RawConfig() // a shell has no use for an error
-	var names []string
-	for name := range config.Contexts {
-		if strings.HasPrefix(name, prefix) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func (c *client) completeMembers(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	*c.Timeout = "5s"
-	members, _ := c.listMembers(cmd) // a shell has no use for an error
-	var names []string
-	for _, m := range members {
-		if strings.HasPrefix(m.Name, prefix) {
-			names = append(names, m.Name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
+// bindHost is bind for a command that changes a host's fleet, and whose --cluster is one of its members.
+func (c *client) bindHost(cmd *cobra.Command) *cobra.Command {
+	completeFlags(cmd, map[string]cobra.CompletionFunc{"cluster": inList(c.completeMembers)})
+	return c.bind(cmd)
 }
 
 // listMembers lists them as the caller, even with --as: the person examined need not have the right.
-func (c *client) listMembers(cmd *cobra.Command) ([]searchv1alpha1.Member, error) {
+func (c *client) listMembers(ctx context.Context) ([]searchv1alpha1.Member, error) {
 	config, _, err := c.root()
 	if err != nil {
 		return nil, err
@@ -59,7 +35,7 @@ func (c *client) listMembers(cmd *cobra.Command) ([]searchv1alpha1.Member, error
 	if err != nil {
 		return nil, err
 	}
-	list, err := fleet.SearchV1alpha1().Members().List(cmd.Context(), metav1.ListOptions{})
+	list, err := fleet.SearchV1alpha1().Members().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, membersError(err)
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,7 @@ import (
 )
 
 func newCanICommand(streams genericiooptions.IOStreams) *cobra.Command {
-	c, question := newClient(streams), authorizationv1.ResourceAttributes{}
+	c, question := newReader(streams), authorizationv1.ResourceAttributes{}
 	scope, allNamespaces, noHeaders := "", false, false
 	cmd := &cobra.Command{
 		Use:   "can-i VERB RESOURCE[/NAME]",
@@ -30,14 +31,19 @@ func newCanICommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Example: `  fleetlens can-i list pods -A
   fleetlens can-i delete deploy/web -n shop
   fleetlens can-i create pods --subresource exec --as alice`,
-		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: cobra.ExactArgs(2),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return offer(strings.Fields("get list watch create update patch delete deletecollection"), typed)
+			}
+			return c.completeObject(false)(cmd, args[1:], typed)
+		},
+		RunE: c.reading(func(ctx context.Context, args []string) error {
 			root, current, err := c.root()
 			if err != nil {
 				return err
 			}
-			members, err := c.listMembers(cmd)
+			members, err := c.listMembers(ctx)
 			if err != nil {
 				return err
 			}
@@ -50,7 +56,7 @@ func newCanICommand(streams genericiooptions.IOStreams) *cobra.Command {
 				return err
 			}
 			if !allNamespaces {
-				question.Namespace, _, err = c.ToRawKubeConfigLoader().Namespace()
+				question.Namespace, err = c.namespace()
 				if err != nil {
 					return err
 				}
@@ -59,7 +65,10 @@ func newCanICommand(streams genericiooptions.IOStreams) *cobra.Command {
 			if err := c.setResource(&question, kube, args[1]); err != nil {
 				return err
 			}
-			answers := doctor.AskEach(cmd.Context(), kube, scope, members, question)
+			answers := doctor.AskEach(ctx, kube, scope, members, question)
+			if slices.ContainsFunc(answers, func(a doctor.Answer) bool { return a.Err != nil }) {
+				c.Partial()
+			}
 			if err := printers.NewTablePrinter(printers.PrintOptions{NoHeaders: noHeaders}).PrintObj(answerTable(answers), c.Out); err != nil {
 				return err
 			}
@@ -67,7 +76,7 @@ func newCanICommand(streams genericiooptions.IOStreams) *cobra.Command {
 				return errors.New("no member says yes")
 			}
 			return nil
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&scope, "scope", "", "The scope to ask through. The default is the context's, or all.")
 	cmd.Flags().StringVar(&question.Subresource, "subresource", "", "A subresource, such as log or scale.")

@@ -7,6 +7,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 
+	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
@@ -15,6 +16,8 @@ import (
 type client struct {
 	*genericclioptions.ConfigFlags
 	genericiooptions.IOStreams
+	// embedded, if set, is the root of a fleet in this process, which stands in for the current context.
+	embedded *rest.Config
 }
 
 func newClient(streams genericiooptions.IOStreams) *client {
@@ -24,10 +27,15 @@ func newClient(streams genericiooptions.IOStreams) *client {
 // root returns the config of the host, or of a local server's root. The current context may be that, or one of
 // its scopes, whose name is then returned too.
 func (c *client) root() (config *rest.Config, scope string, err error) {
-	if config, err = c.ToRESTConfig(); err != nil {
-		return nil, "", err
+	if config = c.embedded; config == nil {
+		if config, err = c.ToRESTConfig(); err != nil {
+			return nil, "", err
+		}
 	}
 	config = rest.CopyConfig(config)
+	if err := kubeconfig.ObeyKuberc(config); err != nil {
+		return nil, "", err
+	}
 	config.WarningHandler = rest.NewWarningWriter(c.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	config.QPS, config.Burst = 50, 300 // kubectl's, since commands ask about each member
 	config.Host, scope, _ = strings.Cut(config.Host, strings.TrimSuffix(searchv1alpha1.ScopePath(""), "/proxy"))
@@ -35,13 +43,14 @@ func (c *client) root() (config *rest.Config, scope string, err error) {
 	return config, scope, nil
 }
 
-// fleet returns a clientset for root.
-func (c *client) fleet() (versioned.Interface, error) {
-	config, _, err := c.root()
+// fleet returns a clientset for root, and the current scope.
+func (c *client) fleet() (versioned.Interface, string, error) {
+	config, scope, err := c.root()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return versioned.NewForConfig(config)
+	fleet, err := versioned.NewForConfig(config)
+	return fleet, scope, err
 }
 
 // inScope returns the config of a scope, or of a member's own, given the root's.

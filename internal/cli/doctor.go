@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -18,7 +19,8 @@ import (
 const doctorPatience = 15 * time.Second
 
 func newDoctorCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	c, scope := newClient(streams), ""
+	c, scope := newReader(streams), ""
+	c.hostOfOne = true // that Fleetlens is not installed in it is then the finding
 	cmd := &cobra.Command{
 		Use:   "doctor [CLUSTER...]",
 		Short: "Find the first broken link between you and each member",
@@ -30,19 +32,24 @@ A member that only refuses the request counts as broken if it is named, or if al
 
   # Why does alice see nothing of eu-1?
   fleetlens doctor eu-1 --as alice --as-group dev -n shop`,
-		ValidArgsFunction: c.completeMembers,
-		RunE: func(cmd *cobra.Command, members []string) error {
+		ValidArgsFunction: c.completeClusters,
+		RunE: c.reading(func(ctx context.Context, members []string) error {
 			root, current, err := c.root()
 			if err != nil {
 				return err
 			}
-			namespace, _, err := c.ToRawKubeConfigLoader().Namespace()
+			namespace, err := c.namespace()
 			if err != nil {
 				return err
 			}
-			root.Timeout, scope = cmp.Or(root.Timeout, doctorPatience), cmp.Or(scope, current, fleetv1alpha1.ScopeAll)
-			findings, err := doctor.Examine(cmd.Context(), doctor.Options{
+			patience := doctorPatience
+			if c.local != nil { // which waits for its members before it answers
+				patience += max(loginPatience, c.options.Wait)
+			}
+			root.Timeout, scope = cmp.Or(root.Timeout, patience), cmp.Or(scope, current, fleetv1alpha1.ScopeAll)
+			findings, err := doctor.Examine(ctx, doctor.Options{
 				Caller: c.withoutAs(root), Root: root, InScope: inScope(root, scope), Scope: scope, Namespace: namespace, Members: members,
+				Checked: c.checkMembers,
 			})
 			if err != nil {
 				return err
@@ -58,7 +65,7 @@ A member that only refuses the request counts as broken if it is named, or if al
 				return fmt.Errorf("the first broken link is %s\n%s", findings[i].Link, printers.EscapeTerminal(findings[i].Fix))
 			}
 			return nil
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&scope, "scope", "", "The scope to go through. The default is the context's, or all.")
 	return c.bind(cmd)

@@ -23,6 +23,8 @@ func (e *exitError) Error() string {
 	return e.cause.Error()
 }
 
+func (e *exitError) Unwrap() error { return e.cause }
+
 // Report prints a command's error as kubectl would, and returns the exit code. ctx is the command's, which a
 // signal ends.
 func Report(ctx context.Context, stderr io.Writer, err error) int {

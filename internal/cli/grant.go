@@ -112,7 +112,7 @@ func (g *granter) grants(cmd *cobra.Command, subject string) ([]onboard.Grant, e
 		return nil, errors.New("--member-context needs exactly one --cluster")
 	}
 	if g.allClusters {
-		members, err := g.listMembers(cmd)
+		members, err := g.listMembers(cmd.Context())
 		if err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,6 +24,7 @@ import (
 
 type localCommand struct {
 	genericiooptions.IOStreams
+	completeness
 	options *server.LocalOptions
 	// command is what follows --, and scratch is a folder that lasts as long as it does.
 	command []string
@@ -69,15 +71,21 @@ With a COMMAND, the fleet lasts as long as that does, and the exit code is the c
 			if !l.ui && (cmd.Flags().Changed("ui-port") || cmd.Flags().Changed("ui-open")) {
 				return errors.New("--ui-port and --ui-open need --ui")
 			}
-			l.command = args
-			return l.run(cmd.Context())
+			if !cmd.Flags().Changed("on-demand-memory") {
+				l.options.FitToMachine()
+			}
+			l.command, l.options.ForCommand = args, len(args) > 0
+			return l.verdict(l.run(cmd.Context()))
 		},
 	}
 	cmd.Flags().SortFlags = false
 	l.options.AddFlags(cmd.Flags())
+	l.addCompletenessFlag(cmd.Flags())
 	cmd.Flags().BoolVar(&l.ui, "ui", false, "Serve the dashboard too.")
 	l.dashboard.addFlags(cmd.Flags(), "ui-")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("contexts", l.completeContexts))
+	contexts := newClient(streams)
+	contexts.KubeConfig = &l.options.Kubeconfig
+	completeFlags(cmd, map[string]cobra.CompletionFunc{"contexts": inList(contexts.completeContexts)})
 	return cmd
 }
 
@@ -85,9 +93,8 @@ func (l *localCommand) run(ctx context.Context) error {
 	if err := l.options.Validate(); err != nil {
 		return err
 	}
-	if !klog.V(1).Enabled() {
-		klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	}
+	quietServerLog()
+	progress := newProgress(l.ErrOut, &l.completeness)
 	folder := clientcmd.RecommendedConfigDir
 	if len(l.command) > 0 {
 		var err error
@@ -103,6 +110,7 @@ func (l *localCommand) run(ctx context.Context) error {
 		// k9s keys objects by name, so it would show one of each name's copies.
 		if strings.TrimSuffix(strings.ToLower(filepath.Base(l.command[0])), ".exe") == "k9s" {
 			l.options.CurrentContext = fleetv1alpha1.ScopeQualified
+			defer progress.holdBack()() // and it takes the whole screen
 		}
 	}
 	var err error
@@ -110,24 +118,27 @@ func (l *localCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	local, err := l.options.Complete(ctx)
+	local, err := l.options.Complete(ctx, progress)
 	if err != nil {
 		return err
 	}
-	progress := &progress{out: l.ErrOut}
-	return local.Run(ctx, progress, func(ctx context.Context) error { return l.ready(ctx, local, progress) })
+	return local.Run(ctx, func(ctx context.Context) error { return l.ready(ctx, local, progress) })
+}
+
+// quietServerLog discards the log of a server in this process, unless -v asks for it.
+func quietServerLog() {
+	if !klog.V(1).Enabled() {
+		klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	}
 }
 
 // ready runs once the server answers at local.File.Root. The server ends when it returns.
 func (l *localCommand) ready(ctx context.Context, local *server.Local, progress *progress) error {
 	if len(l.command) > 0 {
-		progress.silence() // the terminal is the command's, and its requests get Warnings
-		// kubectl keeps a discovery cache for each port that it has ever seen.
-		return runChild(l.IOStreams, l.command,
-			clientcmd.RecommendedConfigPathEnvVar+"="+local.File.Path, "KUBECACHEDIR="+filepath.Join(l.scratch, "cache"))
+		return l.runCommand(local, progress)
 	}
-	fmt.Fprintf(l.Out, "Serving the fleet at %s until Ctrl-C. In another terminal:\n\n  export KUBECONFIG='%s'\n  kubectl get pods -A\n\n",
-		local.File.Root.Host, strings.ReplaceAll(local.File.Path, "'", `'\''`))
+	fmt.Fprintf(l.Out, "Serving the fleet at %s until Ctrl-C. In another terminal:\n\n  %s\n  kubectl get pods -A\n\n",
+		local.File.Root.Host, setKubeconfig(local.File.Path, runtime.GOOS, os.Getenv))
 	group, ctx := errgroup.WithContext(ctx)
 	if l.ui {
 		group.Go(func() error { return l.dashboard.run(ctx, local.File.Root) })
@@ -136,19 +147,25 @@ func (l *localCommand) ready(ctx context.Context, local *server.Local, progress 
 	return group.Wait()
 }
 
-func (l *localCommand) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = l.options.Kubeconfig
-	config, err := rules.Load()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	earlier := typed[:strings.LastIndex(typed, ",")+1]
-	var choices []string
-	for name := range config.Contexts {
-		if strings.HasPrefix(earlier+name, typed) {
-			choices = append(choices, earlier+name)
+func (l *localCommand) runCommand(local *server.Local, progress *progress) error {
+	defer progress.show(local.Fleet.Loading)()
+	cache, kept := filepath.Join(l.scratch, "cache"), server.CacheFolder(filepath.Join("kubectl", local.Fingerprint()))
+	keepKubectlDiscovery(cache, kept, local.File.Root.Host)
+	err := runChild(l.IOStreams, l.command, clientcmd.RecommendedConfigPathEnvVar+"="+local.File.Path, "KUBECACHEDIR="+cache)
+	if progress.lacksAPIs.Load() {
+		_ = os.RemoveAll(kept) // or kubectl get all would lack that member's kinds for hours, with no Warning
+		if err != nil {        // perhaps for a kind that only that member has
+			l.Partial()
 		}
 	}
-	return choices, cobra.ShellCompDirectiveNoFileComp
+	return err
+}
+
+// keepKubectlDiscovery has kubectl find what it discovered in an earlier run with the same members. kubectl names that
+// folder after the server's port, which differs with each run. If this fails, kubectl only discovers again.
+func keepKubectlDiscovery(cache, kept, address string) {
+	link := filepath.Join(cache, "discovery", strings.ReplaceAll(strings.TrimPrefix(address, "https://"), ":", "_"))
+	if kept != "" && os.MkdirAll(kept, 0o700) == nil && os.MkdirAll(filepath.Dir(link), 0o700) == nil {
+		_ = os.Symlink(kept, link)
+	}
 }

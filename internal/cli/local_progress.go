@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -14,43 +17,70 @@ import (
 	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 )
 
-// progress prints a line for each change to a local server's contexts and members.
+// progress prints a line for each change to a local server's contexts and members, and a status line while it waits.
 type progress struct {
+	*completeness
 	mu  sync.Mutex
 	out io.Writer
-	// contexts has the last that was said of each context.
-	contexts map[string]string
+	// said has the lines that the last reading of the kubeconfig gave.
+	said []string
+	// lacksAPIs is set once a client has discovered the fleet without some member.
+	lacksAPIs atomic.Bool
+
+	waiting              bool
+	waitBegan, waitEnded time.Time
+	// drawn is the length of the status line that is on the terminal.
+	drawn int
 }
 
-func (p *progress) silence() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.out = io.Discard
+func newProgress(out io.Writer, c *completeness) *progress {
+	return &progress{out: out, completeness: c}
+}
+
+// holdBack keeps all lines until release is called.
+func (p *progress) holdBack() (release func()) {
+	out, held := p.out, &bytes.Buffer{}
+	p.out = held
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_, _ = held.WriteTo(out)
+	}
 }
 
 // say escapes its line, which may quote a cluster.
 func (p *progress) say(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.erase()
 	fmt.Fprintln(p.out, printers.EscapeTerminal(fmt.Sprintf(format, args...)))
 }
 
 func (p *progress) Problem(err error) { p.say("warning: %v", err) }
 
-func (p *progress) Contexts(contexts []kubeconfig.Context) {
-	said := map[string]string{}
-	for _, c := range contexts {
+func (p *progress) PartialDiscovery() { p.lacksAPIs.Store(true) }
+
+func (p *progress) Read(reading *kubeconfig.Reading) {
+	lines := slices.Clone(reading.Notes)
+	for _, c := range reading.Contexts {
 		switch {
+		case c.SameAs != "":
+			lines = append(lines, fmt.Sprintf("context %q is part of cluster %s: %s", c.Name, c.SameAs, c.Skipped))
 		case c.Skipped != "":
-			said[c.Name] = "is skipped: " + c.Skipped
+			lines = append(lines, fmt.Sprintf("context %q is skipped: %s", c.Name, c.Skipped))
 		case c.Member.Name != c.Name:
-			said[c.Name] = "is cluster " + c.Member.Name
+			lines = append(lines, fmt.Sprintf("context %q is cluster %s", c.Name, c.Member.Name))
 		}
-		if line := said[c.Name]; line != "" && line != p.contexts[c.Name] {
-			p.say("context %q %s", c.Name, line)
+		if c.Broken {
+			p.Partial()
 		}
 	}
-	p.contexts = said
+	for _, line := range lines {
+		if !slices.Contains(p.said, line) {
+			p.say("%s", line)
+		}
+	}
+	p.said = lines
 }
 
 // follow prints the members' states until ctx ends.

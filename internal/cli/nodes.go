@@ -69,8 +69,8 @@ Unchanged or Skipped.`,
 	flags.add(patch)
 	patch.Flags().BoolVar(&dryRun, "dry-run", false, "Have the clusters say what would happen, and change nothing.")
 	patch.Flags().StringVarP(&output, "output", "o", "", "Print the NodePatch with its results at the end: json or yaml.")
-	c.Namespace, c.ClusterName = nil, nil // nodes have no namespace, and --cluster means a member here
-	c.AddFlags(patch.Flags())
+	c.Namespace = nil // nodes have none
+	c.bindHost(patch)
 
 	nodes := &cobra.Command{Use: "nodes", Short: "Operate nodes across the fleet"}
 	nodes.AddCommand(patch)

@@ -46,7 +46,7 @@ func (p *planner) bind(cmd *cobra.Command) *cobra.Command {
 		_, err := p.print.ToPrinter()
 		return err
 	}
-	return p.client.bind(cmd)
+	return p.bindHost(cmd)
 }
 
 func (p *planner) addPrintFlags(cmd *cobra.Command) {

@@ -16,7 +16,10 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fleetlens",
 		Short: "Make a fleet of Kubernetes clusters answer as one",
-		Example: `  # List the pods of every cluster in your kubeconfig
+		Example: `  # Find what is broken in any cluster of your kubeconfig
+  fleetlens problems
+
+  # List the pods of them all
   fleetlens local -- kubectl get pods -A`,
 		Version:       version(),
 		SilenceUsage:  true,
@@ -29,6 +32,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
 	})
+	listConnectionFlagsApart(root)
 	root.AddCommand(
 		newLocalCommand(streams), newServeCommand(), newIndexCommand(), newVersionCommand(),
 		newJoinCommand(streams), newUnjoinCommand(streams), newGrantCommand(streams), newRevokeCommand(streams),

@@ -47,11 +47,17 @@ Expressions are CEL over object, cells (the object's row in kubectl get -o wide)
 		if q.spec.IncludeObject && q.output != "json" && q.output != "yaml" {
 			return nil, errors.New("--include-object needs -o json or -o yaml")
 		}
+		if q.local != nil && len(q.spec.Kinds) == 0 {
+			var err error
+			if q.spec.Kinds, err = a.UsualKinds(ctx, q.spec); err != nil {
+				return nil, err
+			}
+		}
 		q.spec.Text = strings.Join(words, " ")
 		return a.Search(ctx, q.spec)
 	})
 	fs := cmd.Flags()
-	fs.StringSliceVarP(&q.spec.Kinds, "kind", "k", nil, "Kinds to search, as kubectl spells them. The default is all that is cached.")
+	fs.StringSliceVarP(&q.spec.Kinds, "kind", "k", nil, "Kinds to search, as kubectl spells them. The default is all that is cached or, on a kubeconfig, the usual ones.")
 	fs.StringVar(&q.spec.FieldSelector, "field-selector", "", "A field selector, such as status.phase=Pending.")
 	fs.StringVar(&q.spec.Where, "where", "", "An expression that must be true.")
 	fs.StringArrayVar(&columns, "column", nil, "A column to compute, as NAME=EXPRESSION. Repeat it for more.")
@@ -73,6 +79,8 @@ func newTreeCommand(streams genericiooptions.IOStreams) *cobra.Command {
 The cluster and the namespace may be left out where only one object has the name.`,
 		Example: "  fleetlens tree deploy/web@m1 -n shop",
 		Args:    oneArgument("an object, such as deploy/web@m1"),
+
+		ValidArgsFunction: q.completeObject(true),
 	}
 	cmd.RunE = q.run(func(ctx context.Context, a *report.Asker, args []string) (*report.Report, error) {
 		name.Kind, name.Name, _ = strings.Cut(args[0], "/")
@@ -94,7 +102,7 @@ func newDriftCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	q.spec.Drift = &searchv1alpha1.DriftSpec{}
 	var exitCode bool
 	var status *searchv1alpha1.QueryStatus
-	compare := q.run(func(ctx context.Context, a *report.Asker, args []string) (answer *report.Report, err error) {
+	compare := q.answer(func(ctx context.Context, a *report.Asker, args []string) (answer *report.Report, err error) {
 		if !slices.Contains([]string{"auto", "always", "never"}, q.color) {
 			return nil, fmt.Errorf("--color must be auto, always or never, not %q", q.color)
 		}
@@ -115,18 +123,20 @@ Status, and what a cluster allocates, are ignored. A line with - has the baselin
   # Fail if a cluster runs other images than m1
   fleetlens drift deploy --baseline m1 --field 'spec.template.spec.containers[*].image' --exit-code`,
 		Args: oneArgument("a kind, such as deploy or deploy/web"),
+
+		ValidArgsFunction: q.completeObject(false),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch err := compare(cmd, args); {
+			err := compare(cmd, args)
+			switch {
 			case !exitCode:
-				return err
 			case err != nil:
-				return &exitError{code: 2, cause: err}
+				err = &exitError{code: 2, cause: err}
 			case status.Total > 0:
-				return &exitError{code: 1}
-			case !status.Complete:
-				return &exitError{code: 2, cause: errors.New("not every cluster could be compared")}
+				err = &exitError{code: 1}
+			case !status.Complete || q.partial.Load():
+				err = &exitError{code: 2, cause: errors.New("not every cluster could be compared")}
 			}
-			return nil
+			return q.verdict(err)
 		},
 	}
 	fs := cmd.Flags()
@@ -141,10 +151,17 @@ Status, and what a cluster allocates, are ignored. A line with - has the baselin
 func newProblemsCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	q := newQuestion(streams)
 	return q.withFilters(&cobra.Command{
-		Use:     "problems",
-		Short:   "List crashing, pending and unready pods, workloads and nodes, with the reason",
-		Example: "  fleetlens problems --cluster-selector env=prod",
-		Args:    cobra.NoArgs,
+		Use:   "problems",
+		Short: "List crashing, pending and unready pods, workloads and nodes, with the reason",
+		Example: `  # In every cluster
+  fleetlens problems
+
+  # In some contexts of your kubeconfig
+  fleetlens problems --contexts 'prod-*'
+
+  # In the clusters with a label, from fleetlens join or your configuration file
+  fleetlens problems --cluster-selector env=prod`,
+		Args: cobra.NoArgs,
 		RunE: q.run(func(ctx context.Context, a *report.Asker, _ []string) (*report.Report, error) {
 			return a.Problems(ctx, q.spec)
 		}),

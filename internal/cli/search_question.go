@@ -19,13 +19,13 @@ import (
 
 // question is the flags that the commands which send queries have in common.
 type question struct {
-	*client
+	*reader
 	spec                           searchv1alpha1.QuerySpec
 	clusterSelector, output, color string
 }
 
 func newQuestion(streams genericiooptions.IOStreams) *question {
-	return &question{client: newClient(streams)}
+	return &question{reader: newReader(streams)}
 }
 
 func (q *question) withFilters(cmd *cobra.Command) *cobra.Command {
@@ -47,7 +47,15 @@ func (q *question) withOutput(cmd *cobra.Command) *cobra.Command {
 	return q.bind(cmd)
 }
 
-func (q *question) run(ask func(context.Context, *report.Asker, []string) (*report.Report, error)) func(*cobra.Command, []string) error {
+type askFunc func(context.Context, *report.Asker, []string) (*report.Report, error)
+
+// run returns a command's RunE.
+func (q *question) run(ask askFunc) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error { return q.verdict(q.answer(ask)(cmd, args)) }
+}
+
+// answer is run without --require-complete's exit code.
+func (q *question) answer(ask askFunc) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		if !slices.Contains(report.Formats, q.output) {
 			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(report.Formats, ", "), q.output)
@@ -58,22 +66,32 @@ func (q *question) run(ask func(context.Context, *report.Asker, []string) (*repo
 				return fmt.Errorf("--cluster-selector: %w", err)
 			}
 		}
-		config, scope, err := q.root()
-		if err != nil {
-			return err
-		}
-		// An answer has its warnings in full, and the headers only the first few.
-		config.WarningHandler, config.QPS, q.spec.Scope = rest.NoWarnings{}, -1, cmp.Or(q.spec.Scope, scope)
-		fleet, err := versioned.NewForConfig(config)
-		if err != nil {
-			return err
-		}
-		answer, err := ask(cmd.Context(), &report.Asker{Queries: fleet.SearchV1alpha1().Queries(), Notes: q.ErrOut}, args)
-		if err != nil {
-			return err
-		}
-		return answer.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))
+		return q.connect(cmd, func(ctx context.Context) error {
+			asker, err := q.asker()
+			if err != nil {
+				return err
+			}
+			answer, err := ask(ctx, asker, args)
+			if err != nil {
+				return err
+			}
+			return answer.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))
+		})
 	}
+}
+
+func (q *question) asker() (*report.Asker, error) {
+	config, scope, err := q.root()
+	if err != nil {
+		return nil, err
+	}
+	// An answer has its warnings in full, and the headers only the first few.
+	config.WarningHandler, config.QPS, q.spec.Scope = rest.NoWarnings{}, -1, cmp.Or(q.spec.Scope, scope)
+	fleet, err := versioned.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &report.Asker{Queries: fleet.SearchV1alpha1().Queries(), Notes: q.ErrOut, Partial: q.Partial, LabelHint: q.labelHint()}, nil
 }
 
 func oneArgument(what string) cobra.PositionalArgs {

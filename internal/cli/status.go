@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -12,10 +13,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	c, output := newClient(streams), genericclioptions.NewPrintFlags("")
+	c, output := newReader(streams), genericclioptions.NewPrintFlags("")
 	selector, noHeaders := "", false
 	cmd := &cobra.Command{
 		Use:   "status [CLUSTER]",
@@ -26,13 +29,13 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
   # Everything that is cached from one member
   fleetlens status eu-1 -o yaml`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: c.completeMembers,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		ValidArgsFunction: c.completeClusters,
+		RunE: c.reading(func(ctx context.Context, args []string) error {
 			printer, err := output.ToPrinter()
 			if err != nil {
 				return err
 			}
-			fleet, err := c.fleet()
+			fleet, _, err := c.fleet()
 			if err != nil {
 				return err
 			}
@@ -46,13 +49,17 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 				request.Param("labelSelector", selector)
 			}
 			if !asksForObjects(output) {
+				request.Param("includeObject", string(metav1.IncludeObject))
 				request.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
 			}
-			result := request.Do(cmd.Context())
+			result := request.Do(ctx)
 			if err := result.Error(); err != nil {
 				return membersError(err)
 			}
 			body, _ := result.Raw()
+			if err := c.checkStatus(body); err != nil {
+				return err
+			}
 			if asksForObjects(output) {
 				object, err := runtime.Decode(unstructured.UnstructuredJSONScheme, body)
 				if err != nil {
@@ -68,13 +75,35 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 				fmt.Fprintln(c.ErrOut, "No members found")
 			}
 			return printers.NewTablePrinter(printers.PrintOptions{NoHeaders: noHeaders}).PrintObj(&table, c.Out)
-		},
+		}),
 	}
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "A label selector for the members.")
 	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "Leave out the table's headers.")
 	output.AddFlags(cmd)
 	c.Namespace = nil
 	return c.bind(cmd)
+}
+
+// checkStatus is checkMembers for a Member, a list of them, or a Table.
+func (c *completeness) checkStatus(body []byte) error {
+	var reply struct {
+		searchv1alpha1.Member
+		Items []searchv1alpha1.Member `json:"items"`
+		Rows  []struct {
+			Object searchv1alpha1.Member `json:"object"`
+		} `json:"rows"`
+	}
+	if err := utiljson.Unmarshal(body, &reply); err != nil {
+		return err
+	}
+	if reply.Name != "" {
+		c.checkMembers(reply.Member)
+	}
+	c.checkMembers(reply.Items...)
+	for _, row := range reply.Rows {
+		c.checkMembers(row.Object)
+	}
+	return nil
 }
 
 func asksForObjects(flags *genericclioptions.PrintFlags) bool {

@@ -8,6 +8,7 @@ import (
 	"html"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -20,32 +21,35 @@ import (
 )
 
 func newUICommand(streams genericiooptions.IOStreams) *cobra.Command {
-	c, d := newClient(streams), &dashboard{IOStreams: streams}
+	c, d := newReader(streams), &dashboard{IOStreams: streams}
+	c.options.ForCommand = false
 	c.Namespace = nil // the page has a filter for that
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Open the dashboard of a fleet",
 		Long: `Serve the dashboard on 127.0.0.1, and open it in a browser.
 
-It reaches the fleet with your kubeconfig, so it can do what you can. The link that it prints works once.`,
+It reaches the fleet with your kubeconfig, so it can do what you can. The link that it prints works once.
+If the current context leads to no fleet, it shows the clusters of your kubeconfig.`,
 		Example: `  # The whole fleet, or the current context's scope
   fleetlens ui
 
   # Without the means to change anything
   fleetlens ui --scope view`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: c.reading(func(ctx context.Context, _ []string) error {
 			root, scope, err := c.root()
 			if err != nil {
 				return err
 			}
 			d.scope = cmp.Or(d.scope, scope)
-			return d.run(cmd.Context(), root)
-		},
+			return d.run(ctx, root)
+		}),
 	}
 	cmd.Flags().StringVar(&d.scope, "scope", "", "The scope to show. The default is the context's, or else all.")
 	d.addFlags(cmd.Flags(), "")
-	c.AddFlags(cmd.Flags())
+	c.bindMembers(cmd)
+	c.addConnectionFlags(cmd)
 	return cmd
 }
 
@@ -98,7 +102,7 @@ func (d *dashboard) announce(link string, first bool) {
 // writeRedirect puts the link in a page that only the user can read, since everyone on the machine can read a command
 // line. A navigation from a file carries no same-site cookie, and needs none: the dashboard's page signs in by itself.
 func (d *dashboard) writeRedirect(link string) error {
-	file, err := os.CreateTemp("", "fleetlens-*.html")
+	file, err := os.CreateTemp(redirectFolder(), "fleetlens-*.html")
 	if err != nil {
 		return err
 	}
@@ -106,6 +110,16 @@ func (d *dashboard) writeRedirect(link string) error {
 	_, err = fmt.Fprintf(file, `<!doctype html><meta charset="utf-8"><title>Fleetlens</title>`+
 		`<meta http-equiv="refresh" content="0;url=%[1]s"><a href="%[1]s">Open the dashboard</a>`, html.EscapeString(link))
 	return errors.Join(err, file.Close())
+}
+
+// redirectFolder returns "", for the temporary folder, unless the browser may be a Snap. A Snap has a temporary folder
+// of its own, and reads only those files of the home folder that are not hidden.
+func redirectFolder() string {
+	home, err := os.UserHomeDir()
+	if info, missing := os.Stat(filepath.Join(home, "snap")); err == nil && missing == nil && info.IsDir() {
+		return home
+	}
+	return ""
 }
 
 func (d *dashboard) removeRedirect() {

@@ -11,6 +11,8 @@ type Fleet struct {
 	Store *Store
 	// Scopes come on top of the built-in ones. A member hides a scope of its name.
 	Scopes []Scope
+	// Aliases has further names for members' own scopes, each with its member's name.
+	Aliases map[string]string
 }
 
 // Scope is a part of the fleet with a URL of its own.

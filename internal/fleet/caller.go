@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -26,6 +27,8 @@ type Caller struct {
 	fleet *Fleet
 	// named is the member that the caller has named, if any.
 	named *member.Member
+	// picked, if set, are the only members that a personal fleet has contacted for the request.
+	picked []*member.Member
 	// outside are the other members.
 	outside []*member.Member
 	// reconfigured is closed once the scope or its members may have changed.
@@ -60,6 +63,7 @@ func (f *Fleet) open(scopeName string, id access.Identity) (*Caller, error) {
 	}
 	c := &Caller{Identity: id, fleet: f, reconfigured: f.reconfigured.Changed()}
 	all := f.inventory.Members()
+	scopeName = cmp.Or((*f.aliases.Load())[scopeName], scopeName)
 	c.Direct, c.Scope = member.Find(all, scopeName), (*f.scopes.Load())[scopeName]
 	if c.Direct != nil {
 		c.Scope = config.Scope{Name: scopeName, ReadOnly: f.options.ReadOnly}

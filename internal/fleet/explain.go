@@ -51,7 +51,9 @@ func (c *Caller) warnOf(v *Visibility, verb string, s *MemberState) {
 	case state == searchv1alpha1.MemberStale:
 		v.warn("%s", why)
 	}
-	if s.Answers() && len(s.Only) > 0 {
+	if s.Answers() && s.confined {
+		v.warn("cluster %s is shown only for %s: its context may not %s %s in all namespaces", s.Member.Name, s.onlyNamespaces(), verb, v.Resource)
+	} else if s.Answers() && len(s.Only) > 0 {
 		v.warn("%s", s.Narrowness(v.Resource))
 	}
 }
@@ -62,7 +64,17 @@ func (s *MemberState) leftOut(why string) string {
 
 // Narrowness says that only some of the namespaces that were asked for are kept.
 func (s *MemberState) Narrowness(resource *discovery.Resource) string {
+	if s.confined {
+		return fmt.Sprintf("%s are shown only for %s, since its context may not list them in all", resource, s.onlyNamespaces())
+	}
 	return fmt.Sprintf("%s are %s only in some namespaces: %s", resource, s.Mode, strings.Join(s.Only, ", "))
+}
+
+func (s *MemberState) onlyNamespaces() string {
+	if len(s.Only) == 1 {
+		return "namespace " + s.Only[0]
+	}
+	return "namespaces " + Some(s.Only)
 }
 
 // doubt says why the member, which may have objects for the caller, cannot answer. Otherwise it returns "".

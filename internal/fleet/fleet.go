@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
 	"fleetlens.io/fleetlens/internal/cache"
@@ -29,6 +30,8 @@ type Options struct {
 	Ingester ingest.Options
 	// ReadOnly makes every scope read-only, the members' own included.
 	ReadOnly bool
+	// Personal is set for a fleet that serves one person, with their own credentials.
+	Personal *Personal
 	// HostCatalog, if set, describes resources to a scope that has no member to ask.
 	HostCatalog func(context.Context) (*discovery.Catalog, error)
 }
@@ -45,8 +48,11 @@ type Fleet struct {
 	options       Options
 	reviewer      *access.Reviewer
 	visibilityLog *visibilityLog
+	firstLists    firstLists
+	waits         waits
 	// scopes is nil until the first Configure.
 	scopes       atomic.Pointer[map[string]config.Scope]
+	aliases      atomic.Pointer[map[string]string]
 	reconfigured notify.Signal
 }
 
@@ -55,6 +61,13 @@ func New(options Options) *Fleet {
 	f := &Fleet{
 		cache: cache.New(time.Now()), directory: &discovery.Directory{},
 		options: options, reviewer: access.NewReviewer(clock.RealClock{}),
+	}
+	f.firstLists.limits, f.firstLists.asked = options.Ingester, map[listed]time.Time{}
+	if options.Personal != nil {
+		f.directory.Folder, f.reviewer.Patience = options.Personal.DiscoveryFolder, reviewWait
+		if options.Personal.Wait > 0 {
+			f.reviewer.Patience = min(reviewWait, options.Personal.Wait)
+		}
 	}
 	f.ingester = ingest.New(f.cache, f.directory, options.Ingester)
 	f.inventory = member.NewInventory(f.directory.Follow, f.ingester.Follow)
@@ -67,6 +80,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { f.cache.Run(ctx) })
 	running.Go(func() { f.ingester.Run(ctx) })
+	running.Go(func() { wait.Until(f.firstLists.expire, 10*time.Second, ctx.Done()) })
 	running.Wait()
 }
 
@@ -86,6 +100,7 @@ func (f *Fleet) Configure(ctx context.Context, next config.Fleet) {
 	}
 	f.index.Configure(next.Store)
 	f.ingester.SetRules(next.Rules)
+	f.aliases.Store(&next.Aliases)
 	f.inventory.Apply(ctx, next.Members)
 	f.scopes.Store(&scopes)
 	f.reconfigured.Notify()

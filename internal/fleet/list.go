@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net/http"
 	"slices"
+	"sort"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,7 +18,7 @@ type Listing struct {
 	*Visibility
 	Collection *cache.Collection
 	snapshot   cache.Snapshot
-	// entries are the objects of a listing that is Fetched, whose snapshot has only a version.
+	// entries are the objects of a listing that is Fetched, whose snapshot has a version only if it is a first list.
 	entries []*cache.Entry
 	log     *visibilityLog
 	record  *record
@@ -106,15 +107,18 @@ func (l *Listing) Version() int64 { return l.snapshot.Version }
 
 // VersionOf returns the fleet resourceVersion of one of its entries.
 func (l *Listing) VersionOf(e *cache.Entry) int64 {
-	if l.Fetched {
+	if !l.HasPages() {
 		return l.Collection.Number(e)
 	}
 	return l.Collection.Version(e)
 }
 
+// HasPages reports whether the listing can be asked for again by its version.
+func (l *Listing) HasPages() bool { return !l.Fetched || l.snapshot.Version != 0 }
+
 // Keep says that the caller will ask for this snapshot again, for another page.
 func (l *Listing) Keep() {
-	if !l.rewound {
+	if !l.rewound && !l.Fetched {
 		l.Collection.Pin(l.snapshot, l.Namespace)
 	}
 }
@@ -123,7 +127,7 @@ func (l *Listing) Keep() {
 // selectors replace the range's.
 func (l *Listing) Copies(within cache.Range) iter.Seq[*cache.Entry] {
 	if l.Fetched {
-		return slices.Values(l.entries)
+		return slices.Values(l.entries[sort.Search(len(l.entries), func(i int) bool { return l.entries[i].Key().Compare(within.After) > 0 }):])
 	}
 	return l.copies(l.snapshot, within)
 }
@@ -149,7 +153,7 @@ func (l *Listing) After(key cache.Key) iter.Seq[*cache.Entry] {
 // next requests there. A node name does that if only one member has the node, which is how kubectl drain lists.
 func (c *Caller) Pinned(ctx context.Context, l *Listing) bool {
 	node, byNode := l.Selection.Common.Exactly(cache.FieldNode)
-	if l.Selection.Pinned != "" || !byNode || node == "" || l.Fetched {
+	if l.Selection.Pinned != "" || !byNode || node == "" || !l.HasPages() {
 		return l.Selection.Pinned != ""
 	}
 	holders := map[string]bool{}
@@ -159,8 +163,12 @@ func (c *Caller) Pinned(ctx context.Context, l *Listing) bool {
 			onNode.Filter.Fields = append(onNode.Filter.Fields, want)
 		}
 	}
-	for e := range l.snapshot.Scan(onNode) {
-		if l.included[e.Source().Member] {
+	pods := slices.Values(l.entries)
+	if !l.Fetched {
+		pods = l.snapshot.Scan(onNode)
+	}
+	for e := range pods {
+		if l.Fetched || l.included[e.Source().Member] {
 			holders[e.Cluster()] = true
 		}
 	}

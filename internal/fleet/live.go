@@ -1,13 +1,11 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,7 +16,6 @@ import (
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
-	"fleetlens.io/fleetlens/internal/member/listwatch"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
 
@@ -48,7 +45,9 @@ func (c live) states(ctx context.Context, read Read) []MemberState {
 	for _, m := range c.Members {
 		if read.Selection.In(m.Name) != nil {
 			c.awaitCatalog(ctx, m)
-			states = append(states, MemberState{Member: m, State: c.fleet.ingester.State(m, read.Resource, read.Namespace)})
+			state := c.fleet.ingester.State(m, read.Resource, read.Namespace)
+			state.StaleSince, state.Source = time.Time{}, nil // those are the cache's
+			states = append(states, MemberState{Member: m, State: state})
 		}
 	}
 	return states
@@ -61,11 +60,13 @@ func (c live) list(ctx context.Context, read Read, version int64) (*Listing, err
 	states := c.states(ctx, read)
 	lists, errs := make([][]*cache.Entry, len(states)), make([]error, len(states))
 	var asking sync.WaitGroup
+	var taken atomic.Int64
 	for i := range states {
 		if state := &states[i]; state.Serves() {
 			asking.Go(func() {
-				lists[i], errs[i] = c.listOne(ctx, read, state)
-				state.Synced, state.Verdict = true, verdictOf(errs[i])
+				f := fetch{Caller: c.Caller, state: state, taken: &taken}
+				errs[i] = f.run(ctx, read)
+				lists[i] = f.entries
 			})
 		}
 	}
@@ -90,45 +91,6 @@ func verdictOf(err error) access.Verdict {
 		return access.Verdict{Answer: access.Refused}
 	}
 	return access.Verdict{Reason: err.Error()}
-}
-
-// request returns the read as a list in one member or, with a query that says so, as a watch.
-func (r Read) request(ctx context.Context, m *member.Member, query url.Values) *http.Request {
-	filter := r.Selection.In(m.Name)
-	maps.Copy(query, url.Values{"labelSelector": {filter.LabelSelector()}, "fieldSelector": {filter.FieldSelector()}, "includeObject": {"Object"}})
-	req := member.NewRequest(ctx, http.MethodGet, r.Resource.Path(r.Namespace), query, nil)
-	if r.Cells {
-		req.Header.Set("Accept", listwatch.AcceptTable)
-	}
-	return req
-}
-
-func (c *Caller) listOne(ctx context.Context, read Read, state *MemberState) ([]*cache.Entry, error) {
-	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
-	defer cancel()
-	m := state.Member
-	req := read.request(ctx, m, url.Values{})
-	resp, err := member.OnlySuccess(c.Identity.Send(m, req)) //nolint:bodyclose // closed below, or by OnlySuccess
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	var entries []*cache.Entry
-	page, err := listwatch.ReadPage(resp.Body, func(columns []metav1.TableColumnDefinition, object, cells []byte) error {
-		if state.fetched == nil {
-			state.fetched = LiveSource(m, read.Resource, columns)
-		}
-		e, err := state.fetched.LiveEntry(object, cells)
-		if err == nil && (len(state.Only) == 0 || slices.Contains(state.Only, e.Namespace())) {
-			entries = append(entries, e)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	state.fetched = cmp.Or(state.fetched, LiveSource(m, read.Resource, page.Columns))
-	return entries, nil
 }
 
 // askWhoHolds gets a name from each member that serves it, as the caller, and returns those that have it.

@@ -24,6 +24,10 @@ type Read struct {
 	Selection *Selection
 	// Cells is set if the caller wants Table rows. The cache has them anyway.
 	Cells bool
+	// MetadataOnly is set if the reply has no more of an object than that, and ForPrinting if not even all of that.
+	MetadataOnly, ForPrinting bool
+	// OneOff is set for a list that does not announce a watch, as an informer's does by its resourceVersion.
+	OneOff bool
 	// OneCopy is set for a read by name whose client would take one member's copy for another's. It is refused, or its
 	// watch ends, if there are several.
 	OneCopy bool
@@ -37,6 +41,8 @@ type MemberState struct {
 	access.Verdict
 	// fetched describes the objects that the member was asked for, if it was.
 	fetched *cache.Source
+	// confined is set if Only is all that the member lets the caller read.
+	confined bool
 	// lapsed is set if the Answer rests on a yes that has lapsed. The caller may then see the member only at asOf.
 	lapsed bool
 	asOf   int64
@@ -49,8 +55,8 @@ func (s *MemberState) Serves() bool { return s.Mode != ingest.Unselected && s.Mo
 func (s *MemberState) Answers() bool { return s.Answer == access.Allowed && s.Synced }
 
 // waitingHelps reports whether a doubt is likely to pass by itself.
-func (s *MemberState) waitingHelps() bool {
-	return isYoung(s.Member) && (s.Problem == nil || s.Member.Health().Connecting())
+func (c *Caller) waitingHelps(s *MemberState) bool {
+	return c.isYoung(s.Member) && (s.Problem == nil || s.Member.Health().Connecting())
 }
 
 // check says how to find the members' member states.
@@ -115,11 +121,11 @@ func (c *Caller) settleAtOnce(s check, state *MemberState, q access.Question) bo
 	switch {
 	case known && state.Answers():
 		if state.OnDemand {
-			c.keepDemand(s.Read, state.Member)
+			c.keepDemand(s.Read, state)
 		}
 		return true
 	case known && state.Answer == access.Refused:
-		return !s.orList
+		return !s.orList && !s.mayConfine(state)
 	}
 	return false
 }
@@ -135,6 +141,10 @@ func (c *Caller) settle(ctx context.Context, s check, state *MemberState, q acce
 		return
 	}
 	state.Verdict = c.fleet.reviewer.Ask(ctx, m, c.Identity, q)
+	if s.mayConfine(state) {
+		c.confine(ctx, s, state, q)
+		return
+	}
 	q.Verb = "list"
 	if s.orList && state.Answer != access.Allowed {
 		// A member that has just kept the caller waiting is not waited for again.
@@ -149,13 +159,19 @@ func (c *Caller) settle(ctx context.Context, s check, state *MemberState, q acce
 	if state.Answer == access.Allowed {
 		c.awaitSync(ctx, s, state)
 	} else if state.Lapsed != nil && state.Synced && state.OnDemand {
-		c.keepDemand(s.Read, m)
+		c.keepDemand(s.Read, state)
 	}
 }
 
 // keepDemand notes that what is cached on demand is still in use. That needs no room, so it cannot fail.
-func (c *Caller) keepDemand(read Read, m *member.Member) {
-	_ = c.fleet.ingester.Demand(c.Identity.GetName(), m, read.Resource, read.Namespace)
+func (c *Caller) keepDemand(read Read, state *MemberState) {
+	namespaces := []string{read.Namespace}
+	if state.confined {
+		namespaces = state.Only
+	}
+	for _, namespace := range namespaces {
+		_ = c.fleet.ingester.Demand(c.Identity.GetName(), state.Member, read.Resource, namespace)
+	}
 }
 
 func (c *Caller) awaitSync(ctx context.Context, s check, state *MemberState) {
@@ -169,6 +185,10 @@ func (c *Caller) awaitSync(ctx context.Context, s check, state *MemberState) {
 		return state.Synced || state.Problem != nil || state.Mode != ingest.Cached
 	}
 	if done() || s.hurried || c.CatalogOf(m) == nil {
+		return
+	}
+	if p, since := c.fleet.options.Personal, time.Now(); p != nil {
+		c.fleet.waitUntil(ctx, m, done, func() time.Time { return p.listDeadline(m, since) })
 		return
 	}
 	patience := maxSyncWait
@@ -191,7 +211,7 @@ func (c *Caller) unanswerable(s check, states []MemberState) error {
 			return nil
 		case state.doubt() != "":
 			doubts = append(doubts, state.Member.Name+": "+state.doubt())
-			retry = retry || state.waitingHelps()
+			retry = retry || c.waitingHelps(state)
 			if errors.As(state.Problem, new(ingest.LimitError)) {
 				limited++
 			}

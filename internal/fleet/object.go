@@ -93,7 +93,7 @@ func (o *Object) FromCache(ctx context.Context) (*cache.Entry, int64, error) {
 		return nil, 0, err
 	}
 	if stale := states[0].staleness(); stale != "" {
-		Warn(ctx, stale)
+		c.WarnPartial(ctx, stale)
 	}
 	e := o.held()
 	if states[0].lapsed {
@@ -129,6 +129,9 @@ func (o *Object) MemberVersion(ctx context.Context, verb, subresource, fleetVers
 	if number, err := strconv.ParseInt(fleetVersion, 10, 64); err == nil {
 		if version, ok := o.collection.MemberVersion(o.Member.ID, o.key(), number); ok {
 			return version, nil
+		}
+		if e := o.Caller.fleet.firstLists.entry(o.collection, number); e != nil && e.Key() == o.key() && e.Source().Member == o.Member.ID {
+			return e.MemberVersion(), nil
 		}
 	}
 	// The member would check the caller's rights first, and then that the object exists.

@@ -83,7 +83,7 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 		if state := &states[i]; state.doubt() != "" {
 			doubts = append(doubts, state.Member.Name+": "+state.doubt())
 			warnings = append(warnings, state.leftOut(state.doubt()))
-			retry = retry || state.waitingHelps()
+			retry = retry || c.waitingHelps(state)
 		} else if state.staleness() != "" {
 			warnings = append(warnings, state.staleness())
 		}
@@ -97,13 +97,13 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 	case len(holders) > 1 && IsNamespaces(resource) && intent == ToRead:
 		return holders[max(0, slices.IndexFunc(holders, func(m *member.Member) bool { return m.Health().Ready() }))], nil, nil
 	case len(holders) > 1:
-		Warn(ctx, warnings...)
+		c.WarnPartial(ctx, warnings...)
 		return nil, nil, c.ambiguous(resource, name, namesOf(holders))
 	case len(holders) == 1 && len(doubts) > 0 && intent == ToChange:
 		return nil, nil, unavailable(retry, fmt.Sprintf("%s may exist in more than one cluster: name the one you mean, such as %s",
 			what, choices(name, namesOf(holders))), doubts)
 	case len(holders) == 1:
-		Warn(ctx, warnings...)
+		c.WarnPartial(ctx, warnings...)
 		return holders[0], lacking, nil
 	case len(doubts) > 0:
 		return nil, nil, unavailable(retry, what+" may be in a cluster that cannot answer", doubts)
@@ -111,7 +111,7 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 	if err := c.unanswerable(s, states); err != nil {
 		return nil, nil, err
 	}
-	Warn(ctx, warnings...)
+	c.WarnPartial(ctx, warnings...)
 	return nil, nil, apierrors.NewNotFound(resource.GVR.GroupResource(), name)
 }
 

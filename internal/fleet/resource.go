@@ -27,6 +27,14 @@ const (
 // awaitCatalog waits for a young member's discovery, and returns it or nil.
 func (c *Caller) awaitCatalog(ctx context.Context, m *member.Member) *discovery.Catalog {
 	catalog, err := c.fleet.directory.Catalog(m)
+	if catalog == nil && c.IsPersonal() {
+		m.Wake()
+		c.fleet.waitUntil(ctx, m, func() bool {
+			catalog, err = c.fleet.directory.Catalog(m)
+			return catalog != nil || err != nil
+		}, func() time.Time { return c.fleet.connectDeadline(m) })
+		return catalog
+	}
 	if catalog != nil || time.Since(m.Joined) > syncGrace {
 		return catalog
 	}
@@ -53,6 +61,13 @@ func (c *Caller) Resource(ctx context.Context, gvr schema.GroupVersionResource) 
 		catalog, err := c.Catalog(ctx)
 		if err != nil || catalog.Lookup(gvr) != nil {
 			return catalog.Lookup(gvr), err
+		}
+	}
+	if c.picked != nil && !slices.ContainsFunc(c.picked, func(m *member.Member) bool { return c.CatalogOf(m) != nil }) {
+		return nil, c.undiscovered("no cluster that the request picks has answered", c.picked)
+	} else if c.picked != nil { // whether others have it decides between an empty answer and a 404
+		if err := c.Reach(ctx, nil); err != nil {
+			return nil, err
 		}
 	}
 	var known *discovery.Resource
@@ -99,12 +114,15 @@ func (c *Caller) undiscovered(what string, members []*member.Member) error {
 	young := false
 	for _, m := range members {
 		causes = append(causes, m.Name+": "+c.whyUndiscovered(m))
-		young = young || isYoung(m)
+		young = young || c.isYoung(m)
 	}
 	return unavailable(young, what, causes)
 }
 
-func isYoung(m *member.Member) bool { return m.Health().Connecting() || m.Health().Ready() }
+// isYoung reports whether a client should try again for a member. A personal fleet has done the waiting itself.
+func (c *Caller) isYoung(m *member.Member) bool {
+	return !c.IsPersonal() && (m.Health().Connecting() || m.Health().Ready())
+}
 
 func (c *Caller) whyUndiscovered(m *member.Member) string {
 	if problem := m.Health().Problem; problem != nil {
@@ -132,7 +150,7 @@ func unavailable(retry bool, what string, causes []string) error {
 func (c *Caller) ByVersion(ctx context.Context) []*member.Member {
 	versions := map[*member.Member]*utilversion.Version{}
 	var members []*member.Member
-	for _, m := range c.Members {
+	for _, m := range c.described() {
 		if c.awaitCatalog(ctx, m) == nil {
 			continue
 		}
@@ -168,7 +186,7 @@ func (c *Caller) Catalog(ctx context.Context) (*discovery.Catalog, error) {
 	}
 	members := c.ByVersion(ctx)
 	if len(members) == 0 {
-		return nil, c.undiscovered(fmt.Sprintf("no cluster of scope %q has answered", c.Scope.Name), c.Members)
+		return nil, c.undiscovered(fmt.Sprintf("no cluster of scope %q has answered", c.Scope.Name), c.described())
 	}
 	for _, m := range members {
 		if catalog := c.CatalogOf(m); catalog != nil {

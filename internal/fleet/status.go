@@ -48,13 +48,17 @@ func (f *Fleet) syncedCondition(m *member.Member, report ingest.Report) metav1.C
 	not := func(reason, message string) metav1.Condition {
 		return metav1.Condition{Type: fleetv1alpha1.ConditionSynced, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 	}
-	if _, err := f.directory.Catalog(m); err != nil {
+	catalog, err := f.directory.Catalog(m)
+	if err != nil {
 		return not("DiscoveryFailed", err.Error())
 	}
 	if !m.Health().Ready() {
 		return not("NotReady", "the member is not ready")
 	}
 	syncing := !report.Planned
+	if f.options.Personal != nil { // it lists nothing until it is asked to
+		syncing = catalog == nil
+	}
 	for _, s := range report.Streams {
 		switch {
 		case s.Problem != nil && s.Synced:

@@ -25,6 +25,8 @@ func (c *Caller) storeOf(read Read) store {
 		return live{c}
 	case len(c.Placement(read).Indexed) > 0:
 		return indexed{live{c}}
+	case c.IsPersonal():
+		return personal{cached{c}}
 	}
 	return cached{c}
 }

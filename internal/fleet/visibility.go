@@ -20,11 +20,12 @@ type Visibility struct {
 	States []MemberState
 	// Warnings say in what ways the answer is partial or stale.
 	Warnings []string
-	// Fetched is set if the members were asked for the objects just now. Then there are no further pages.
+	// Fetched is set if the members were asked for the objects just now.
 	Fetched bool
 
 	included map[uint64]bool
 	filters  map[uint64]*cache.Filter
+	confined map[uint64][]string
 }
 
 // Shows reports whether the caller may see an entry, and has selected it.
@@ -37,11 +38,14 @@ func (s *Visibility) Shows(e *cache.Entry) bool {
 		}
 		s.filters[id] = filter
 	}
+	if only, is := s.confined[id]; is && !slices.Contains(only, e.Namespace()) {
+		return false
+	}
 	return filter != nil && filter.Matches(e)
 }
 
 func (s *Visibility) include(included map[uint64]bool) {
-	s.included, s.filters = included, map[uint64]*cache.Filter{}
+	s.included, s.filters, s.confined = included, map[uint64]*cache.Filter{}, confinements(s.States)
 }
 
 // part returns the part of the collection whose history the caller depends on.

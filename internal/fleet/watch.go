@@ -174,7 +174,7 @@ func (w *cacheWatch) renewInTurn(ctx context.Context) error {
 	w.renew.Reset(min(left, access.Lifetime))
 	for i := range w.States {
 		if state := &w.States[i]; state.OnDemand && state.Answers() {
-			w.caller.keepDemand(w.Read, state.Member)
+			w.caller.keepDemand(w.Read, state)
 		}
 	}
 	return nil
@@ -203,6 +203,9 @@ func (w *cacheWatch) refresh(ctx context.Context) error {
 		if is, known := included[member]; known && is != was {
 			return rightsChanged()
 		}
+	}
+	if !isConfinedAlike(w.States, states) {
+		return rightsChanged()
 	}
 	w.States = states
 	w.include(included)

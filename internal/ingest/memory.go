@@ -130,8 +130,13 @@ func (s *stream) fits() error {
 		return nil
 	}
 	s.lacks = s.staged
+	return s.feed.ingester.options.NoRoom()
+}
+
+// NoRoom returns the error of a list that does not fit in OnDemandBytes.
+func (o Options) NoRoom() error {
 	return LimitError(fmt.Sprintf("it does not fit in --on-demand-memory (%s): raise that, ask for one namespace, or select it without onDemand",
-		resource.NewQuantity(s.feed.ingester.options.OnDemandBytes, resource.BinarySI)))
+		resource.NewQuantity(o.OnDemandBytes, resource.BinarySI)))
 }
 
 // awaitRoom returns when a list that did not fit is worth trying again.

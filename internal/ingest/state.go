@@ -85,6 +85,16 @@ func (r *Ingester) State(m *member.Member, resource *discovery.Resource, namespa
 	return state
 }
 
+// Follows reports whether a stream has begun for any of a member's objects in a namespace, or in any for "".
+func (r *Ingester) Follows(m *member.Member, resource *discovery.Resource, namespace string) bool {
+	f := r.feed(m)
+	if f == nil {
+		return false
+	}
+	streams := f.streamsOf(resource.GVR)
+	return namespace == "" && len(streams) > 0 || streams[""] != nil || streams[namespace] != nil
+}
+
 // serving returns the stream that answers for a namespace, or nil.
 func (f *feed) serving(t target) *stream {
 	if f == nil {
@@ -120,6 +130,13 @@ func (state *State) add(s *stream) {
 	if status.source == nil && s.began.After(state.Began) {
 		state.Began = s.began
 	}
+}
+
+// Include makes the state that of another namespace too.
+func (state *State) Include(other State) {
+	state.Synced, state.OnDemand = state.Synced && other.Synced, state.OnDemand || other.OnDemand
+	state.Source, state.Problem = cmp.Or(state.Source, other.Source), cmp.Or(state.Problem, other.Problem)
+	state.StaleSince = earliest(state.StaleSince, other.StaleSince)
 }
 
 func (state *State) considerHealth(m *member.Member) {

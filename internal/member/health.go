@@ -26,6 +26,8 @@ const (
 	ReasonUntrusted           = "UntrustedCertificate"
 	ReasonBadCredentials      = "BadCredentials"
 	ReasonImpersonationFailed = "ImpersonationFailed"
+	// ReasonDuplicate is that of a member that has turned out to be another's cluster, and is about to leave.
+	ReasonDuplicate = "Duplicate"
 )
 
 const (
@@ -43,6 +45,8 @@ const (
 type Health struct {
 	// Problem is nil while the member is ready.
 	Problem *Problem
+	// Probed is when the probe ended.
+	Probed time.Time
 	// LastReady is when the member last passed.
 	LastReady time.Time
 	// ReadySince is when it last became ready.
@@ -82,6 +86,11 @@ func (m *Member) Recheck() {
 func (m *Member) watchHealth(ctx context.Context) {
 	defer m.requests.CloseAll()
 	defer m.upgrades.CloseAll()
+	select {
+	case <-m.awake:
+	case <-ctx.Done():
+		return
+	}
 	backoff := NewBackoff(probeInterval)
 	for {
 		select {
@@ -112,11 +121,12 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 	health.retryAfter = 0
 	health.Problem = s.problem
 	if s.problem == nil {
-		health.Problem = examine(ctx, s, &health, !before.Ready())
+		health.Problem = examine(m.listening(ctx), s, &health, !before.Ready())
 	}
 	if ctx.Err() != nil {
 		return false
 	}
+	health.Probed = time.Now()
 	logger := klog.FromContext(ctx).WithValues("member", m.Name)
 	switch {
 	case health.Ready():
@@ -151,7 +161,7 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 func examine(ctx context.Context, s *settings, health *Health, returning bool) *Problem {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	read := func(req *http.Request) (*http.Response, error) { return s.transports.send(s.transports.reader, req) }
+	read := func(req *http.Request) (*http.Response, error) { return s.transports.sendAsAny(viaReader, req) }
 
 	var info version.Info
 	err := Decode(read, NewRequest(ctx, http.MethodGet, "/version", nil, nil), &info)

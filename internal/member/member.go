@@ -23,6 +23,8 @@ type Member struct {
 	settings atomic.Pointer[settings]
 	health   atomic.Pointer[Health]
 	recheck  chan struct{}
+	activity activity
+	awake    chan struct{}
 	// Connections of requests are closed when the member stops answering. Upgraded ones, such as shells, are left
 	// to outlast the outage if they can.
 	requests, upgrades *connrotation.ConnectionTracker
@@ -42,13 +44,16 @@ type settings struct {
 
 func newMember(ctx context.Context, id uint64, spec Spec) *Member {
 	m := &Member{
-		Name: spec.Name, ID: id, Joined: time.Now(), recheck: make(chan struct{}, 1),
+		Name: spec.Name, ID: id, Joined: time.Now(), recheck: make(chan struct{}, 1), awake: make(chan struct{}),
 		requests: connrotation.NewConnectionTracker(), upgrades: connrotation.NewConnectionTracker(),
 	}
 	m.lifetime, m.leave = context.WithCancel(ctx)
 	m.health.Store(&Health{Problem: &Problem{ReasonConnecting, "it has not answered yet"}})
 	m.settings.Store(&settings{})
 	m.configure(spec)
+	if !spec.Asleep {
+		m.Wake()
+	}
 	return m
 }
 

@@ -23,8 +23,13 @@ const pluginPatience = 8 * time.Second
 type PluginGuard struct {
 	command  string
 	patience time.Duration
+	// unstuck is called when a plugin that has outlasted the patience ends.
+	unstuck func()
 
 	mu sync.Mutex
+	// running counts the requests that wait for the plugin, and ended is when one last stopped waiting.
+	running int
+	ended   time.Time
 	// stuck counts the requests that have outlasted the patience and still wait for the plugin. It is left to
 	// run, since its user may be logging in with a browser.
 	stuck   int
@@ -35,12 +40,16 @@ type PluginGuard struct {
 
 // NewPluginGuard returns a guard for all the transports that use one plugin.
 func NewPluginGuard(command string) *PluginGuard {
-	return &PluginGuard{command: command, patience: pluginPatience}
+	return &PluginGuard{command: command, patience: pluginPatience, unstuck: func() {}}
 }
 
 // attempt is one request's way past the plugin. Whether it is sent or given up is decided once, so a write that
 // was reported as not sent never is.
-type attempt struct{ state atomic.Int32 }
+type attempt struct {
+	state atomic.Int32
+	// passed is called once the plugin has ended, well or not.
+	passed func()
+}
 
 const (
 	waiting = iota
@@ -58,7 +67,9 @@ type attemptKey struct{}
 // Transport builds a transport over base, from settings that include the plugin.
 func (g *PluginGuard) Transport(settings *transport.Config, base http.RoundTripper) (http.RoundTripper, error) {
 	withPlugin, err := transport.HTTPWrappersForConfig(settings, RoundTripper(func(req *http.Request) (*http.Response, error) {
-		if !req.Context().Value(attemptKey{}).(*attempt).decide(sent) {
+		a := req.Context().Value(attemptKey{}).(*attempt)
+		a.passed()
+		if !a.decide(sent) {
 			return nil, ErrNotSent
 		}
 		return base.RoundTrip(req)
@@ -70,12 +81,14 @@ func (g *PluginGuard) send(via http.RoundTripper, req *http.Request) (*http.Resp
 	if err := g.refusal(); err != nil {
 		return nil, err
 	}
-	var a attempt
+	g.addRunning(1)
+	a := attempt{passed: sync.OnceFunc(func() { g.addRunning(-1) })}
 	var resp *http.Response
 	var err error
 	done, out := make(chan struct{}), req.Clone(context.WithValue(req.Context(), attemptKey{}, &a))
 	go func() {
 		defer close(done)
+		defer a.passed()
 		resp, err = via.RoundTrip(out) //nolint:bodyclose // returned, or closed below
 	}()
 	for patience := time.After(g.patience); ; {
@@ -88,7 +101,7 @@ func (g *PluginGuard) send(via http.RoundTripper, req *http.Request) (*http.Resp
 		case <-patience:
 			if a.decide(givenUp) {
 				g.addStuck(1)
-				go func() { <-done; g.addStuck(-1) }()
+				go func() { <-done; g.addStuck(-1); g.unstuck() }()
 				return nil, g.unfinished()
 			}
 		case <-req.Context().Done():
@@ -112,6 +125,21 @@ func (g *PluginGuard) refusal() error {
 		return g.failure
 	}
 	return nil
+}
+
+func (g *PluginGuard) addRunning(n int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.running += n
+	if n < 0 {
+		g.ended = time.Now()
+	}
+}
+
+func (g *PluginGuard) state() (running bool, ended time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.running > 0, g.ended
 }
 
 func (g *PluginGuard) addStuck(n int) {

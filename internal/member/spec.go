@@ -27,8 +27,16 @@ type Spec struct {
 	Reader, Actor *rest.Config
 	// Credentials changes whenever Reader or Actor does, and then the transports are rebuilt. It is no secret.
 	Credentials string
+	// Alternates are further credentials of the same person, which are tried when the cluster refuses those before.
+	Alternates []*rest.Config
 	// Problem is set, instead of Reader and Actor, for a member that must not be contacted.
 	Problem *Problem
+	// Asleep keeps a new member from being contacted until Wake. Members of one Address may turn out to be one
+	// cluster, so they are woken together.
+	Asleep  bool
+	Address string
+	// Namespaces are where to look in place of all namespaces, if the cluster refuses that.
+	Namespaces []string
 
 	// Identity says how callers are impersonated. If it is empty they are not: Actor is the caller's own.
 	Identity      fleetv1alpha1.IdentityMode

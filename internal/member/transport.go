@@ -28,7 +28,13 @@ type transports struct {
 	pools                   []*http.Transport
 	// plugin is set if the credentials come from an exec plugin.
 	plugin *PluginGuard
+	// alternates are those of the spec's Alternates.
+	alternates []*transports
 }
+
+func viaReader(t *transports) http.RoundTripper   { return t.reader }
+func viaActor(t *transports) http.RoundTripper    { return t.actor }
+func viaUpgrader(t *transports) http.RoundTripper { return t.upgrader }
 
 func (m *Member) newTransports(spec *Spec) (*transports, error) {
 	server, _, err := rest.DefaultServerUrlFor(spec.Reader)
@@ -38,6 +44,7 @@ func (m *Member) newTransports(spec *Spec) (*transports, error) {
 	t := &transports{server: server}
 	if plugin := spec.Reader.ExecProvider; plugin != nil {
 		t.plugin = NewPluginGuard(plugin.Command)
+		t.plugin.unstuck = m.Recheck
 	}
 	var errs [3]error
 	t.reader, errs[0] = t.add(spec.Reader, m.requests, true)
@@ -47,6 +54,13 @@ func (m *Member) newTransports(spec *Spec) (*transports, error) {
 		if err != nil {
 			return nil, err
 		}
+	}
+	for _, config := range spec.Alternates {
+		alternate, err := m.newTransports(&Spec{Reader: config, Actor: config})
+		if err != nil {
+			return nil, err
+		}
+		t.alternates, t.pools = append(t.alternates, alternate), append(t.pools, alternate.pools...)
 	}
 	return t, nil
 }
@@ -144,7 +158,7 @@ func (t readerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else if req.Method != http.MethodGet { // a kubeconfig's credentials could write, and would pass no policy
 		return nil, fmt.Errorf("the reader sends no %s (%w)", req.Method, ErrNotSent)
 	}
-	return t.m.noticeFailure(s.transports.send(s.transports.reader, req))
+	return t.m.noticeFailure(s.transports.sendAsAny(viaReader, req))
 }
 
 // Read sends a request with the credentials that fill the cache. Any answer but 200 is an error.
@@ -172,9 +186,9 @@ func (m *Member) Act(req *http.Request) (*http.Response, error) {
 	case health.checked != s.transports:
 		return nil, fmt.Errorf("its new credentials have not been checked yet (%w)", ErrNotSent)
 	case req.Header.Get("Upgrade") != "":
-		return m.noticeFailure(s.transports.send(s.transports.upgrader, req))
+		return m.noticeFailure(s.transports.sendAsAny(viaUpgrader, req))
 	}
-	return m.noticeFailure(s.transports.send(s.transports.actor, req))
+	return m.noticeFailure(s.transports.sendAsAny(viaActor, req))
 }
 
 func (m *Member) noticeFailure(resp *http.Response, err error) (*http.Response, error) {

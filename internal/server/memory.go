@@ -23,18 +23,22 @@ const (
 	garbagePerGoroutine = 48 << 10
 	ownGoroutines       = 500 // more than a server of a few members has when nobody is connected
 	maxGCPercent        = 200
+	// commandGarbage spares a server that lasts for one command the many collections of a heap that is still small.
+	commandGarbage = 128 << 20
 )
 
 // fitMemory sets the garbage collector by the cache's nature and the container's limit, which it follows until ctx
-// ends. GOGC and GOMEMLIMIT have the last word.
-func fitMemory(ctx context.Context) {
+// ends. GOGC and GOMEMLIMIT have the last word. minGarbage is how many bytes of it are allowed however small the heap is.
+func fitMemory(ctx context.Context, minGarbage uint64) {
 	if followMemoryLimit(ctx); os.Getenv("GOGC") != "" {
 		return
 	}
 	live, current := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, 0
 	wait.UntilWithContext(ctx, func(context.Context) {
 		metrics.Read(live)
-		if percent := gcPercent(live[0].Value.Uint64(), runtime.NumGoroutine()); percent != current {
+		bytes := live[0].Value.Uint64()
+		floor := int(min(100*minGarbage/max(bytes, 1)/10*10, 4*maxGCPercent))
+		if percent := max(gcPercent(bytes, runtime.NumGoroutine()), floor); percent != current {
 			debug.SetGCPercent(percent)
 			current = percent
 		}

@@ -43,6 +43,8 @@ type Config struct {
 	LeaderTasks []task
 	// replication is nil in a process that serves alone.
 	replication *replication
+	// minGarbage is for fitMemory.
+	minGarbage uint64
 }
 
 type task = func(context.Context)
@@ -73,7 +75,7 @@ func (c *Config) Run(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer endTasks()
-	for _, task := range slices.Concat([]task{fitMemory, c.Fleet.Run}, c.Tasks, leading) {
+	for _, task := range slices.Concat([]task{func(ctx context.Context) { fitMemory(ctx, c.minGarbage) }, c.Fleet.Run}, c.Tasks, leading) {
 		tasks.Go(func() { task(working) })
 	}
 	return server.PrepareRun().RunWithContext(ctx)

@@ -39,6 +39,15 @@ func (r *request) keysByName(o *listOptions) bool {
 	}
 }
 
+// kubectlChunkSize is the default of kubectl's --chunk-size.
+const kubectlChunkSize = 500
+
+// wantsAllPages reports whether pages only slow the client down. kubectl get prints nothing until it has them all, and
+// after the tenth it asks for five a second. The API lets a server answer with everything instead.
+func (r *request) wantsAllPages(o *listOptions) bool {
+	return r.kubectlCommand() == "get" && o.Limit == kubectlChunkSize
+}
+
 func (o *listOptions) isByName() bool {
 	_, byName := o.Selection.Common.Exactly(cache.FieldName)
 	return byName

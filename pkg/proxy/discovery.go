@@ -36,6 +36,12 @@ func (p *proxy) describe(w http.ResponseWriter, r *request) error {
 		return r.noSuchPath()
 	}
 	catalog, err := r.caller.Catalog(r.Context())
+	// For other commands, discovery is only a step, and a member that is missing may not matter.
+	if missing := r.caller.Undiscovered(); strings.HasPrefix(r.kubectlCommand(), "api-") {
+		r.caller.WarnPartial(r.Context(), missing...)
+	} else if err == nil {
+		fleet.Warn(r.Context(), missing...)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -30,6 +30,8 @@ type format struct {
 	metaVersion string
 	// include is what a Table's rows hold of their objects.
 	include metav1.IncludeObjectPolicy
+	// forPrinting leaves out of a row's metadata what kubectl never shows, and would spend most of its time decoding.
+	forPrinting bool
 }
 
 // conversions tells k8s.io/apiserver's negotiation which kinds a reply can be converted to.
@@ -70,5 +72,6 @@ func (r *request) format() (format, error) {
 	if include != metav1.IncludeNone && include != metav1.IncludeMetadata && include != metav1.IncludeObject {
 		return format{}, fleet.Errorf(http.StatusBadRequest, "includeObject must be None, Metadata or Object, not %q", include)
 	}
-	return format{form: tableRow, metaVersion: as.GroupVersion().String(), include: include}, nil
+	isKubectl := r.kubectlCommand() != "" || strings.HasPrefix(r.UserAgent(), "kubectl/")
+	return format{form: tableRow, metaVersion: as.GroupVersion().String(), include: include, forPrinting: isKubectl && include == metav1.IncludeMetadata}, nil
 }

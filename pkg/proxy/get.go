@@ -80,7 +80,7 @@ func (r *request) getEveryCopy(w http.ResponseWriter, f format, clusters []strin
 	if len(rows) == 0 {
 		return cmp.Or(failure, replies[0].err)
 	}
-	fleet.Warn(r.Context(), warnings...)
+	r.caller.WarnPartial(r.Context(), warnings...)
 	rd := r.newRenderer(f, r.caller.Scope.QualifiedNames, func() *table.Merged { return table.Merge(layouts) })
 	out := r.newOutput(w, http.StatusOK, runtime.ContentTypeJSON)
 	out.buffer = r.appendIndented(out.buffer, rd.appendRows(nil, rows))
@@ -125,7 +125,7 @@ func (r *request) readCache(object *fleet.Object, instead string) *reply {
 	}
 	e, version, err := object.FromCache(r.Context())
 	if err == nil && instead != "" {
-		fleet.Warn(r.Context(), "this answer is from the cache: "+instead)
+		r.caller.WarnPartial(r.Context(), "this answer is from the cache: "+instead)
 	}
 	return &reply{code: http.StatusOK, entry: e, version: version, err: err}
 }

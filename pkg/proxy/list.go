@@ -33,7 +33,7 @@ func (p *proxy) list(w http.ResponseWriter, r *request) error {
 		}
 	}
 	items, next := listing.After(at.After), ""
-	if o.Limit > 0 && !listing.Fetched { // one page for all is allowed, and there is no snapshot to come back to
+	if o.Limit > 0 && listing.HasPages() && !r.wantsAllPages(o) { // one page for all is allowed, and there is no snapshot to come back to
 		page, more := firstOf(items, o.Limit)
 		if items = slices.Values(page); more {
 			listing.Keep()
@@ -70,7 +70,7 @@ func firstOf(items iter.Seq[*cache.Entry], limit int64) (page []*cache.Entry, mo
 }
 
 func (r *request) sendList(w http.ResponseWriter, listing *fleet.Listing, rd *renderer, next string, items iter.Seq[*cache.Entry]) {
-	fleet.Warn(r.Context(), listing.Warnings...)
+	r.caller.WarnPartial(r.Context(), listing.Warnings...)
 	r.auditMembers(listing.Clusters()...)
 	out := r.newOutput(w, http.StatusOK, runtime.ContentTypeJSON)
 	defer out.finish()

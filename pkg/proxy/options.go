@@ -46,7 +46,8 @@ func (r *request) listOptions() (*listOptions, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Cells = o.format.form == tableRow
+	o.Cells, o.ForPrinting, o.OneOff = o.format.form == tableRow, o.format.forPrinting, o.ResourceVersion == ""
+	o.MetadataOnly = o.format.form != wholeObject && o.format.include != metav1.IncludeObject
 	o.version, err = fleet.ParseVersion(o.ResourceVersion)
 	if err != nil {
 		return nil, err

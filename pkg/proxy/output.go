@@ -56,7 +56,7 @@ type output struct {
 
 func (r *request) newOutput(w http.ResponseWriter, code int, contentType string) *output {
 	o := r.newStream(w, code, contentType)
-	o.mayGzip = acceptsGzip(r.Header.Get("Accept-Encoding"))
+	o.mayGzip = acceptsGzip(r.Header.Get("Accept-Encoding")) && (r.caller == nil || !r.caller.IsPersonal()) // whose client is on this machine
 	o.borrow(&chunkBuffers)
 	return o
 }

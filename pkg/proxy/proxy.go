@@ -94,6 +94,9 @@ func (p *proxy) serve(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	r.auditRequest()
+	if err := r.reach(); err != nil {
+		return err
+	}
 	release, err := p.admit(r)
 	if err != nil {
 		return err
@@ -162,6 +165,9 @@ func statusOf(err error) *metav1.Status {
 
 func (r *request) fail(w http.ResponseWriter, err error) {
 	status := statusOf(err)
+	if status.Code == http.StatusServiceUnavailable && r.info != nil && !r.changes() {
+		r.caller.NotePartial()
+	}
 	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
 	}

@@ -26,7 +26,9 @@ type renderer struct {
 	// columns is set for a Table.
 	columns *table.Merged
 	now     time.Time
-	scratch []byte
+	// These are room for one entry at a time.
+	scratch, metadata []byte
+	fields            rawjson.Object
 	// out, if set, is the output whose buffer is being appended to. Large objects go to it without a copy.
 	out   *output
 	large *largeObjects
@@ -114,10 +116,24 @@ func (rd *renderer) appendObject(dst []byte, e *cache.Entry, version int64) []by
 func (rd *renderer) appendMetadata(dst []byte, e *cache.Entry, version int64) []byte {
 	dst = append(appendType(dst, "PartialObjectMetadata", rd.metaVersion), `,"metadata":`...)
 	if !rd.qualifies(e) {
-		return append(e.AppendMetadata(dst, version), '}')
+		return append(rd.appendBareMetadata(dst, e, version), '}')
 	}
-	rd.scratch = e.AppendMetadata(rd.scratch[:0], version)
+	rd.scratch = rd.appendBareMetadata(rd.scratch[:0], e, version)
 	return append(rd.shape.QualifyMetadata(dst, rd.scratch, e.Cluster()), '}')
+}
+
+func (rd *renderer) appendBareMetadata(dst []byte, e *cache.Entry, version int64) []byte {
+	if !rd.forPrinting || e.Source().ForPrinting {
+		return e.AppendMetadata(dst, version)
+	}
+	rd.metadata = e.AppendMetadata(rd.metadata[:0], version)
+	rd.fields, dst = rawjson.Split(rd.fields[:0], rawjson.View(rd.metadata)), append(dst, '{')
+	for _, field := range rd.fields {
+		if !table.IsNeverPrinted(field.Key.Str) {
+			dst = append(rawjson.AppendKey(dst, field.Key.Raw), field.Value.Raw...)
+		}
+	}
+	return append(dst, '}')
 }
 
 // appendListStart appends a list or a Table up to its first element. "]}" ends it.

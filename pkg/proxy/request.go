@@ -14,6 +14,7 @@ import (
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/object/rewrite"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -83,6 +84,44 @@ func (r *request) parse(f *fleet.Fleet) error {
 		return fleet.Errorf(http.StatusMethodNotAllowed, "%s is not allowed on %s", r.Method, inner)
 	}
 	return nil
+}
+
+// reach contacts the members that a request picks. One that names a member which has been merged into another is
+// refused, since "not found" would be untrue.
+func (r *request) reach() error {
+	if !r.caller.IsPersonal() {
+		return nil
+	}
+	picks := r.picks()
+	if err := r.caller.Reach(r.Context(), func(m *member.Member) bool { return picks(m.Name) }); err != nil {
+		return err
+	}
+	for alias, name := range r.caller.Aliases() {
+		if picks(alias) && !picks(name) {
+			return fleet.Errorf(http.StatusBadRequest, "%s is the same cluster as %s: use that name", alias, name)
+		}
+	}
+	return nil
+}
+
+// picks returns which members, by name, the request could concern, as far as its URL says.
+func (r *request) picks() func(string) bool {
+	all := func(string) bool { return true }
+	if r.caller.Direct != nil {
+		return all
+	}
+	names := rewrite.Members(func(name string) bool { return r.caller.Member(name) != nil || r.caller.Aliases()[name] != "" })
+	for _, name := range []string{r.info.Name, r.info.Namespace} {
+		if _, cluster := names.Split(name); cluster != "" {
+			return func(name string) bool { return name == cluster }
+		}
+	}
+	if labels, fields := r.query.Get("labelSelector"), r.query.Get("fieldSelector"); r.info.Name == "" && len(labels)+len(fields) <= r.options.MaxSelectorBytes {
+		if selection, err := fleet.ParseSelection(labels, fields, names); err == nil {
+			return func(name string) bool { return selection.In(name) != nil }
+		}
+	}
+	return all
 }
 
 // flag reads a boolean parameter as kube-apiserver does.

@@ -188,6 +188,6 @@ func askEach[T any](r *request, members []*member.Member, ask func(context.Conte
 	if len(silent) > 0 && len(answers) == 0 {
 		return nil, fleet.Errorf(http.StatusServiceUnavailable, "%s", silent[0])
 	}
-	fleet.Warn(r.Context(), silent...)
+	r.caller.WarnPartial(r.Context(), silent...)
 	return answers, nil
 }

@@ -51,7 +51,7 @@ func (p *proxy) watch(w http.ResponseWriter, r *request) error {
 			return err
 		}
 	}
-	fleet.Warn(r.Context(), stream.Warnings...)
+	r.caller.WarnPartial(r.Context(), stream.Warnings...)
 	r.auditMembers(stream.Clusters()...)
 	// kubectl get NAME --watch has printed every copy by now, and passes over one event in their place.
 	asOneEvent := r.kubectlCommand() == "get" && o.format.form == tableRow && o.isByName() && o.ResourceVersion == "0"

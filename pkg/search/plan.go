@@ -124,6 +124,11 @@ func newPlan(spec searchv1alpha1.QuerySpec) (*plan, error) {
 	return p, err
 }
 
+// picks reports whether the query could concern a member.
+func (p *plan) picks(m *member.Member) bool {
+	return p.clusters.Matches(m.Spec()) && (p.Related == nil || p.Related.Cluster == m.Name)
+}
+
 // column returns the place of a column, or -1.
 func (p *plan) column(name string) int {
 	return slices.IndexFunc(p.Columns, func(c searchv1alpha1.Column) bool { return c.Name == name })

@@ -56,11 +56,14 @@ func (s *storage) Create(ctx context.Context, object runtime.Object, validate re
 	if err != nil {
 		return nil, err
 	}
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	query := object.(*searchv1alpha1.Query)
 	status, err := s.answer(ctx, u, query.Spec)
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) && s.fleet.WaitedAfter(began.Add(timeout/6)) { // and the lists go on meanwhile
+		return nil, fleet.RetryLater("the clusters are still being listed")
+	} else if errors.Is(err, context.DeadlineExceeded) {
 		return nil, apierrors.NewTimeoutError(fmt.Sprintf("a query may take %s: narrow it by kind, cluster, namespace or label", timeout), 0)
 	} else if errors.Is(err, context.Canceled) {
 		return nil, apierrors.NewTimeoutError("the client has left", 0)
@@ -90,8 +93,14 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	if err != nil {
 		return nil, err
 	}
+	if err := caller.Reach(ctx, p.picks); err != nil {
+		return nil, err
+	}
 	stores := newStores(caller, &s.points, &p.page)
 	status, err := answerPlan(ctx, caller, stores, p)
+	if apierrors.IsServiceUnavailable(err) || err == nil && (!status.Complete || len(status.Kinds) == 0 && len(p.Kinds) == 0) {
+		caller.NotePartial()
+	}
 	// A later page that has failed may be asked for again.
 	stores.finish(ctx, u.GetName(), err == nil && status.Continue != "" || err != nil && spec.Continue != "" && !apierrors.IsResourceExpired(err))
 	return status, err

@@ -97,6 +97,11 @@ func (s *storage) list(ctx context.Context, options *internalversion.ListOptions
 	if err != nil {
 		return nil, err
 	}
+	if err := caller.Reach(ctx, func(m *member.Member) bool {
+		return selects(options, &searchv1alpha1.Member{ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: m.Spec().Labels}})
+	}); err != nil {
+		return nil, err
+	}
 	members, version := s.look()
 	members = slices.DeleteFunc(members, func(m *searchv1alpha1.Member) bool { return !selects(options, m) })
 	list := &searchv1alpha1.MemberList{

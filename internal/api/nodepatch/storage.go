@@ -61,6 +61,9 @@ func (s *storage) Create(ctx context.Context, obj runtime.Object, _ rest.Validat
 	if err := caller.Writable(); err != nil {
 		return nil, err
 	}
+	if err := caller.Reach(ctx, nil); err != nil {
+		return nil, err
+	}
 	j := &job{caller: caller, spec: &patch.Spec, dryRun: len(options.DryRun) > 0, began: time.Now()}
 	parts, errs := j.plan()
 	if len(errs) > 0 {

@@ -44,6 +44,8 @@ type Finding struct {
 	Fix string
 }
 
+const installIt = "Install the Helm chart in this cluster, or name the host with --context. To examine your kubeconfig's clusters without one, pass --contexts '*'."
+
 func ok(format string, args ...any) Finding {
 	return Finding{Verdict: OK, Detail: fmt.Sprintf(format, args...)}
 }
@@ -65,6 +67,8 @@ type Options struct {
 	Namespace string
 	// Members are those that must all work. Empty means those of the scope, where rights in one are enough.
 	Members []string
+	// Checked, if set, is given the members that were examined.
+	Checked func(...searchv1alpha1.Member)
 }
 
 type examination struct {
@@ -113,6 +117,9 @@ func Examine(ctx context.Context, options Options) ([]Finding, error) {
 			return findings, nil
 		}
 	}
+	if e.Checked != nil {
+		e.Checked(e.members...)
+	}
 	return append(findings, e.checkEachMember(ctx)...), nil
 }
 
@@ -143,7 +150,7 @@ func (e *examination) checkAPIService(ctx context.Context) Finding {
 	case apierrors.IsForbidden(err):
 		return note("you may not read it")
 	case apierrors.IsNotFound(err):
-		return broken(err, "Install the Helm chart in this cluster, or name the host with --context.")
+		return broken(err, installIt)
 	}
 	var service struct {
 		Spec struct {
@@ -184,7 +191,7 @@ func (e *examination) checkServer(ctx context.Context) Finding {
 	case err == nil:
 		return ok("it serves %s", searchv1alpha1.SchemeGroupVersion)
 	case apierrors.IsNotFound(err):
-		return broken(err, "Install the Helm chart in this cluster, or name the host with --context.")
+		return broken(err, installIt)
 	// The host does not verify the certificate when it checks that the APIService is available.
 	case strings.Contains(err.Error(), "x509"):
 		return broken(err, "The APIService's caBundle does not match the server's certificate. The server, or cert-manager, publishes it: "+

@@ -26,6 +26,10 @@ type Asker struct {
 	Queries searchclient.QueryInterface
 	// Notes takes what is said about an answer and is no part of it.
 	Notes io.Writer
+	// Partial, if set, is called for each answer that is partial or stale.
+	Partial func()
+	// LabelHint says how clusters get labels, for when a selector picks none.
+	LabelHint string
 
 	noted []string
 }
@@ -34,6 +38,12 @@ func (a *Asker) note(format string, args ...any) {
 	if text := Plain(fmt.Sprintf(format, args...)); !slices.Contains(a.noted, text) {
 		a.noted = append(a.noted, text)
 		fmt.Fprintln(a.Notes, text)
+	}
+}
+
+func (a *Asker) notePartial() {
+	if a.Partial != nil {
+		a.Partial()
 	}
 }
 
@@ -58,6 +68,12 @@ func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*search
 		spec.Continue, have = page.Continue, int32(len(all.Rows)+len(all.Groups)+len(all.Drift))
 	}
 	all.Continue = ""
+	if !all.Complete {
+		a.notePartial()
+	}
+	if len(all.Members) == 0 && spec.Clusters.LabelSelector != nil {
+		a.note("Warning: --cluster-selector picks no cluster: %s", a.LabelHint)
+	}
 	for _, warning := range all.Warnings {
 		a.note("Warning: %s", warning)
 	}
@@ -82,7 +98,7 @@ func explain(err error) error {
 	case !ok:
 		return err
 	case apierrors.IsUnexpectedServerError(err) && apierrors.IsNotFound(err):
-		return errors.New("this context has no fleet: use a host's context, or run the command after \"fleetlens local --\"")
+		return errors.New("this context has no fleet: use a host's context, or pass --contexts '*' to read the clusters of your kubeconfig")
 	}
 	lines := strings.Split(status.ErrStatus.Message, "\n")
 	for i := range lines {
@@ -104,6 +120,7 @@ func (a *Asker) leftOut(kind string, err error) {
 	} else if apierrors.IsForbidden(err) {
 		why = "you may not list them"
 	}
+	a.notePartial()
 	a.note("Warning: %s are left out: %s", kind, why)
 }
 

@@ -63,6 +63,9 @@ type Lapse struct {
 
 // Reviewer asks members what callers may do, and remembers it for a while.
 type Reviewer struct {
+	// Patience, if it is longer than a second, is how long to wait for a review, unless the one before it failed.
+	Patience time.Duration
+
 	clock clock.PassiveClock
 
 	mu        sync.Mutex
@@ -136,7 +139,7 @@ func (r *Reviewer) consult(m *member.Member, id Identity, q Question) (Verdict, 
 		d := r.decision(m, id, question, now, !failing)
 		expires := d.made.Add(Lifetime)
 		if !now.Before(expires) {
-			if left := patience - now.Sub(d.asked); d.pending != nil && left > 0 && !late {
+			if left := r.patienceFor(d) - now.Sub(d.asked); d.pending != nil && left > 0 && !late {
 				return Verdict{}, d.pending, left
 			}
 			late, failing, expires = true, failing || d.err != nil, latest(now.Add(patience), d.retry)
@@ -150,7 +153,7 @@ func (r *Reviewer) consult(m *member.Member, id Identity, q Question) (Verdict, 
 		verdict.Answer, verdict.Reason, verdict.Narrow = d.answer, d.reason, i > 0
 		switch {
 		case !d.holds(m, now):
-			verdict.Answer, verdict.Reason = Unknown, whyUnknown(m, d)
+			verdict.Answer, verdict.Reason = Unknown, r.whyUnknown(m, d)
 			if d.answer == Allowed && (verdict.Lapsed == nil || d.made.After(verdict.Lapsed.Given)) {
 				verdict.Lapsed = &Lapse{Given: d.made, Seen: d.relied}
 			}
@@ -192,14 +195,21 @@ func latest(a, b time.Time) time.Time {
 	return a
 }
 
-func whyUnknown(m *member.Member, d *decision) string {
+func (r *Reviewer) patienceFor(d *decision) time.Duration {
+	if d.err == nil {
+		return max(patience, r.Patience)
+	}
+	return patience
+}
+
+func (r *Reviewer) whyUnknown(m *member.Member, d *decision) string {
 	if problem := m.Health().Problem; problem != nil {
 		return problem.Message
 	}
 	if d.err != nil {
 		return fmt.Sprintf("its access review failed: %v", d.err)
 	}
-	return fmt.Sprintf("it did not answer an access review within %s", patience)
+	return fmt.Sprintf("it did not answer an access review within %s", r.patienceFor(d))
 }
 
 // decision returns what is known of one question. If that is getting old, and mayAsk is set, it starts a review.

@@ -8,9 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 	clientdiscovery "k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/member"
 )
@@ -25,6 +27,9 @@ const (
 
 // Directory holds every member's catalog. The zero value is ready to use.
 type Directory struct {
+	// Folder, if set, is where catalogs are kept for the next process.
+	Folder string
+
 	known sync.Map // *member.Member to *knowledge
 }
 
@@ -46,6 +51,9 @@ func (d *Directory) Catalog(m *member.Member) (*Catalog, error) {
 func (d *Directory) Follow(ctx context.Context, m *member.Member) {
 	defer d.known.Delete(m)
 	p := &poller{member: m}
+	if d.Folder != "" {
+		p.path = savedPath(d.Folder, m.Spec().Target)
+	}
 	backoff := member.NewBackoff(pollInterval)
 	for m.WaitReady(ctx) {
 		before := p.catalog
@@ -69,7 +77,9 @@ func (d *Directory) Follow(ctx context.Context, m *member.Member) {
 }
 
 type poller struct {
-	member  *member.Member
+	member *member.Member
+	// path, if set, is where the catalog is saved.
+	path    string
 	catalog *Catalog
 	etags   [2]string
 	fetched time.Time
@@ -80,9 +90,17 @@ type poller struct {
 func (p *poller) poll(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
+	var earlier saved
+	if p.catalog == nil && p.path != "" {
+		earlier = loadSaved(p.path)
+		p.etags = earlier.ETags
+	}
 	etags, err := p.currentETags(ctx)
 	if err != nil {
 		return err
+	}
+	if len(earlier.Resources) > 0 && etags == earlier.ETags {
+		p.catalog, p.fetched = earlier.catalog(), time.Now()
 	}
 	if p.catalog != nil && etags == p.etags && (!p.doubtful || time.Since(p.fetched) < refetchInterval) {
 		return nil
@@ -108,29 +126,40 @@ func (p *poller) poll(ctx context.Context) error {
 	}
 	p.catalog, p.etags, p.fetched = catalog, etags, time.Now()
 	p.doubtful = !complete || etags[0] == "" || etags[1] == ""
+	if p.path != "" && !p.doubtful {
+		if err := (saved{etags, catalog.Resources}).save(p.path); err != nil {
+			klog.FromContext(ctx).Info("Cannot save a member's discovery", "member", p.member.Name, "cause", err)
+		}
+	}
 	return nil
 }
 
 func (p *poller) currentETags(ctx context.Context) ([2]string, error) {
 	etags := p.etags
+	var asking errgroup.Group
 	for i, path := range []string{"/api", "/apis"} {
-		req := member.NewRequest(ctx, http.MethodGet, path, nil, nil)
-		req.Header.Set("Accept", AcceptV2+","+AcceptV2Beta1+",application/json")
-		if etags[i] != "" {
-			req.Header.Set("If-None-Match", etags[i])
-		}
-		resp, err := p.member.ReaderTransport().RoundTrip(req)
-		if err != nil {
-			return etags, err
-		}
-		switch resp.StatusCode {
-		case http.StatusOK:
-			etags[i] = resp.Header.Get("ETag")
-		case http.StatusNotModified:
-		default:
-			return etags, member.ErrorFrom(resp)
-		}
-		_ = resp.Body.Close()
+		asking.Go(func() error { return p.renewETag(ctx, path, &etags[i]) })
 	}
-	return etags, nil
+	err := asking.Wait()
+	return etags, err
+}
+
+func (p *poller) renewETag(ctx context.Context, path string, etag *string) error {
+	req := member.NewRequest(ctx, http.MethodGet, path, nil, nil)
+	req.Header.Set("Accept", AcceptV2+","+AcceptV2Beta1+",application/json")
+	if *etag != "" {
+		req.Header.Set("If-None-Match", *etag)
+	}
+	resp, err := p.member.ReaderTransport().RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	switch resp.StatusCode {
+	case http.StatusOK:
+		*etag = resp.Header.Get("ETag")
+	case http.StatusNotModified:
+	default:
+		return member.ErrorFrom(resp)
+	}
+	return resp.Body.Close()
 }

@@ -44,6 +44,7 @@ type lister struct {
 
 // list hands a whole list to the Handler, and calls startWatch with its version as soon as that is known.
 func (f *Follower) list(ctx context.Context, events *backlog, startWatch func(version string)) (err error) {
+	defer f.Member.BeginList()()
 	release, err := acquire(ctx, f.Lists)
 	if err != nil {
 		return err
@@ -127,6 +128,7 @@ func (l *lister) add(columns []metav1.TableColumnDefinition, object, cells []byt
 	if l.inexact {
 		l.events.noteListed(rawjson.View(object))
 	}
+	l.Member.NoteListed()
 	l.objects, l.bytes = l.objects+1, l.bytes+len(object)+1
 	l.PageSize = min(max(pageBytes/(l.bytes/l.objects), 1), maxPage)
 	return l.refusal

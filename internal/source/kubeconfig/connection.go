@@ -23,14 +23,15 @@ type connection struct {
 	config *rest.Config
 	// address is equal for contexts that dial the same server.
 	address string
-	// route is equal for contexts that are known to reach the same cluster. It includes the credential plugin,
-	// because gateways such as Teleport serve many clusters at one address, and choose by the credentials.
+	// route is the address and the credential plugin. When it changes, the context is taken for another cluster.
 	route string
+	// login is equal for contexts that send the very same requests, and so cannot but reach one cluster.
+	login string
 	// digest changes whenever the config does.
 	digest string
 }
 
-func connect(config *clientcmdapi.Config, name string) (*connection, error) {
+func connect(config *clientcmdapi.Config, name string, policy clientcmdapi.PluginPolicy) (*connection, error) {
 	context := config.Contexts[name]
 	cluster := config.Clusters[context.Cluster]
 	if cluster == nil { // client-go would say that there is no configuration at all
@@ -59,20 +60,35 @@ func connect(config *clientcmdapi.Config, name string) (*connection, error) {
 	c.route = c.address
 	if client.ExecProvider != nil {
 		client.ExecProvider = client.ExecProvider.DeepCopy()
+		client.ExecProvider.PluginPolicy = policy
 		client.ExecProvider.StdinUnavailable = true // many plugins at once cannot share one terminal
 		c.route += fmt.Sprintf("%q%q%q", client.ExecProvider.Command, client.ExecProvider.Args, client.ExecProvider.Env)
 	}
 	if _, err := rest.TLSConfigFor(client); err != nil {
 		return nil, err
 	}
-	all, err := json.Marshal([]any{cluster, config.AuthInfos[context.AuthInfo], client.CAData, client.CertData, client.KeyData, client.BearerToken})
-	c.digest = fmt.Sprintf("%x", sha256.Sum256(all))
-	return c, err
+	var errs [2]error
+	c.login, errs[0] = digestOf(c.address, config.AuthInfos[context.AuthInfo], execExtension(client), client.CertData, client.KeyData, client.BearerToken)
+	c.digest, errs[1] = digestOf(c.login, cluster, client.CAData)
+	return c, errors.Join(errs[:]...)
+}
+
+// execExtension returns what a cluster's entry tells its credential plugin, which may choose the cluster by it.
+func execExtension(config *rest.Config) any {
+	if config.ExecProvider == nil {
+		return nil
+	}
+	return config.ExecProvider.Config
+}
+
+func digestOf(values ...any) (string, error) {
+	text, err := json.Marshal(values)
+	return fmt.Sprintf("%x", sha256.Sum256(text)), err
 }
 
 // spec returns a member that has yet to be named, and whose requests go through wrap.
 func (c *connection) spec(wrap transport.WrapperFunc) member.Spec {
-	spec := member.Spec{Target: c.route, Credentials: c.digest, Writes: fleetv1alpha1.WritesAny}
+	spec := member.Spec{Target: c.route, Address: c.address, Credentials: c.digest, Writes: fleetv1alpha1.WritesAny}
 	if plugin := c.config.ExecProvider; plugin != nil && plugin.InteractiveMode == clientcmdapi.AlwaysExecInteractiveMode {
 		spec.Problem = member.Problemf(member.ReasonLoginRequired,
 			"it needs an interactive login: if %s remembers one, set its interactiveMode to IfAvailable and log in with kubectl", plugin.Command)

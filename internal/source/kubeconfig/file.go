@@ -37,6 +37,9 @@ type File struct {
 	Root *rest.Config
 	// Current is the context that is current until the user chooses another.
 	Current string
+
+	// rename is os.Rename, unless a test has another.
+	rename func(from, to string) error
 }
 
 // CheckFree returns an error unless path is missing, empty, or left over from a server that has ended.
@@ -146,7 +149,15 @@ func (f *File) replace(config *clientcmdapi.Config) error {
 	if err := errors.Join(err, temporary.Close()); err != nil {
 		return err
 	}
-	return os.Rename(temporary.Name(), f.Path)
+	rename := f.rename
+	if rename == nil {
+		rename = os.Rename
+	}
+	// Windows does not rename over a file that kubectl has open, but lets it be written.
+	if err = rename(temporary.Name(), f.Path); errors.Is(err, fs.ErrPermission) && os.Chmod(f.Path, 0o600) == nil {
+		return os.WriteFile(f.Path, content, 0o600)
+	}
+	return err
 }
 
 // others returns the entries of a kubeconfig that no local server wrote.

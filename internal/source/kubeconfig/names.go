@@ -22,12 +22,20 @@ func newNames(reserved []string) *names {
 	return &names{of: map[string]string{}, taken: sets.New(reserved...)}
 }
 
+// give names a context as its user wishes, unless that would change what a name means.
+func (n *names) give(context, name string) {
+	if n.of[context] == "" && !n.taken.Has(name) {
+		n.of[context] = name
+		n.taken.Insert(name)
+	}
+}
+
 // assign gives each new context the first of its labels that is free and that no other wants as much. So when two
 // would be prod neither is, and adding a context cannot make the next run's prod another cluster.
 func (n *names) assign(contexts []string) {
 	spellings := []func(string) string{
 		func(context string) string { return context },
-		func(context string) string { return label(clusterPart(context)) },
+		shortName,
 		label,
 	}
 	for attempt := 0; ; attempt++ {
@@ -62,8 +70,8 @@ var generatedNames = regexp.MustCompile(`^(?:` +
 	`|.+@(.+?)(?:\.[^.]+\.eksctl\.io)?` + // kubeadm, eksctl
 	`)$`)
 
-func clusterPart(context string) string {
-	return generatedNames.ReplaceAllString(context, "$1$2$3$4")
+func shortName(context string) string {
+	return label(generatedNames.ReplaceAllString(context, "$1$2$3$4"))
 }
 
 func label(text string) string {
@@ -73,7 +81,7 @@ func label(text string) string {
 }
 
 func hashed(context string, attempt int) string {
-	short, sum := label(clusterPart(context)), sha256.Sum256(fmt.Append(nil, attempt, context))
+	short, sum := shortName(context), sha256.Sum256(fmt.Append(nil, attempt, context))
 	return label(fmt.Sprintf("%.56s-%x", short, sum[:3]))
 }
 

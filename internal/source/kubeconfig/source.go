@@ -12,37 +12,22 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"fleetlens.io/fleetlens/internal/member"
-	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
-
-// Context is what became of one context.
-type Context struct {
-	Name      string
-	Namespace string
-	// Skipped says why the context is no member. If it is empty, Member is set.
-	Skipped string
-	Member  member.Spec
-}
-
-// Reading is a kubeconfig at one time.
-type Reading struct {
-	// Contexts are those that were picked, by name.
-	Contexts []Context
-	// Namespace is the current context's.
-	Namespace string
-}
 
 // Source reads a user's kubeconfig. It is not safe for concurrent use.
 type Source struct {
-	rules  *clientcmd.ClientConfigLoadingRules
-	picked Globs
-	names  *names
-	claims *claims
+	options Options
+	rules   *clientcmd.ClientConfigLoadingRules
+	policy  clientcmdapi.PluginPolicy
+	picked  Globs
+	names   *names
+	claims  *claims
 	// config is the latest that could be loaded, and stamps is the state of its files just before.
 	config *clientcmdapi.Config
 	stamps stamps
+	// revealed tells of its contexts that merging would have lost, and given has the names that the settings give.
+	revealed []string
+	given    map[string]string
 	// members has the target of each context that is a member.
 	members map[string]string
 }
@@ -51,12 +36,17 @@ type Source struct {
 type Options struct {
 	// Path is the kubeconfig. Without it, kubectl's rules find the files.
 	Path string
+	// Loaded is what the files held a moment ago, if they have been read. A pipe gives that only once.
+	Loaded *clientcmdapi.Config
 	// Ignore is a file to leave out of those.
 	Ignore string
-	// Contexts picks contexts. Without any, all are picked.
+	// Contexts picks contexts, in place of those of the Settings.
 	Contexts Globs
+	Settings *Settings
 	// Reserved are names that no member may have.
 	Reserved []string
+	// Asleep leaves each member alone until a request picks it.
+	Asleep bool
 }
 
 // Open reads a kubeconfig for the first time. It contacts no cluster and runs no plugin.
@@ -67,18 +57,20 @@ func Open(o Options) (*Source, *Reading, error) {
 	if len(rules.Precedence) == 0 && o.Path == "" {
 		return nil, nil, fmt.Errorf("KUBECONFIG names only %s, which is the fleet's own: unset it, or pass --kubeconfig", o.Ignore)
 	}
-	s := &Source{rules: rules, picked: o.Contexts, names: newNames(o.Reserved), claims: newClaims()}
+	o.Settings = cmp.Or(o.Settings, &Settings{})
+	policy, err := pluginPolicy()
+	if err != nil {
+		return nil, nil, err
+	}
+	s := &Source{options: o, rules: rules, policy: policy, picked: o.Contexts, names: newNames(o.Reserved), claims: newClaims()}
+	if len(o.Contexts) == 0 {
+		s.picked = o.Settings.Contexts
+	}
 	if err := s.load(); err != nil {
 		return nil, nil, err
 	}
-	all := slices.Sorted(maps.Keys(s.config.Contexts))
-	if len(all) == 0 {
-		return nil, nil, fmt.Errorf("there is no context in %s: set KUBECONFIG, or pass --kubeconfig", strings.Join(rules.GetLoadingPrecedence(), ", "))
-	}
-	for _, glob := range o.Contexts {
-		if !slices.ContainsFunc(all, func(name string) bool { return Globs{glob}.Match(name) }) {
-			return nil, nil, fmt.Errorf("--contexts %q matches none of the contexts: %q", glob, all)
-		}
+	if err := s.checkPicks(); err != nil {
+		return nil, nil, errors.New(strings.Join(append([]string{err.Error()}, s.nearMisses()...), "\n"))
 	}
 	reading := s.read()
 	if len(s.members) == 0 {
@@ -91,91 +83,53 @@ func Open(o Options) (*Source, *Reading, error) {
 	return s, reading, nil
 }
 
+// checkPicks lets a glob of the settings match nothing, since one file serves all of a user's kubeconfigs.
+func (s *Source) checkPicks() error {
+	all := slices.Sorted(maps.Keys(s.config.Contexts))
+	if len(all) == 0 {
+		return fmt.Errorf("there is no context in %s: set KUBECONFIG, or pass --kubeconfig", strings.Join(s.rules.GetLoadingPrecedence(), ", "))
+	}
+	for _, glob := range s.options.Contexts {
+		if !slices.ContainsFunc(all, Globs{glob}.Match) {
+			return fmt.Errorf("--contexts %q matches none of the contexts: %q", glob, all)
+		}
+	}
+	if !slices.ContainsFunc(all, s.isPicked) {
+		return fmt.Errorf("%s: %q match none of the contexts: %q", s.options.Settings.Path, s.picked, all)
+	}
+	return nil
+}
+
 func (s *Source) load() error {
+	paths := s.rules.GetLoadingPrecedence()
 	s.stamps = s.stamps.renewed()
-	s.stamps.add(s.rules.GetLoadingPrecedence()...)
+	s.stamps.add(paths...)
 	config, err := s.rules.Load()
 	if err != nil {
 		return err
 	}
+	if s.options.Loaded != nil && slices.ContainsFunc(paths, s.stamps.isPipe) {
+		config = s.options.Loaded.DeepCopy()
+	}
+	var revealed []string
+	if len(paths) > 1 {
+		revealed, err = revealHidden(config, slices.DeleteFunc(slices.Clone(paths[1:]), s.stamps.isPipe))
+		if err != nil {
+			return err
+		}
+	}
+	given, err := s.options.Settings.namesOf(slices.Sorted(maps.Keys(config.Contexts)))
+	if err != nil {
+		return err
+	}
+	for context, name := range given {
+		if slices.Contains(s.options.Reserved, name) {
+			return fmt.Errorf("%s: context %q cannot be called %q, which is a scope's name", s.options.Settings.Path, context, name)
+		}
+	}
 	for _, path := range clientcmd.GetConfigFileReferences(config) {
 		s.stamps.add(*path)
 	}
-	s.config = config
+	s.config, s.revealed, s.given = config, revealed, given
 	return nil
-}
-
-// read turns the loaded kubeconfig into members.
-func (s *Source) read() *Reading {
-	reading := &Reading{}
-	if current := s.config.Contexts[s.config.CurrentContext]; current != nil {
-		reading.Namespace = current.Namespace
-	}
-	members, routes := map[string]string{}, map[string]string{}
-	for _, name := range s.byPreference() {
-		c := Context{Name: name, Namespace: s.config.Contexts[name].Namespace}
-		conn, err := connect(s.config, name)
-		switch target, wasMember := s.members[name]; {
-		case s.isFleet(name):
-			c.Skipped = "it is a view of a fleet, not a cluster"
-		case err != nil && wasMember: // its objects stay, and are said to be stale
-			c.Member = member.Spec{Target: target, Problem: member.Problemf("InvalidContext", "its context is broken: %v", err)}
-			routes[target] = name
-		case err != nil:
-			c.Skipped = err.Error()
-		default:
-			if first := cmp.Or(routes[conn.route], s.claims.lostTo(name, conn.route, members)); first != "" {
-				c.Skipped = fmt.Sprintf("it is the same cluster as context %q", first)
-			} else {
-				routes[conn.route] = name
-				c.Member = conn.spec(s.claims.check(name, conn))
-			}
-		}
-		if c.Skipped == "" {
-			members[name] = c.Member.Target
-		}
-		reading.Contexts = append(reading.Contexts, c)
-	}
-	s.members = members
-	s.claims.keep(members)
-	s.names.assign(slices.Sorted(maps.Keys(members)))
-	slices.SortFunc(reading.Contexts, func(a, b Context) int { return strings.Compare(a.Name, b.Name) })
-	for i := range reading.Contexts {
-		if c := &reading.Contexts[i]; c.Skipped == "" {
-			c.Member.Name = s.names.of[c.Name]
-		}
-	}
-	return reading
-}
-
-// byPreference returns the picked contexts. Of two for one cluster, the earlier is used. Members come first, so
-// that kubectl config use-context does not change who the user is in a running fleet.
-func (s *Source) byPreference() []string {
-	rank := func(name string) int {
-		switch _, isMember := s.members[name]; {
-		case s.claims.route(name) != "":
-			return 0
-		case isMember:
-			return 1
-		case name == s.config.CurrentContext:
-			return 2
-		}
-		return 3
-	}
-	ranks := map[string]int{}
-	for name := range s.config.Contexts {
-		if len(s.picked) == 0 || s.picked.Match(name) {
-			ranks[name] = rank(name)
-		}
-	}
-	return slices.SortedFunc(maps.Keys(ranks), func(a, b string) int { return cmp.Or(ranks[a]-ranks[b], strings.Compare(a, b)) })
-}
-
-// isFleet reports whether a context leads to a Fleetlens, whose objects are other contexts' too. One that is
-// picked by its exact name may be a member's own scope, and is taken at the user's word.
-func (s *Source) isFleet(name string) bool {
-	context := s.config.Contexts[name]
-	cluster := s.config.Clusters[context.Cluster]
-	return !slices.Contains(s.picked, name) && (context.AuthInfo == userName ||
-		cluster != nil && strings.Contains(cluster.Server, "/apis/"+searchv1alpha1.GroupName+"/"))
 }

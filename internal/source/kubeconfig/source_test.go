@@ -28,7 +28,7 @@ users:
 - {name: oidc, user: {auth-provider: {name: oidc, config: {client-id: a, idp-issuer-url: "https://idp.invalid"}}}}
 contexts:
 - {name: a, context: {cluster: one, user: token}}
-- {name: b, context: {cluster: one-again, user: oidc}}
+- {name: b, context: {cluster: one-again, user: token}}
 - {name: c, context: {cluster: no-ca, user: token}}
 - {name: x, context: {cluster: gateway, user: x}}
 - {name: z, context: {cluster: gateway, user: z}}
@@ -82,16 +82,39 @@ func TestMemberWhoseContextBreaksStays(t *testing.T) {
 	s, before := open(t, sample)
 	delete(s.config.Clusters, "one-again")
 	after := s.read()
-	expectMembers(t, after, "b x z")
+	expectMembers(t, after, "a b x z") // a can no longer be known to be b's cluster
 	if b := after.Contexts[1].Member; b.Problem == nil || b.Target != before.Contexts[1].Member.Target {
 		t.Errorf("b is %+v", b)
 	}
 }
 
+// claimOf returns what a context would find in a cluster with a UID.
+func (s *Source) claimOf(t *testing.T, context, uid string) claim {
+	conn, err := connect(s.config, context, s.policy)
+	must(t, err)
+	return claim{conn.route, conn.digest, fingerprint{address: conn.address, uid: uid}}
+}
+
+func TestOneAddressWithOtherCredentialsIsNotTakenForOneCluster(t *testing.T) {
+	s, reading := open(t, strings.Replace(sample, "one-again, user: token", "one-again, user: oidc", 1))
+	expectMembers(t, reading, "a b x z")
+	must(t, s.claims.stake("b", s.claimOf(t, "b", "1")))
+	must(t, s.claims.stake("a", s.claimOf(t, "a", "2")))
+	expectMembers(t, s.read(), "a b x z")
+	if s.claims.stake("a", s.claimOf(t, "a", "1")) == nil {
+		t.Error("two contexts have one cluster")
+	}
+	reading = s.read()
+	expectMembers(t, reading, "b x z")
+	if b := reading.Contexts[1].Member; len(b.Alternates) != 1 {
+		t.Errorf("b has %d alternates, want a's credentials", len(b.Alternates))
+	}
+}
+
 func TestContextTakesOverAClusterWhenItsRivalLeaves(t *testing.T) {
 	s, _ := open(t, sample)
-	must(t, s.claims.stake("z", claim{route: s.members["z"], uid: "1"}))
-	if s.claims.stake("x", claim{route: s.members["x"], uid: "1"}) == nil {
+	must(t, s.claims.stake("z", s.claimOf(t, "z", "1")))
+	if s.claims.stake("x", s.claimOf(t, "x", "1")) == nil {
 		t.Error("two contexts have one cluster")
 	}
 	expectMembers(t, s.read(), "b z")

@@ -38,11 +38,11 @@ func TestLocalServesAnUntidyKubeconfig(t *testing.T) {
 	before, err := os.ReadFile(l.Source)
 	harness.Must(t, err)
 	p := l.Serve(nil, "--scope", "eks=arn:*")
-	p.WaitFor(`context "`+arn+`" is cluster prod`, `context "again" is skipped: it is the same cluster as context "`+arn,
+	p.WaitFor(`context "`+arn+`" is cluster prod`, `context "again" is part of cluster prod: it is the same cluster as context "`+arn,
 		`context "broken" is skipped: its cluster "gone" is not in the kubeconfig`, `context "team" is skipped: it is a view of a fleet`,
-		`is skipped: it is the same cluster as context "Dev`, "cluster prod is ready, Kubernetes v1.")
+		`: it is the same cluster as context "Dev`, "cluster prod is ready, Kubernetes v1.")
 	dev := "dev" // whichever of the two answered first
-	if strings.Contains(p.Printed(), `context "Dev" is skipped`) {
+	if strings.Contains(p.Printed(), `context "Dev" is part of`) {
 		dev = "dev-by-name"
 	}
 
@@ -53,7 +53,8 @@ func TestLocalServesAnUntidyKubeconfig(t *testing.T) {
 	t.Run("the written kubeconfig is private and has every scope", func(t *testing.T) {
 		written, err := clientcmd.LoadFromFile(l.Written())
 		harness.Must(t, err)
-		want := []string{"all", dev, "eks", "fleetlens", "prod", "qualified", "view"}
+		// A context that was merged keeps its name, which a command may be using already.
+		want := []string{"all", "dev", "dev-by-name", "eks", "fleetlens", "prod", "qualified", "view"}
 		if got := slices.Sorted(maps.Keys(written.Contexts)); !slices.Equal(got, want) || written.CurrentContext != "all" {
 			t.Errorf("contexts are %q with %q current, want %q with all", got, written.CurrentContext, want)
 		}
@@ -127,7 +128,7 @@ func TestLocalWithRightsInOneNamespace(t *testing.T) {
 	harness.Must(t, fixture.Lacks(l.Kubectl("--context=m2", "get", "configmaps").String(), "in-m2"))
 	harness.Eventually(t, func(context.Context) error {
 		return fixture.Lacks(l.Kubectl("get", "configmaps", "-A").String(),
-			"exit code 0", "in-m1", "Warning: cluster m2 is left out: its context may not list configmaps in all namespaces")
+			"exit code 0", "in-m1", "in-m2", "Warning: cluster m2 is shown only for namespace "+l.Namespace+": its context may not list configmaps in all namespaces")
 	})
 }
 
@@ -188,8 +189,7 @@ func TestLocalRunsACommand(t *testing.T) {
 	l := fixture.NewLaptop(t, fixture.Contexts("m1", "m2"))
 	script := func(text string) []string { return []string{"local", "--", "sh", "-c", text} }
 
-	// On a busy machine, a first list may be answered before every member has synced.
-	p := l.Run(7, script("until kubectl get configmaps -n "+l.Namespace+" -o name >names 2>warnings && ! test -s warnings; do :; done; cat names; exit 7"))
+	p := l.Run(7, script("kubectl get configmaps -n "+l.Namespace+" -o name; exit 7"))
 	if want := "configmap/in-m1\nconfigmap/in-m2\n"; p.Printed() != want {
 		t.Errorf("the output is %q, want only the command's %q", p.Printed(), want)
 	}

@@ -11,19 +11,21 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
 	"fleetlens.io/fleetlens/test/workload"
 )
 
-// generatedMember answers what the server asks of a member that has only pods. It stores nothing but its changes.
+// generatedMember answers what the server asks of a member that has only pods and a few nodes. It stores nothing but its changes.
 // Its resourceVersion is their number plus one. A list must not overlap a change.
 type generatedMember struct {
 	index  int
@@ -50,13 +52,17 @@ func startGeneratedMember(index int, shape shape, ca *harness.Authority) *genera
 	for path, body := range map[string]string{
 		"/readyz":  `"ok"`,
 		"/version": `{"major":"1","minor":"34","gitVersion":"v1.34.0"}`,
-		"/api":     `{"kind":"APIVersions","versions":["v1"]}`,
-		"/apis":    `{"kind":"APIGroupList","apiVersion":"v1","groups":[]}`,
-		"/api/v1": `{"kind":"APIResourceList","groupVersion":"v1","resources":[` +
-			`{"name":"pods","singularName":"pod","namespaced":true,"kind":"Pod","verbs":["get","list","watch"]}]}`,
+		"/api": `{"kind":"APIGroupDiscoveryList","apiVersion":"apidiscovery.k8s.io/v2","items":[{"versions":[{"version":"v1","resources":[` +
+			`{"resource":"nodes","singularResource":"node","scope":"Cluster","responseKind":{"version":"v1","kind":"Node"},"verbs":["get","list","watch"]},` +
+			`{"resource":"pods","singularResource":"pod","scope":"Namespaced","responseKind":{"version":"v1","kind":"Pod"},"verbs":["get","list","watch"]}]}]}]}`,
+		"/apis":                          `{"kind":"APIGroupDiscoveryList","apiVersion":"apidiscovery.k8s.io/v2","items":[]}`,
+		"/api/v1/namespaces/kube-system": fmt.Sprintf(`{"metadata":{"name":"kube-system","uid":"member-%d"}}`, index),
+		"/api/v1/nodes":                  nodeTable(index),
 	} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("ETag", `"1"`)
+			if w.Header().Set("ETag", `"1"`); path == "/api" || path == "/apis" {
+				w.Header().Set("Content-Type", discovery.AcceptV2)
+			}
 			_, _ = io.WriteString(w, body)
 		})
 	}
@@ -66,9 +72,11 @@ func startGeneratedMember(index int, shape shape, ca *harness.Authority) *genera
 		_ = json.NewEncoder(w).Encode(review)
 	})
 	mux.HandleFunc("POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", func(w http.ResponseWriter, r *http.Request) {
-		allowed := slices.Contains(r.Header.Values(authenticationv1.ImpersonateGroupHeader), fleetv1alpha1.IdentityPrefix+readers)
+		groups := r.Header.Values(authenticationv1.ImpersonateGroupHeader)
+		allowed := len(groups) == 0 || slices.Contains(groups, fleetv1alpha1.IdentityPrefix+readers)
 		fmt.Fprintf(w, `{"status":{"allowed":%t}}`, allowed)
 	})
+	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/pods", m.list)
 	mux.HandleFunc("GET "+allPods, func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("watch") == "true" {
 			m.watch(w, r)
@@ -82,6 +90,16 @@ func startGeneratedMember(index int, shape shape, ca *harness.Authority) *genera
 		mux.ServeHTTP(w, r)
 	}))
 	return m
+}
+
+func nodeTable(member int) string {
+	var rows []string
+	for node := range nodesEach {
+		rows = append(rows, fmt.Sprintf(`{"cells":["%s-%d","Ready"],"object":{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1",`+
+			`"metadata":{"name":"%[1]s-%[2]d","uid":"%[1]s-%[2]d","resourceVersion":"1"}}}`, memberName(member), node))
+	}
+	return `{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{"resourceVersion":"1"},"columnDefinitions":[` +
+		`{"name":"Name","type":"string","format":"name"},{"name":"Status","type":"string"}],"rows":[` + strings.Join(rows, ",") + "]}"
 }
 
 func (m *generatedMember) join(ctx context.Context, host *harness.Host) error {
@@ -124,17 +142,25 @@ func (m *generatedMember) list(w http.ResponseWriter, r *http.Request) {
 	changes, _ := m.history()
 	meta := metav1.ListMeta{ResourceVersion: strconv.Itoa(len(changes) + 1)}
 	from, _ := strconv.Atoi(r.FormValue("continue"))
-	to := m.shape.pods
-	if limit, _ := strconv.Atoi(r.FormValue("limit")); limit > 0 && from+limit < to {
-		to, meta.Continue = from+limit, strconv.Itoa(from+limit)
-	}
+	limit, _ := strconv.Atoi(r.FormValue("limit"))
+	namespace, app := r.PathValue("namespace"), strings.TrimPrefix(r.FormValue("labelSelector"), workload.AppLabel+"=")
 	var pods []workload.Pod
-	for index := from; index < to; index++ {
-		pods = append(pods, m.pod(index))
+	for index := from; index < m.shape.pods; index++ {
+		if limit > 0 && len(pods) == limit {
+			meta.Continue = strconv.Itoa(index)
+			break
+		}
+		if pod := m.pod(index); (namespace == "" || pod.Namespace() == namespace) && (app == "" || pod.App() == app) {
+			pods = append(pods, pod)
+		}
 	}
 	page := pages.Get().(*[]byte)
 	defer pages.Put(page)
-	*page = workload.AppendTable((*page)[:0], meta, workload.Columns(), pods...)
+	if r.FormValue("includeObject") == string(metav1.IncludeObject) {
+		*page = workload.AppendTable((*page)[:0], meta, workload.Columns(), pods...)
+	} else {
+		*page = workload.AppendMetadataTable((*page)[:0], meta, pods...)
+	}
 	_, _ = w.Write(*page)
 }
 

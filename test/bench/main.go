@@ -39,7 +39,7 @@ type benchCase struct {
 	name  string
 	needs []shape
 	run   func(ctx context.Context, sites ...*site) error
-	// cold cases sync the sites themselves, so that the sync is in their profile.
+	// cold cases sync the sites themselves, so that the sync is in their profile, or have no use for a sync.
 	cold bool
 }
 
@@ -53,6 +53,8 @@ func (b *bench) cases() []benchCase {
 		million = shape{members: 100, pods: pods(10_000), generated: true}
 		indexed = shape{members: 100, pods: pods(10_000), generated: true, indexed: true}
 		distant = shape{members: 100, pods: workload.PodsPerApp, generated: true, delay: 50 * time.Millisecond}
+		thirty  = shape{members: 30, pods: pods(1000), generated: true, delay: 50 * time.Millisecond}
+		crowded = shape{members: 30, pods: pods(10_000), generated: true}
 	)
 	return []benchCase{
 		{name: "sync", needs: []shape{actual}, run: b.firstSync, cold: true},
@@ -64,6 +66,10 @@ func (b *bench) cases() []benchCase {
 		{name: "get", needs: []shape{actual}, run: b.liveGet},
 		{name: "write", needs: []shape{actual}, run: b.write},
 		{name: "watch", needs: []shape{actual}, run: b.watchers},
+		{name: "served", needs: []shape{actual}, run: b.servedCommand},
+		{name: "local", needs: []shape{actual}, run: b.localCommands, cold: true},
+		{name: "local-distant", needs: []shape{thirty}, run: b.localCommands, cold: true},
+		{name: "local-whole", needs: []shape{crowded}, run: b.wholeCommand, cold: true},
 		{name: "memory-tenfold", needs: []shape{small, large}, run: b.memoryPerPod, cold: true},
 		{name: "concurrent-tenfold", needs: []shape{large}, run: b.concurrentLists},
 		{name: "select-tenfold", needs: []shape{small, large}, run: b.selectionsAtTenfold},

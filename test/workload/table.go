@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 
@@ -27,6 +28,22 @@ func AppendTable(dst []byte, meta metav1.ListMeta, columns []metav1.TableColumnD
 		dst = append(pod.AppendCells(append(dst, `{"cells":`...)), `,"object":{"kind":"Pod","apiVersion":"v1"`...)
 		brace := len(dst)
 		dst = append(pod.AppendJSON(dst), '}')
+		dst[brace] = ','
+	}
+	return append(dst, "]}"...)
+}
+
+// AppendMetadataTable appends pods as a Table with only their metadata, which is what kubectl asks for.
+func AppendMetadataTable(dst []byte, meta metav1.ListMeta, pods ...Pod) []byte {
+	dst = bytes.TrimSuffix(AppendTable(dst, meta, Columns()), []byte("]}"))
+	for i, pod := range pods {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(pod.AppendCells(append(dst, `{"cells":`...)), `,"object":{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1"`...)
+		brace := len(dst)
+		dst = pod.AppendJSON(dst)
+		dst = append(dst[:brace+bytes.Index(dst[brace:], []byte(`,"spec":`))], "}}"...)
 		dst[brace] = ','
 	}
 	return append(dst, "]}"...)

@@ -32,7 +32,8 @@ func (c *Caller) confine(ctx context.Context, s check, state *MemberState, q acc
 		if part.Answer == access.Unknown {
 			state.Verdict = access.Verdict{Reason: part.Reason, Expires: part.Expires}
 			return
-		} else if part.Answer == access.Allowed {
+		}
+		if part.Answer == access.Allowed {
 			whole.Include(part.State)
 			whole.Only, whole.Answer = append(whole.Only, namespaces[i]), access.Allowed
 		}

@@ -57,7 +57,8 @@ type fetch struct {
 
 // run sets the state's verdict, and returns the error behind it.
 func (f *fetch) run(ctx context.Context, read Read) error {
-	m, cancel := f.state.Member, func() {}
+	m := f.state.Member
+	var cancel func()
 	if f.IsPersonal() {
 		ctx, cancel = f.fleet.whileProgressing(ctx, m)
 	} else {

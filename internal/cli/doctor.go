@@ -49,7 +49,7 @@ A member that only refuses the request counts as broken if it is named, or if al
 			root.Timeout, scope = cmp.Or(root.Timeout, patience), cmp.Or(scope, current, fleetv1alpha1.ScopeAll)
 			findings, err := doctor.Examine(ctx, doctor.Options{
 				Caller: c.withoutAs(root), Root: root, InScope: inScope(root, scope), Scope: scope, Namespace: namespace, Members: members,
-				Checked: c.checkMembers,
+				Hostless: c.local != nil, Checked: c.checkMembers,
 			})
 			if err != nil {
 				return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -51,12 +52,14 @@ func (r *reader) usesContexts(cmd *cobra.Command) (bool, error) {
 		return asked, nil
 	}
 	loaded, err := r.ToRawKubeConfigLoader().RawConfig()
-	if err != nil || len(loaded.Contexts) == 0 { // in a pod there is none, and the cluster is the host
+	if err != nil {
 		return false, err
 	}
 	alone := *r.Context != "" || len(loaded.Contexts) == 1
 	root, scope, err := r.root()
 	switch {
+	case len(loaded.Contexts) == 0: // in a pod, the cluster is the host. Elsewhere the error should name the kubeconfig.
+		return err == nil && root.Host == "http://localhost:8080", nil
 	case err != nil:
 		return *r.Context == "" && (!alone || loaded.CurrentContext == ""), nil
 	case scope != "", alone && r.hostOfOne:
@@ -145,6 +148,9 @@ func (m hostMark) ask(ctx context.Context, config *rest.Config, patience time.Du
 	}
 	var list metav1.APIGroupList
 	if err := client.RESTClient().Get().AbsPath("/apis").MaxRetries(0).Do(ctx).Into(&list); err != nil {
+		if request, is := errors.AsType[*url.Error](err); is {
+			err = request.Err
+		}
 		return false, cmp.Or(context.Cause(ctx), err)
 	}
 	isHost = slices.ContainsFunc(list.Groups, func(g metav1.APIGroup) bool {

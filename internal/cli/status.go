@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -53,7 +54,9 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 				request.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
 			}
 			result := request.Do(ctx)
-			if err := result.Error(); err != nil {
+			if err := result.Error(); len(args) > 0 && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+				return fmt.Errorf("%w: fleetlens status lists the clusters", err)
+			} else if err != nil {
 				return membersError(err)
 			}
 			body, _ := result.Raw()

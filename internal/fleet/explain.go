@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -32,7 +33,7 @@ func (c *Caller) Explain(v *Visibility, s *MemberState) (searchv1alpha1.MemberSt
 	case s.Answer == access.Refused:
 		return searchv1alpha1.MemberForbidden, ""
 	case s.doubt() != "":
-		return leftOut("%s", s.doubt())
+		return leftOut("%s", cmp.Or(c.whyConnecting(s.Member), s.doubt()))
 	case s.staleness() != "":
 		return searchv1alpha1.MemberStale, s.staleness()
 	}

@@ -10,6 +10,7 @@ import (
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 )
 
@@ -86,6 +87,8 @@ func (c *Caller) holder(ctx context.Context, resource *discovery.Resource, names
 			retry = retry || c.waitingHelps(state)
 		} else if state.staleness() != "" {
 			warnings = append(warnings, state.staleness())
+		} else if state.Answer == access.Refused && c.IsPersonal() && !IsNamespaces(resource) { // on a host, it is another tenant's
+			warnings = append(warnings, state.leftOut(fmt.Sprintf("its context may not get %s %q", resource, name)))
 		}
 		if state := &states[i]; !slices.Contains(holders, state.Member) && (state.Answers() ||
 			state.Mode == ingest.Absent && len(c.CatalogOf(state.Member).Versions(resource.GVR.GroupResource())) == 0) {

@@ -26,8 +26,8 @@ const (
 
 // Personal are the options of a fleet that serves one person, with their own credentials.
 type Personal struct {
-	// Wait, if set, bounds the wait for a member to connect, and that for its lists. A credential plugin or a list that
-	// is silent is given all of it.
+	// Wait, if set, bounds the wait for a member to connect, and that for its lists. Silence is then no reason
+	// to give up sooner, unless the member fails its health check.
 	Wait time.Duration
 	// DiscoveryFolder, if set, is where the members' discovery is kept between runs.
 	DiscoveryFolder string
@@ -111,9 +111,20 @@ func (f *Fleet) connectDeadline(m *member.Member) (deadline time.Time) {
 		}
 		deadline = progress.Add(max(loginSilence, p.Wait))
 	case health.Connecting(), health.Problem.Reason == member.ReasonLoginRequired && activity.LoggedIn.After(health.Probed):
-		deadline = latest(activity.Heard, activity.LoggedIn).Add(connectGrace)
+		deadline = latest(activity.Heard, activity.LoggedIn).Add(max(connectGrace, p.Wait))
 	}
 	return p.bound(deadline, activity.Woken)
+}
+
+// whyConnecting says what a personal fleet has given up waiting for, or "" if a member has another problem.
+func (c *Caller) whyConnecting(m *member.Member) string {
+	switch {
+	case !c.IsPersonal() || !m.Health().Connecting():
+		return ""
+	case m.Activity().LoggingIn:
+		return "its credential plugin has not finished: give it longer with --wait"
+	}
+	return "it has not answered yet: give it longer with --wait"
 }
 
 // listDeadline returns when to give up on a member's list that has been waited for since a time.

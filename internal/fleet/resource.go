@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -126,7 +127,7 @@ func (c *Caller) isYoung(m *member.Member) bool {
 
 func (c *Caller) whyUndiscovered(m *member.Member) string {
 	if problem := m.Health().Problem; problem != nil {
-		return problem.Message
+		return cmp.Or(c.whyConnecting(m), problem.Message)
 	}
 	if _, err := c.fleet.directory.Catalog(m); err != nil {
 		return err.Error()

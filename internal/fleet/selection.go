@@ -129,6 +129,16 @@ func (s *Selection) pin() {
 	}
 }
 
+// namedClusters returns the names that the label selector asks for.
+func (s *Selection) namedClusters() (names []string) {
+	for _, want := range s.clusters {
+		if want.Operator() == selection.In {
+			names = append(names, want.Values().List()...)
+		}
+	}
+	return names
+}
+
 // In returns the selectors in one member's terms, or nil if nothing there can match.
 func (s *Selection) In(cluster string) *cache.Filter {
 	if s.named == nil {

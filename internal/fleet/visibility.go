@@ -109,6 +109,12 @@ func (c *Caller) see(s check, states []MemberState) (*Visibility, error) {
 		visibility.warn("scope %q has no members", c.Scope.Name)
 	case len(states) == 0:
 		visibility.warn("the selector matches no cluster of scope %q", c.Scope.Name)
+	default:
+		for _, name := range s.Selection.namedClusters() {
+			if c.Member(name) == nil {
+				visibility.warn("the selector names %.70q, which is no cluster of scope %q", name, c.Scope.Name)
+			}
+		}
 	}
 	for i := range states {
 		c.warnOf(visibility, s.verb, &states[i])

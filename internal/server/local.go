@@ -95,6 +95,13 @@ func (l *Local) open(o *LocalOptions) error {
 				name, strings.Join(globs, ","), strings.Join(membersMatching(l.First, kubeconfig.Globs{"*"}), ", "))
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(l.scopes)) {
+		for _, glob := range l.scopes[name] {
+			if !strings.ContainsAny(glob, "*?") && len(membersMatching(l.First, kubeconfig.Globs{glob})) == 0 {
+				l.First.Notes = append(l.First.Notes, fmt.Sprintf("scope %s lacks %q, which is none of the members", name, glob))
+			}
+		}
+	}
 	return nil
 }
 

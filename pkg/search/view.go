@@ -86,7 +86,9 @@ func openView(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*v
 // pick returns the members that the query's selectors leave.
 func (p *plan) pick(caller *fleet.Caller) (members []*member.Member, err error) {
 	for i, name := range p.Clusters.ClusterNames {
-		if caller.Member(name) == nil {
+		if other := caller.Aliases()[name]; other != "" {
+			return nil, invalid(specPath("clusters", "clusterNames").Index(i), "%s is the same cluster as %s: use that name", name, other)
+		} else if caller.Member(name) == nil {
 			return nil, invalid(specPath("clusters", "clusterNames").Index(i), "scope %q has no cluster %.70q", caller.Scope.Name, name)
 		}
 	}

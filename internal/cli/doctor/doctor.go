@@ -67,6 +67,8 @@ type Options struct {
 	Namespace string
 	// Members are those that must all work. Empty means those of the scope, where rights in one are enough.
 	Members []string
+	// Hostless is set if the fleet is known to be made of a kubeconfig.
+	Hostless bool
 	// Checked, if set, is given the members that were examined.
 	Checked func(...searchv1alpha1.Member)
 }
@@ -124,6 +126,9 @@ func Examine(ctx context.Context, options Options) ([]Finding, error) {
 }
 
 func (e *examination) checkHost(ctx context.Context) Finding {
+	if e.Hostless {
+		return ok("there is none: the members are the contexts of your kubeconfig")
+	}
 	review, err := e.person.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	switch {
 	case apierrors.IsNotFound(err):

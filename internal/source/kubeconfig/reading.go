@@ -60,7 +60,7 @@ func (s *Source) read() *Reading {
 	s.claims.keep(r.members)
 	r.nameMembers(order)
 
-	reading := &Reading{Notes: slices.Concat(s.revealed, s.nearMisses())}
+	reading := &Reading{Notes: slices.Concat(s.revealed, s.nearMisses(), s.unknownPicks())}
 	if current := s.config.Contexts[s.config.CurrentContext]; current != nil {
 		reading.Namespace = current.Namespace
 	}
@@ -162,6 +162,16 @@ func (s *Source) nearMisses() (notes []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.config.Contexts)) {
 		if short := cmp.Or(s.given[name], shortName(name)); !s.isPicked(name) && s.picked.Match(short) {
 			notes = append(notes, fmt.Sprintf("context %q is not used, although its member's name, %s, matches: contexts are picked by their own names", name, short))
+		}
+	}
+	return notes
+}
+
+// unknownPicks tells of the plain names in the settings that no context has. They may be mistyped.
+func (s *Source) unknownPicks() (notes []string) {
+	for _, name := range s.picked {
+		if len(s.options.Contexts) == 0 && !strings.ContainsAny(name, "*?") && s.config.Contexts[name] == nil {
+			notes = append(notes, fmt.Sprintf("%s picks context %q, which is not in the kubeconfig", s.options.Settings.Path, name))
 		}
 	}
 	return notes

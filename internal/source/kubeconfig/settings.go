@@ -81,6 +81,9 @@ func LoadSettings(path string) (*Settings, error) {
 	}
 	file, err := os.Open(path)
 	if optional && errors.Is(err, fs.ErrNotExist) {
+		if misnamed := strings.TrimSuffix(path, ".yaml") + ".yml"; path != "" && exists(misnamed) {
+			return nil, fmt.Errorf("%s is not read: rename it to config.yaml", misnamed)
+		}
 		return &Settings{}, nil
 	} else if err != nil {
 		return nil, err
@@ -95,6 +98,11 @@ func LoadSettings(path string) (*Settings, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return s, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // plainWords puts the parser's messages in the file's terms, and not Go's.

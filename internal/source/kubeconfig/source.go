@@ -125,6 +125,8 @@ func (s *Source) load() error {
 	for context, name := range given {
 		if slices.Contains(s.options.Reserved, name) {
 			return fmt.Errorf("%s: context %q cannot be called %q, which is a scope's name", s.options.Settings.Path, context, name)
+		} else if name != context && config.Contexts[name] != nil && given[name] == "" {
+			return fmt.Errorf("%s: context %q cannot be called %q, which is another context's name", s.options.Settings.Path, context, name)
 		}
 	}
 	for _, path := range clientcmd.GetConfigFileReferences(config) {

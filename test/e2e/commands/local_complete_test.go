@@ -124,6 +124,22 @@ func TestLocalAddsUpTheRightsOfOneClustersContexts(t *testing.T) {
 	l.Run(0, []string{"local", "--require-complete", "--", "kubectl", "-n", namespaces["b"], "delete", "configmap", "of-b"}, "deleted")
 }
 
+func TestLocalSaysWhereItCouldNotLookForAName(t *testing.T) {
+	t.Parallel()
+	contexts := fixture.Contexts("m1")
+	contexts["m2"] = fleet.Member("m2").ConfigAs(harness.UniqueName(t))
+	l := fixture.NewLaptop(t, contexts)
+	kubectl := func(command string) []string {
+		return strings.Fields("local --require-complete -- kubectl -n " + l.Namespace + " " + command)
+	}
+	l.Run(3, kubectl("delete configmap in-m2 --ignore-not-found"), "cluster m2 is left out: its context may not get")
+	l.Run(3, kubectl("get configmap in-m1"), "in-m1", "cluster m2 is left out")
+	l.Run(3, append(kubectl("get configmaps -l"), "fleetlens.io/cluster in (m1,m22)"), "in-m1", `names "m22", which is no cluster`)
+	l.Run(0, []string{"status", "--config", l.Write("typo.yaml", "contexts: [m1, m22]")}, `picks context "m22", which is not in the kubeconfig`)
+	l.Run(1, []string{"status", "--config", l.Write("taken.yaml", "members: [{match: m1, name: m2}]")}, "another context's name")
+	l.Run(1, []string{"problems", "--kubeconfig", l.Write("empty", "")}, "there is no context in")
+}
+
 func TestKubercDecidesWhichPluginsRun(t *testing.T) {
 	t.Parallel()
 	l := fixture.NewLaptop(t, fixture.Contexts("m1", "m2"))

@@ -96,6 +96,9 @@ func (g *generation) Interrupted(err error, stale bool) {
 	if stale {
 		g.session.update(func() { g.problem = err })
 	}
+	if errors.Is(err, errBehind) { // the follower says so too, but only once this has returned
+		klog.FromContext(g.ctx).Info("Holding back the watch", "cause", err)
+	}
 	if err != nil {
 		_, _ = g.settle(g.ctx) // it fails only once the generation has ended
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 
+	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/index/opensearch"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -23,7 +24,7 @@ func create(ctx context.Context, s *storage, name string) error {
 
 func TestAUsersQueriesWaitTheirTurnUntilTheyTimeOutOrAreTooMany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &storage{}
+		s := &storage{fleet: fleet.New(fleet.Options{})}
 		for range maxRunning {
 			if _, err := s.limiter.await(t.Context(), "alice"); err != nil {
 				t.Fatal(err)

@@ -20,7 +20,7 @@ const doctorPatience = 15 * time.Second
 
 func newDoctorCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	c, scope := newReader(streams), ""
-	c.hostOfOne = true // that Fleetlens is not installed in it is then the finding
+	c.wantsHost = true // that Fleetlens is not installed in it is then the finding
 	cmd := &cobra.Command{
 		Use:   "doctor [CLUSTER...]",
 		Short: "Find the first broken link between you and each member",
@@ -29,6 +29,9 @@ the first link that is broken. The request is to list pods in the namespace.
 
 A member that only refuses the request counts as broken if it is named, or if all refuse.`,
 		Example: `  fleetlens doctor
+
+  # Examine the clusters of your kubeconfig, without a host
+  fleetlens doctor --contexts '*'
 
   # Why does alice see nothing of eu-1?
   fleetlens doctor eu-1 --as alice --as-group dev -n shop`,

@@ -20,8 +20,8 @@ type reader struct {
 	*client
 	completeness
 	options *server.LocalOptions
-	// hostOfOne takes a lone context for a host, even if it has no fleet.
-	hostOfOne bool
+	// wantsHost takes the current context for a host, even if it has no fleet.
+	wantsHost bool
 	// local is set while a command runs on the kubeconfig's contexts.
 	local *server.Local
 }

@@ -55,14 +55,19 @@ func (r *reader) usesContexts(cmd *cobra.Command) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	if len(loaded.Contexts) > 0 && *r.Context+loaded.CurrentContext == "" {
+		return true, nil
+	}
 	alone := *r.Context != "" || len(loaded.Contexts) == 1
 	root, scope, err := r.root()
 	switch {
+	case r.wantsHost:
+		return false, nil
 	case len(loaded.Contexts) == 0: // in a pod, the cluster is the host. Elsewhere the error should name the kubeconfig.
 		return err == nil && root.Host == "http://localhost:8080", nil
 	case err != nil:
-		return *r.Context == "" && (!alone || loaded.CurrentContext == ""), nil
-	case scope != "", alone && r.hostOfOne:
+		return !alone, nil
+	case scope != "":
 		return false, nil
 	}
 	known := knownHost(root.Host)

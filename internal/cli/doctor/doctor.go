@@ -127,7 +127,7 @@ func Examine(ctx context.Context, options Options) ([]Finding, error) {
 
 func (e *examination) checkHost(ctx context.Context) Finding {
 	if e.Hostless {
-		return ok("there is none: the members are the contexts of your kubeconfig")
+		return ok("none is in use: the members are the contexts of your kubeconfig")
 	}
 	review, err := e.person.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	switch {

@@ -54,7 +54,7 @@ var kubectlCommands = []kubectlCommand{
 	{args: "get pod nope@M --ignore-not-found"},
 	{args: "describe deploy web@M"},
 	{args: "describe pod web-0@M"},
-	{args: "describe svc web@M"},
+	{args: "describe svc web@M --show-events=false"}, // kube-apiserver's repair of addresses reports on some Services and not others
 	{args: "describe ds agent@M"},
 	{args: "events --for deploy/web@M"},
 	{args: "explain pod.spec.hostname"},

@@ -19,113 +19,126 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
-		v1alpha1.BackendStore{}.OpenAPIModelName():           schema_pkg_apis_fleet_v1alpha1_BackendStore(ref),
-		v1alpha1.CachedResource{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_CachedResource(ref),
-		v1alpha1.Cluster{}.OpenAPIModelName():                schema_pkg_apis_fleet_v1alpha1_Cluster(ref),
-		v1alpha1.ClusterList{}.OpenAPIModelName():            schema_pkg_apis_fleet_v1alpha1_ClusterList(ref),
-		v1alpha1.ClusterSelector{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_ClusterSelector(ref),
-		v1alpha1.ClusterSpec{}.OpenAPIModelName():            schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref),
-		v1alpha1.ClusterStatus{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_ClusterStatus(ref),
-		v1alpha1.Impersonation{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_Impersonation(ref),
-		v1alpha1.NodeWrites{}.OpenAPIModelName():             schema_pkg_apis_fleet_v1alpha1_NodeWrites(ref),
-		v1alpha1.OpenSearchStore{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_OpenSearchStore(ref),
-		v1alpha1.ResourceRegistry{}.OpenAPIModelName():       schema_pkg_apis_fleet_v1alpha1_ResourceRegistry(ref),
-		v1alpha1.ResourceRegistryList{}.OpenAPIModelName():   schema_pkg_apis_fleet_v1alpha1_ResourceRegistryList(ref),
-		v1alpha1.ResourceRegistrySpec{}.OpenAPIModelName():   schema_pkg_apis_fleet_v1alpha1_ResourceRegistrySpec(ref),
-		v1alpha1.ResourceRegistryStatus{}.OpenAPIModelName(): schema_pkg_apis_fleet_v1alpha1_ResourceRegistryStatus(ref),
-		v1alpha1.ResourceSelector{}.OpenAPIModelName():       schema_pkg_apis_fleet_v1alpha1_ResourceSelector(ref),
-		v1alpha1.Scope{}.OpenAPIModelName():                  schema_pkg_apis_fleet_v1alpha1_Scope(ref),
-		v1alpha1.ScopeList{}.OpenAPIModelName():              schema_pkg_apis_fleet_v1alpha1_ScopeList(ref),
-		v1alpha1.ScopeSpec{}.OpenAPIModelName():              schema_pkg_apis_fleet_v1alpha1_ScopeSpec(ref),
-		v1alpha1.ScopeStatus{}.OpenAPIModelName():            schema_pkg_apis_fleet_v1alpha1_ScopeStatus(ref),
-		v1alpha1.SecretReference{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_SecretReference(ref),
-		v1alpha1.SelectorStatus{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_SelectorStatus(ref),
-		v1alpha1.VirtualNode{}.OpenAPIModelName():            schema_pkg_apis_fleet_v1alpha1_VirtualNode(ref),
-		v1alpha1.VirtualNodeList{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_VirtualNodeList(ref),
-		v1alpha1.VirtualNodeSpec{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_VirtualNodeSpec(ref),
-		v1alpha1.VirtualNodeStatus{}.OpenAPIModelName():      schema_pkg_apis_fleet_v1alpha1_VirtualNodeStatus(ref),
-		v1alpha1.VirtualNodeTemplate{}.OpenAPIModelName():    schema_pkg_apis_fleet_v1alpha1_VirtualNodeTemplate(ref),
-		searchv1alpha1.Column{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Column(ref),
-		searchv1alpha1.Drift{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Drift(ref),
-		searchv1alpha1.DriftField{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_DriftField(ref),
-		searchv1alpha1.DriftSpec{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_DriftSpec(ref),
-		searchv1alpha1.Edge{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Edge(ref),
-		searchv1alpha1.Group{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Group(ref),
-		searchv1alpha1.Member{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Member(ref),
-		searchv1alpha1.MemberList{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_MemberList(ref),
-		searchv1alpha1.MemberStatus{}.OpenAPIModelName():     schema_pkg_apis_search_v1alpha1_MemberStatus(ref),
-		searchv1alpha1.NodePatch{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_NodePatch(ref),
-		searchv1alpha1.NodePatchSpec{}.OpenAPIModelName():    schema_pkg_apis_search_v1alpha1_NodePatchSpec(ref),
-		searchv1alpha1.NodePatchStatus{}.OpenAPIModelName():  schema_pkg_apis_search_v1alpha1_NodePatchStatus(ref),
-		searchv1alpha1.NodeReference{}.OpenAPIModelName():    schema_pkg_apis_search_v1alpha1_NodeReference(ref),
-		searchv1alpha1.NodeResult{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_NodeResult(ref),
-		searchv1alpha1.NodeTaint{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_NodeTaint(ref),
-		searchv1alpha1.ObjectName{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_ObjectName(ref),
-		searchv1alpha1.Query{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Query(ref),
-		searchv1alpha1.QueryKind{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_QueryKind(ref),
-		searchv1alpha1.QueryMember{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_QueryMember(ref),
-		searchv1alpha1.QuerySpec{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_QuerySpec(ref),
-		searchv1alpha1.QueryStatus{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_QueryStatus(ref),
-		searchv1alpha1.Row{}.OpenAPIModelName():              schema_pkg_apis_search_v1alpha1_Row(ref),
-		searchv1alpha1.Unevaluated{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_Unevaluated(ref),
-		searchv1alpha1.Value{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Value(ref),
-		searchv1alpha1.Variant{}.OpenAPIModelName():          schema_pkg_apis_search_v1alpha1_Variant(ref),
-		resource.Quantity{}.OpenAPIModelName():               schema_apimachinery_pkg_api_resource_Quantity(ref),
-		v1.APIGroup{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_APIGroup(ref),
-		v1.APIGroupList{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_APIGroupList(ref),
-		v1.APIResource{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_APIResource(ref),
-		v1.APIResourceList{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_APIResourceList(ref),
-		v1.APIVersions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_APIVersions(ref),
-		v1.ApplyOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_ApplyOptions(ref),
-		v1.Condition{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_Condition(ref),
-		v1.CreateOptions{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_CreateOptions(ref),
-		v1.DeleteOptions{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_DeleteOptions(ref),
-		v1.Duration{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_Duration(ref),
-		v1.FieldSelectorRequirement{}.OpenAPIModelName():     schema_pkg_apis_meta_v1_FieldSelectorRequirement(ref),
-		v1.FieldsV1{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_FieldsV1(ref),
-		v1.GetOptions{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_GetOptions(ref),
-		v1.GroupKind{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_GroupKind(ref),
-		v1.GroupResource{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_GroupResource(ref),
-		v1.GroupVersion{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_GroupVersion(ref),
-		v1.GroupVersionForDiscovery{}.OpenAPIModelName():     schema_pkg_apis_meta_v1_GroupVersionForDiscovery(ref),
-		v1.GroupVersionKind{}.OpenAPIModelName():             schema_pkg_apis_meta_v1_GroupVersionKind(ref),
-		v1.GroupVersionResource{}.OpenAPIModelName():         schema_pkg_apis_meta_v1_GroupVersionResource(ref),
-		v1.InternalEvent{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_InternalEvent(ref),
-		v1.LabelSelector{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_LabelSelector(ref),
-		v1.LabelSelectorRequirement{}.OpenAPIModelName():     schema_pkg_apis_meta_v1_LabelSelectorRequirement(ref),
-		v1.List{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_List(ref),
-		v1.ListMeta{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_ListMeta(ref),
-		v1.ListOptions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_ListOptions(ref),
-		v1.ManagedFieldsEntry{}.OpenAPIModelName():           schema_pkg_apis_meta_v1_ManagedFieldsEntry(ref),
-		v1.MicroTime{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_MicroTime(ref),
-		v1.ObjectMeta{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_ObjectMeta(ref),
-		v1.OwnerReference{}.OpenAPIModelName():               schema_pkg_apis_meta_v1_OwnerReference(ref),
-		v1.PartialObjectMetadata{}.OpenAPIModelName():        schema_pkg_apis_meta_v1_PartialObjectMetadata(ref),
-		v1.PartialObjectMetadataList{}.OpenAPIModelName():    schema_pkg_apis_meta_v1_PartialObjectMetadataList(ref),
-		v1.Patch{}.OpenAPIModelName():                        schema_pkg_apis_meta_v1_Patch(ref),
-		v1.PatchOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_PatchOptions(ref),
-		v1.Preconditions{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_Preconditions(ref),
-		v1.RootPaths{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_RootPaths(ref),
-		v1.ServerAddressByClientCIDR{}.OpenAPIModelName():    schema_pkg_apis_meta_v1_ServerAddressByClientCIDR(ref),
-		v1.ShardInfo{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_ShardInfo(ref),
-		v1.Status{}.OpenAPIModelName():                       schema_pkg_apis_meta_v1_Status(ref),
-		v1.StatusCause{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_StatusCause(ref),
-		v1.StatusDetails{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_StatusDetails(ref),
-		v1.Table{}.OpenAPIModelName():                        schema_pkg_apis_meta_v1_Table(ref),
-		v1.TableColumnDefinition{}.OpenAPIModelName():        schema_pkg_apis_meta_v1_TableColumnDefinition(ref),
-		v1.TableOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_TableOptions(ref),
-		v1.TableRow{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_TableRow(ref),
-		v1.TableRowCondition{}.OpenAPIModelName():            schema_pkg_apis_meta_v1_TableRowCondition(ref),
-		v1.Time{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_Time(ref),
-		v1.Timestamp{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_Timestamp(ref),
-		v1.TypeMeta{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_TypeMeta(ref),
-		v1.UpdateOptions{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_UpdateOptions(ref),
-		v1.WatchEvent{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_WatchEvent(ref),
-		runtime.RawExtension{}.OpenAPIModelName():            schema_k8sio_apimachinery_pkg_runtime_RawExtension(ref),
-		runtime.TypeMeta{}.OpenAPIModelName():                schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
-		runtime.Unknown{}.OpenAPIModelName():                 schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
-		intstr.IntOrString{}.OpenAPIModelName():              schema_apimachinery_pkg_util_intstr_IntOrString(ref),
-		version.Info{}.OpenAPIModelName():                    schema_k8sio_apimachinery_pkg_version_Info(ref),
+		v1alpha1.BackendStore{}.OpenAPIModelName():            schema_pkg_apis_fleet_v1alpha1_BackendStore(ref),
+		v1alpha1.CachedResource{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_CachedResource(ref),
+		v1alpha1.Cluster{}.OpenAPIModelName():                 schema_pkg_apis_fleet_v1alpha1_Cluster(ref),
+		v1alpha1.ClusterList{}.OpenAPIModelName():             schema_pkg_apis_fleet_v1alpha1_ClusterList(ref),
+		v1alpha1.ClusterSelector{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_ClusterSelector(ref),
+		v1alpha1.ClusterSpec{}.OpenAPIModelName():             schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref),
+		v1alpha1.ClusterStatus{}.OpenAPIModelName():           schema_pkg_apis_fleet_v1alpha1_ClusterStatus(ref),
+		v1alpha1.Impersonation{}.OpenAPIModelName():           schema_pkg_apis_fleet_v1alpha1_Impersonation(ref),
+		v1alpha1.NodeWrites{}.OpenAPIModelName():              schema_pkg_apis_fleet_v1alpha1_NodeWrites(ref),
+		v1alpha1.OpenSearchStore{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_OpenSearchStore(ref),
+		v1alpha1.ResourceRegistry{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_ResourceRegistry(ref),
+		v1alpha1.ResourceRegistryList{}.OpenAPIModelName():    schema_pkg_apis_fleet_v1alpha1_ResourceRegistryList(ref),
+		v1alpha1.ResourceRegistrySpec{}.OpenAPIModelName():    schema_pkg_apis_fleet_v1alpha1_ResourceRegistrySpec(ref),
+		v1alpha1.ResourceRegistryStatus{}.OpenAPIModelName():  schema_pkg_apis_fleet_v1alpha1_ResourceRegistryStatus(ref),
+		v1alpha1.ResourceSelector{}.OpenAPIModelName():        schema_pkg_apis_fleet_v1alpha1_ResourceSelector(ref),
+		v1alpha1.Scope{}.OpenAPIModelName():                   schema_pkg_apis_fleet_v1alpha1_Scope(ref),
+		v1alpha1.ScopeList{}.OpenAPIModelName():               schema_pkg_apis_fleet_v1alpha1_ScopeList(ref),
+		v1alpha1.ScopeSpec{}.OpenAPIModelName():               schema_pkg_apis_fleet_v1alpha1_ScopeSpec(ref),
+		v1alpha1.ScopeStatus{}.OpenAPIModelName():             schema_pkg_apis_fleet_v1alpha1_ScopeStatus(ref),
+		v1alpha1.SecretReference{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_SecretReference(ref),
+		v1alpha1.SelectorStatus{}.OpenAPIModelName():          schema_pkg_apis_fleet_v1alpha1_SelectorStatus(ref),
+		v1alpha1.VirtualNode{}.OpenAPIModelName():             schema_pkg_apis_fleet_v1alpha1_VirtualNode(ref),
+		v1alpha1.VirtualNodeList{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_VirtualNodeList(ref),
+		v1alpha1.VirtualNodeSpec{}.OpenAPIModelName():         schema_pkg_apis_fleet_v1alpha1_VirtualNodeSpec(ref),
+		v1alpha1.VirtualNodeStatus{}.OpenAPIModelName():       schema_pkg_apis_fleet_v1alpha1_VirtualNodeStatus(ref),
+		v1alpha1.VirtualNodeTemplate{}.OpenAPIModelName():     schema_pkg_apis_fleet_v1alpha1_VirtualNodeTemplate(ref),
+		searchv1alpha1.CertificatesCheck{}.OpenAPIModelName(): schema_pkg_apis_search_v1alpha1_CertificatesCheck(ref),
+		searchv1alpha1.CheckSpec{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_CheckSpec(ref),
+		searchv1alpha1.Column{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Column(ref),
+		searchv1alpha1.Drift{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Drift(ref),
+		searchv1alpha1.DriftField{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_DriftField(ref),
+		searchv1alpha1.DriftSpec{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_DriftSpec(ref),
+		searchv1alpha1.Edge{}.OpenAPIModelName():              schema_pkg_apis_search_v1alpha1_Edge(ref),
+		searchv1alpha1.Finding{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Finding(ref),
+		searchv1alpha1.Group{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Group(ref),
+		searchv1alpha1.Member{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Member(ref),
+		searchv1alpha1.MemberList{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_MemberList(ref),
+		searchv1alpha1.MemberStatus{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_MemberStatus(ref),
+		searchv1alpha1.NodePatch{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_NodePatch(ref),
+		searchv1alpha1.NodePatchSpec{}.OpenAPIModelName():     schema_pkg_apis_search_v1alpha1_NodePatchSpec(ref),
+		searchv1alpha1.NodePatchStatus{}.OpenAPIModelName():   schema_pkg_apis_search_v1alpha1_NodePatchStatus(ref),
+		searchv1alpha1.NodeReference{}.OpenAPIModelName():     schema_pkg_apis_search_v1alpha1_NodeReference(ref),
+		searchv1alpha1.NodeResult{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_NodeResult(ref),
+		searchv1alpha1.NodeTaint{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_NodeTaint(ref),
+		searchv1alpha1.ObjectName{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_ObjectName(ref),
+		searchv1alpha1.ObjectRef{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_ObjectRef(ref),
+		searchv1alpha1.PodCount{}.OpenAPIModelName():          schema_pkg_apis_search_v1alpha1_PodCount(ref),
+		searchv1alpha1.Problem{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Problem(ref),
+		searchv1alpha1.ProblemsSpec{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ProblemsSpec(ref),
+		searchv1alpha1.Query{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Query(ref),
+		searchv1alpha1.QueryKind{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_QueryKind(ref),
+		searchv1alpha1.QueryMember{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_QueryMember(ref),
+		searchv1alpha1.QuerySpec{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_QuerySpec(ref),
+		searchv1alpha1.QueryStatus{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_QueryStatus(ref),
+		searchv1alpha1.Release{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Release(ref),
+		searchv1alpha1.ReleasesSpec{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ReleasesSpec(ref),
+		searchv1alpha1.Row{}.OpenAPIModelName():               schema_pkg_apis_search_v1alpha1_Row(ref),
+		searchv1alpha1.SecurityCheck{}.OpenAPIModelName():     schema_pkg_apis_search_v1alpha1_SecurityCheck(ref),
+		searchv1alpha1.Unchecked{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_Unchecked(ref),
+		searchv1alpha1.Unevaluated{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_Unevaluated(ref),
+		searchv1alpha1.UpgradeCheck{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_UpgradeCheck(ref),
+		searchv1alpha1.UpgradeVerdict{}.OpenAPIModelName():    schema_pkg_apis_search_v1alpha1_UpgradeVerdict(ref),
+		searchv1alpha1.Value{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Value(ref),
+		searchv1alpha1.Variant{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Variant(ref),
+		resource.Quantity{}.OpenAPIModelName():                schema_apimachinery_pkg_api_resource_Quantity(ref),
+		v1.APIGroup{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_APIGroup(ref),
+		v1.APIGroupList{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_APIGroupList(ref),
+		v1.APIResource{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_APIResource(ref),
+		v1.APIResourceList{}.OpenAPIModelName():               schema_pkg_apis_meta_v1_APIResourceList(ref),
+		v1.APIVersions{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_APIVersions(ref),
+		v1.ApplyOptions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_ApplyOptions(ref),
+		v1.Condition{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_Condition(ref),
+		v1.CreateOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_CreateOptions(ref),
+		v1.DeleteOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_DeleteOptions(ref),
+		v1.Duration{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_Duration(ref),
+		v1.FieldSelectorRequirement{}.OpenAPIModelName():      schema_pkg_apis_meta_v1_FieldSelectorRequirement(ref),
+		v1.FieldsV1{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_FieldsV1(ref),
+		v1.GetOptions{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_GetOptions(ref),
+		v1.GroupKind{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_GroupKind(ref),
+		v1.GroupResource{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_GroupResource(ref),
+		v1.GroupVersion{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_GroupVersion(ref),
+		v1.GroupVersionForDiscovery{}.OpenAPIModelName():      schema_pkg_apis_meta_v1_GroupVersionForDiscovery(ref),
+		v1.GroupVersionKind{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_GroupVersionKind(ref),
+		v1.GroupVersionResource{}.OpenAPIModelName():          schema_pkg_apis_meta_v1_GroupVersionResource(ref),
+		v1.InternalEvent{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_InternalEvent(ref),
+		v1.LabelSelector{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_LabelSelector(ref),
+		v1.LabelSelectorRequirement{}.OpenAPIModelName():      schema_pkg_apis_meta_v1_LabelSelectorRequirement(ref),
+		v1.List{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_List(ref),
+		v1.ListMeta{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_ListMeta(ref),
+		v1.ListOptions{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_ListOptions(ref),
+		v1.ManagedFieldsEntry{}.OpenAPIModelName():            schema_pkg_apis_meta_v1_ManagedFieldsEntry(ref),
+		v1.MicroTime{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_MicroTime(ref),
+		v1.ObjectMeta{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_ObjectMeta(ref),
+		v1.OwnerReference{}.OpenAPIModelName():                schema_pkg_apis_meta_v1_OwnerReference(ref),
+		v1.PartialObjectMetadata{}.OpenAPIModelName():         schema_pkg_apis_meta_v1_PartialObjectMetadata(ref),
+		v1.PartialObjectMetadataList{}.OpenAPIModelName():     schema_pkg_apis_meta_v1_PartialObjectMetadataList(ref),
+		v1.Patch{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_Patch(ref),
+		v1.PatchOptions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_PatchOptions(ref),
+		v1.Preconditions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_Preconditions(ref),
+		v1.RootPaths{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_RootPaths(ref),
+		v1.ServerAddressByClientCIDR{}.OpenAPIModelName():     schema_pkg_apis_meta_v1_ServerAddressByClientCIDR(ref),
+		v1.ShardInfo{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_ShardInfo(ref),
+		v1.Status{}.OpenAPIModelName():                        schema_pkg_apis_meta_v1_Status(ref),
+		v1.StatusCause{}.OpenAPIModelName():                   schema_pkg_apis_meta_v1_StatusCause(ref),
+		v1.StatusDetails{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_StatusDetails(ref),
+		v1.Table{}.OpenAPIModelName():                         schema_pkg_apis_meta_v1_Table(ref),
+		v1.TableColumnDefinition{}.OpenAPIModelName():         schema_pkg_apis_meta_v1_TableColumnDefinition(ref),
+		v1.TableOptions{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_TableOptions(ref),
+		v1.TableRow{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_TableRow(ref),
+		v1.TableRowCondition{}.OpenAPIModelName():             schema_pkg_apis_meta_v1_TableRowCondition(ref),
+		v1.Time{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_Time(ref),
+		v1.Timestamp{}.OpenAPIModelName():                     schema_pkg_apis_meta_v1_Timestamp(ref),
+		v1.TypeMeta{}.OpenAPIModelName():                      schema_pkg_apis_meta_v1_TypeMeta(ref),
+		v1.UpdateOptions{}.OpenAPIModelName():                 schema_pkg_apis_meta_v1_UpdateOptions(ref),
+		v1.WatchEvent{}.OpenAPIModelName():                    schema_pkg_apis_meta_v1_WatchEvent(ref),
+		runtime.RawExtension{}.OpenAPIModelName():             schema_k8sio_apimachinery_pkg_runtime_RawExtension(ref),
+		runtime.TypeMeta{}.OpenAPIModelName():                 schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
+		runtime.Unknown{}.OpenAPIModelName():                  schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
+		intstr.IntOrString{}.OpenAPIModelName():               schema_apimachinery_pkg_util_intstr_IntOrString(ref),
+		version.Info{}.OpenAPIModelName():                     schema_k8sio_apimachinery_pkg_version_Info(ref),
 	}
 }
 
@@ -1529,6 +1542,60 @@ func schema_pkg_apis_fleet_v1alpha1_VirtualNodeTemplate(ref common.ReferenceCall
 	}
 }
 
+func schema_pkg_apis_search_v1alpha1_CertificatesCheck(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CertificatesCheck has the options of the certificate checks.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"within": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Within is how far to look ahead. The default is 30 days.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Duration{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_CheckSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CheckSpec picks sets of checks. At least one must be set.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"upgrade": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Upgrade finds what stands in the way of a newer Kubernetes.",
+							Ref:         ref(searchv1alpha1.UpgradeCheck{}.OpenAPIModelName()),
+						},
+					},
+					"security": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Security finds breaches of the Pod Security Standards.",
+							Ref:         ref(searchv1alpha1.SecurityCheck{}.OpenAPIModelName()),
+						},
+					},
+					"certificates": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Certificates finds those that expire soon.",
+							Ref:         ref(searchv1alpha1.CertificatesCheck{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.CertificatesCheck{}.OpenAPIModelName(), searchv1alpha1.SecurityCheck{}.OpenAPIModelName(), searchv1alpha1.UpgradeCheck{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_search_v1alpha1_Column(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1829,6 +1896,91 @@ func schema_pkg_apis_search_v1alpha1_Edge(ref common.ReferenceCallback) common.O
 					},
 				},
 				Required: []string{"from", "to", "type"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_Finding(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Finding is something in an object's configuration that a check objects to.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion is the object's group and version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is the object's kind, or Cluster, API or HelmRelease for what is no object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the object's namespace, or empty.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the object's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"check": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Check names the check, such as upgrade/removed-api.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"severity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Severity is how urgent it is.\n\nPossible enum values:\n - `\"critical\"` is something that does not work at all, or will not.\n - `\"info\"` is something to know of.\n - `\"warning\"` is something that works in part, or is at risk.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"critical", "info", "warning"},
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says what was found.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"fix": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Fix says what to do about it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"cluster", "kind", "namespace", "name", "check", "severity", "message"},
 			},
 		},
 	}
@@ -2461,6 +2613,238 @@ func schema_pkg_apis_search_v1alpha1_ObjectName(ref common.ReferenceCallback) co
 	}
 }
 
+func schema_pkg_apis_search_v1alpha1_ObjectRef(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ObjectRef is one object of one member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member that holds the object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion is the object's group and version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is the object's kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the object's namespace.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the object's name in its member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"cluster", "kind", "name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_PodCount(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PodCount counts one member's pods by how they are doing.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"running": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Running pods are ready, or are at work and need not be.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"starting": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Starting pods are on their way up or down, or held back on purpose.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"failing": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Failing pods are problems.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"finished": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Finished pods have ended, and are no problem.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"cluster", "running", "starting", "failing", "finished"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_Problem(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Problem is one object that is broken.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member that holds the object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion is the object's group and version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is the object's kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the object's namespace.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the object's name in its member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"severity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Severity is how urgent it is.\n\nPossible enum values:\n - `\"critical\"` is something that does not work at all, or will not.\n - `\"info\"` is something to know of.\n - `\"warning\"` is something that works in part, or is at risk.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"critical", "info", "warning"},
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Since is when it began, as far as the object tells.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Reason is one word for it, such as CrashLoopBackOff.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message is the cause, with the object's own numbers.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"cause": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cause is a sentence that is true of every object with the same fault.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"root": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Root is the object whose problem this one follows from, as a pod's does from its node's. It is in the answer too.",
+							Ref:         ref(searchv1alpha1.ObjectRef{}.OpenAPIModelName()),
+						},
+					},
+					"group": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Group is equal for a root, for all that follow from it, and for the same fault in other members.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"cluster", "kind", "name", "severity", "since", "reason", "group"},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.ObjectRef{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_ProblemsSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ProblemsSpec asks what is broken.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Since keeps only the problems that began at most this long ago, and those that they follow from.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Duration{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_search_v1alpha1_Query(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -2619,7 +3003,7 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "QuerySpec picks objects, and says what to return of them. An object must meet every filter that is set. At most one of groupBy, related and drift may be set.",
+				Description: "QuerySpec picks objects, and says what to return of them. An object must meet every filter that is set. At most one of groupBy, related, drift, problems, check and releases may be set. The last three go with scope, clusters, namespaces, labelSelector and limit only, and answer in one page.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"scope": {
@@ -2695,6 +3079,13 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 							Format:      "",
 						},
 					},
+					"exact": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Exact has each word of text match a whole name, namespace, label, annotation or image, and not a part of one.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 					"where": {
 						SchemaProps: spec.SchemaProps{
 							Description: "Where is a CEL expression that must be true. It may use object, cells (the object's Table row, by column name), cluster (the member's name) and now.",
@@ -2741,7 +3132,7 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 					},
 					"limit": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Limit is the most rows, groups or drifted objects to return. The default is 100, and the most is 10000.",
+							Description: "Limit is the most rows, groups or drifted objects to return. The default is 100, and the most is 10000. For problems, check and releases, the default and the most are 50000.",
 							Type:        []string{"integer"},
 							Format:      "int32",
 						},
@@ -2798,11 +3189,36 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 							Ref:         ref(searchv1alpha1.DriftSpec{}.OpenAPIModelName()),
 						},
 					},
+					"allKinds": {
+						SchemaProps: spec.SchemaProps{
+							Description: "AllKinds has related look for what its object owns in every kind, and not only in those that are cached already.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"problems": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Problems asks what is broken.",
+							Ref:         ref(searchv1alpha1.ProblemsSpec{}.OpenAPIModelName()),
+						},
+					},
+					"check": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Check asks for findings about configuration.",
+							Ref:         ref(searchv1alpha1.CheckSpec{}.OpenAPIModelName()),
+						},
+					},
+					"releases": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Releases asks for Helm releases, which are read from the members as the caller.",
+							Ref:         ref(searchv1alpha1.ReleasesSpec{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterSelector{}.OpenAPIModelName(), searchv1alpha1.Column{}.OpenAPIModelName(), searchv1alpha1.DriftSpec{}.OpenAPIModelName(), searchv1alpha1.ObjectName{}.OpenAPIModelName()},
+			v1alpha1.ClusterSelector{}.OpenAPIModelName(), searchv1alpha1.CheckSpec{}.OpenAPIModelName(), searchv1alpha1.Column{}.OpenAPIModelName(), searchv1alpha1.DriftSpec{}.OpenAPIModelName(), searchv1alpha1.ObjectName{}.OpenAPIModelName(), searchv1alpha1.ProblemsSpec{}.OpenAPIModelName(), searchv1alpha1.ReleasesSpec{}.OpenAPIModelName()},
 	}
 }
 
@@ -2989,12 +3405,216 @@ func schema_pkg_apis_search_v1alpha1_QueryStatus(ref common.ReferenceCallback) c
 							},
 						},
 					},
+					"problems": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Problems answer problems. The roots come first, the most severe before the others.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.Problem{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"pods": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Pods come with problems, for each member whose pods were seen. They count every pod, whatever the filters.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.PodCount{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"findings": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Findings answer check, the most severe first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.Finding{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"verdicts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Verdicts answer check.upgrade.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.UpgradeVerdict{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"releases": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Releases answer releases, by namespace, name and cluster.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.Release{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"unchecked": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Unchecked says where problems, check, releases or related did not look.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.Unchecked{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"total", "matched", "complete"},
 			},
 		},
 		Dependencies: []string{
-			searchv1alpha1.Drift{}.OpenAPIModelName(), searchv1alpha1.Edge{}.OpenAPIModelName(), searchv1alpha1.Group{}.OpenAPIModelName(), searchv1alpha1.QueryKind{}.OpenAPIModelName(), searchv1alpha1.QueryMember{}.OpenAPIModelName(), searchv1alpha1.Row{}.OpenAPIModelName(), searchv1alpha1.Unevaluated{}.OpenAPIModelName()},
+			searchv1alpha1.Drift{}.OpenAPIModelName(), searchv1alpha1.Edge{}.OpenAPIModelName(), searchv1alpha1.Finding{}.OpenAPIModelName(), searchv1alpha1.Group{}.OpenAPIModelName(), searchv1alpha1.PodCount{}.OpenAPIModelName(), searchv1alpha1.Problem{}.OpenAPIModelName(), searchv1alpha1.QueryKind{}.OpenAPIModelName(), searchv1alpha1.QueryMember{}.OpenAPIModelName(), searchv1alpha1.Release{}.OpenAPIModelName(), searchv1alpha1.Row{}.OpenAPIModelName(), searchv1alpha1.Unchecked{}.OpenAPIModelName(), searchv1alpha1.Unevaluated{}.OpenAPIModelName(), searchv1alpha1.UpgradeVerdict{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_Release(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Release is the latest revision of a Helm release. Its values and its manifest are never returned.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the release's namespace.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the release's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Revision is its number.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Status is Helm's, such as deployed, failed or pending-upgrade.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"chart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Chart is the chart's name. It is empty if the release cannot be decoded.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Version is the chart's version.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"appVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "AppVersion is the chart's appVersion.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"updated": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Updated is when the revision was deployed.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"cluster", "namespace", "name", "revision", "status", "chart", "version"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_ReleasesSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ReleasesSpec asks for Helm releases.",
+				Type:        []string{"object"},
+			},
+		},
 	}
 }
 
@@ -3086,6 +3706,25 @@ func schema_pkg_apis_search_v1alpha1_Row(ref common.ReferenceCallback) common.Op
 							},
 						},
 					},
+					"matches": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Matches says where the words of text were found, such as \"image nginx:1.25\" or \"annotation team\".",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
 					"object": {
 						SchemaProps: spec.SchemaProps{
 							Description: "Object is the whole object, if includeObject is set.",
@@ -3098,6 +3737,86 @@ func schema_pkg_apis_search_v1alpha1_Row(ref common.ReferenceCallback) common.Op
 		},
 		Dependencies: []string{
 			searchv1alpha1.Value{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_SecurityCheck(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SecurityCheck has the options of the security checks.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"level": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Level is baseline, the default, or restricted.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_Unchecked(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Unchecked is something that an answer would have covered, and could not.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Clusters are the members in which that is so.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"what": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "What lists resources, or other sources such as /metrics. Empty means everything.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"why": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Why says what stood in the way.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"clusters", "why"},
+			},
+		},
 	}
 }
 
@@ -3134,6 +3853,71 @@ func schema_pkg_apis_search_v1alpha1_Unevaluated(ref common.ReferenceCallback) c
 					},
 				},
 				Required: []string{"field", "objects", "message"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_UpgradeCheck(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "UpgradeCheck has the options of the upgrade checks.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"to": {
+						SchemaProps: spec.SchemaProps{
+							Description: "To is a minor version, such as 1.35. The default is each member's next.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_UpgradeVerdict(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "UpgradeVerdict sums up the upgrade checks of one member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "From is its version, if that is known.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"to": {
+						SchemaProps: spec.SchemaProps{
+							Description: "To is the version that it was checked for.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"readiness": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Readiness is the verdict.\n\nPossible enum values:\n - `\"Blocked\"` is a member with a critical finding.\n - `\"Done\"` is a member that has the version already.\n - `\"Ready\"` is a member in which everything was checked, and nothing is critical.\n - `\"Unknown\"` is a member without one, in which not everything was checked.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Blocked", "Done", "Ready", "Unknown"},
+						},
+					},
+				},
+				Required: []string{"cluster", "readiness"},
 			},
 		},
 	}

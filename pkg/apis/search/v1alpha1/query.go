@@ -29,7 +29,8 @@ type Query struct {
 }
 
 // QuerySpec picks objects, and says what to return of them. An object must meet every filter that is set. At most
-// one of groupBy, related and drift may be set.
+// one of groupBy, related, drift, problems, check and releases may be set. The last three go with scope, clusters,
+// namespaces, labelSelector and limit only, and answer in one page.
 type QuerySpec struct {
 	// Scope is the scope, or the member, to search. The caller must be allowed to use it. The default is view.
 	// +optional
@@ -56,6 +57,9 @@ type QuerySpec struct {
 	// image.
 	// +optional
 	Text string `json:"text,omitempty"`
+	// Exact has each word of text match a whole name, namespace, label, annotation or image, and not a part of one.
+	// +optional
+	Exact bool `json:"exact,omitempty"`
 	// Where is a CEL expression that must be true. It may use object, cells (the object's Table row, by column
 	// name), cluster (the member's name) and now.
 	// +optional
@@ -71,7 +75,8 @@ type QuerySpec struct {
 	// +listType=atomic
 	// +optional
 	Sort []string `json:"sort,omitempty"`
-	// Limit is the most rows, groups or drifted objects to return. The default is 100, and the most is 10000.
+	// Limit is the most rows, groups or drifted objects to return. The default is 100, and the most is 10000. For
+	// problems, check and releases, the default and the most are 50000.
 	// +optional
 	Limit int32 `json:"limit,omitempty"`
 	// Continue is status.continue of the page before. The rest of the spec, but for limit, must be the same.
@@ -97,6 +102,18 @@ type QuerySpec struct {
 	// any of its copies meets the filters. It needs kinds, and does not go with columns, sort or includeObject.
 	// +optional
 	Drift *DriftSpec `json:"drift,omitempty"`
+	// AllKinds has related look for what its object owns in every kind, and not only in those that are cached already.
+	// +optional
+	AllKinds bool `json:"allKinds,omitempty"`
+	// Problems asks what is broken.
+	// +optional
+	Problems *ProblemsSpec `json:"problems,omitempty"`
+	// Check asks for findings about configuration.
+	// +optional
+	Check *CheckSpec `json:"check,omitempty"`
+	// Releases asks for Helm releases, which are read from the members as the caller.
+	// +optional
+	Releases *ReleasesSpec `json:"releases,omitempty"`
 }
 
 // Column is a value computed for each object.
@@ -184,6 +201,30 @@ type QueryStatus struct {
 	// +listType=atomic
 	// +optional
 	Drift []Drift `json:"drift,omitempty"`
+	// Problems answer problems. The roots come first, the most severe before the others.
+	// +listType=atomic
+	// +optional
+	Problems []Problem `json:"problems,omitempty"`
+	// Pods come with problems, for each member whose pods were seen. They count every pod, whatever the filters.
+	// +listType=atomic
+	// +optional
+	Pods []PodCount `json:"pods,omitempty"`
+	// Findings answer check, the most severe first.
+	// +listType=atomic
+	// +optional
+	Findings []Finding `json:"findings,omitempty"`
+	// Verdicts answer check.upgrade.
+	// +listType=atomic
+	// +optional
+	Verdicts []UpgradeVerdict `json:"verdicts,omitempty"`
+	// Releases answer releases, by namespace, name and cluster.
+	// +listType=atomic
+	// +optional
+	Releases []Release `json:"releases,omitempty"`
+	// Unchecked says where problems, check, releases or related did not look.
+	// +listType=atomic
+	// +optional
+	Unchecked []Unchecked `json:"unchecked,omitempty"`
 }
 
 // MemberState is how far a member's part of an answer can be trusted.
@@ -262,6 +303,10 @@ type Row struct {
 	// Columns holds the values of spec.columns, by name. Quantities, durations and times are strings.
 	// +optional
 	Columns map[string]Value `json:"columns,omitempty"`
+	// Matches says where the words of text were found, such as "image nginx:1.25" or "annotation team".
+	// +listType=atomic
+	// +optional
+	Matches []string `json:"matches,omitempty"`
 	// Object is the whole object, if includeObject is set.
 	// +optional
 	Object *Value `json:"object,omitempty"`

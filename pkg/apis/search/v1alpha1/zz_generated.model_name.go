@@ -6,6 +6,16 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CertificatesCheck) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.CertificatesCheck"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CheckSpec) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.CheckSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Column) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Column"
 }
@@ -28,6 +38,11 @@ func (in DriftSpec) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Edge) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Edge"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Finding) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Finding"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -86,6 +101,26 @@ func (in ObjectName) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ObjectRef) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ObjectRef"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PodCount) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.PodCount"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Problem) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Problem"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ProblemsSpec) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ProblemsSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Query) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Query"
 }
@@ -111,13 +146,43 @@ func (in QueryStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Release) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Release"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ReleasesSpec) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ReleasesSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Row) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Row"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SecurityCheck) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.SecurityCheck"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Unchecked) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Unchecked"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Unevaluated) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Unevaluated"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in UpgradeCheck) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.UpgradeCheck"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in UpgradeVerdict) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.UpgradeVerdict"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

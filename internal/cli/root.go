@@ -39,7 +39,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		newKubeconfigCommand(streams), newStatusCommand(streams), newDoctorCommand(streams), newCanICommand(streams),
 		newWebhookConfigCommand(streams),
 		newSearchCommand(streams), newTreeCommand(streams), newDriftCommand(streams),
-		newProblemsCommand(streams), newImagesCommand(streams), newCapacityCommand(streams),
+		newProblemsCommand(streams), newCheckCommand(streams), newImagesCommand(streams), newReleasesCommand(streams), newCapacityCommand(streams),
 		newNodesCommand(streams), newUICommand(streams),
 	)
 	return root

@@ -58,6 +58,7 @@ Expressions are CEL over object, cells (the object's row in kubectl get -o wide)
 	})
 	fs := cmd.Flags()
 	fs.StringSliceVarP(&q.spec.Kinds, "kind", "k", nil, "Kinds to search, as kubectl spells them. The default is all that is cached or, on a kubeconfig, the usual ones.")
+	fs.BoolVar(&q.spec.Exact, "exact", false, "Match each word with a whole name, label, annotation or image: tool:1.2 and not tool:1.25.")
 	fs.StringVar(&q.spec.FieldSelector, "field-selector", "", "A field selector, such as status.phase=Pending.")
 	fs.StringVar(&q.spec.Where, "where", "", "An expression that must be true.")
 	fs.StringArrayVar(&columns, "column", nil, "A column to compute, as NAME=EXPRESSION. Repeat it for more.")
@@ -71,10 +72,11 @@ Expressions are CEL over object, cells (the object's row in kubectl get -o wide)
 func newTreeCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	q := newQuestion(streams)
 	var name searchv1alpha1.ObjectName
+	var events bool
 	cmd := &cobra.Command{
 		Use:   "tree KIND/NAME[@CLUSTER]",
 		Short: "Show what belongs with an object",
-		Long: `Show an object's owners, what it owns, its Services, nodes, ConfigMaps, Secrets, claims and events.
+		Long: `Show an object's owners, what it owns, its Services, nodes, ConfigMaps, Secrets, claims and warnings.
 
 The cluster and the namespace may be left out where only one object has the name.`,
 		Example: "  fleetlens tree deploy/web@m1 -n shop",
@@ -90,9 +92,10 @@ The cluster and the namespace may be left out where only one object has the name
 		if name.Kind == "" || name.Name == "" {
 			return nil, fmt.Errorf("name an object as KIND/NAME@CLUSTER, such as deploy/web@m1, not %q", args[0])
 		}
-		return a.Tree(ctx, q.spec, name)
+		return a.Tree(ctx, q.spec, name, events)
 	})
 	cmd.Flags().StringVarP(&name.Namespace, "namespace", "n", "", "The object's namespace.")
+	cmd.Flags().BoolVar(&events, "events", false, "Show routine events too, and not only warnings.")
 	cmd.Flags().Int32Var(&q.spec.Limit, "limit", 1000, "The most objects to show, up to 10000.")
 	return q.withOutput(cmd)
 }
@@ -148,35 +151,43 @@ Status, and what a cluster allocates, are ignored. A line with - has the baselin
 	return q.withFilters(cmd)
 }
 
-func newProblemsCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	q := newQuestion(streams)
-	return q.withFilters(&cobra.Command{
-		Use:   "problems",
-		Short: "List crashing, pending and unready pods, workloads and nodes, with the reason",
-		Example: `  # In every cluster
-  fleetlens problems
-
-  # In some contexts of your kubeconfig
-  fleetlens problems --contexts 'prod-*'
-
-  # In the clusters with a label, from fleetlens join or your configuration file
-  fleetlens problems --cluster-selector env=prod`,
-		Args: cobra.NoArgs,
-		RunE: q.run(func(ctx context.Context, a *report.Asker, _ []string) (*report.Report, error) {
-			return a.Problems(ctx, q.spec)
-		}),
-	})
-}
-
 func newImagesCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	q := newQuestion(streams)
+	var workloads bool
+	cmd := q.withFilters(&cobra.Command{
+		Use:   "images [TEXT | REFERENCE]",
+		Short: "Show which versions of each image run where",
+		Long: `Show which versions of each image run where, in containers of every kind.
+
+A reference with a tag or a digest matches exactly, however it is spelled. Other text matches any part of an image.`,
+		Example: `  fleetlens images nginx
+
+  # What uses exactly this one, even if it has no pod now?
+  fleetlens images redis:7.2 --workloads`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: q.run(func(ctx context.Context, a *report.Asker, args []string) (*report.Report, error) {
+			if workloads {
+				return a.Workloads(ctx, q.spec, strings.Join(args, ""))
+			}
+			return a.Images(ctx, q.spec, strings.Join(args, ""))
+		}),
+	})
+	cmd.Flags().BoolVar(&workloads, "workloads", false, "List the workloads that use each image, those without pods too.")
+	return cmd
+}
+
+func newReleasesCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	q := newQuestion(streams)
 	return q.withFilters(&cobra.Command{
-		Use:     "images [TEXT]",
-		Short:   "Show which versions of each image run where",
-		Example: "  fleetlens images nginx",
+		Use:   "releases [TEXT]",
+		Short: "List the Helm releases of every cluster",
+		Long: `List the Helm releases of every cluster, or those with TEXT in their name or their chart's.
+
+It takes the right to list Secrets, where Helm keeps them. Their values are never shown.`,
+		Example: "  fleetlens releases ingress",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: q.run(func(ctx context.Context, a *report.Asker, args []string) (*report.Report, error) {
-			return a.Images(ctx, q.spec, strings.Join(args, ""))
+			return a.Releases(ctx, q.spec, strings.Join(args, ""))
 		}),
 	})
 }

@@ -72,7 +72,7 @@ func (q *question) answer(ask askFunc) func(*cobra.Command, []string) error {
 				return err
 			}
 			answer, err := ask(ctx, asker, args)
-			if err != nil {
+			if err != nil || answer == nil { // a watch prints as it goes
 				return err
 			}
 			return answer.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))

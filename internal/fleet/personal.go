@@ -224,7 +224,7 @@ func (c *Caller) NotePartial() {
 func (c *Caller) Undiscovered() (warnings []string) {
 	for _, m := range c.described() {
 		if c.IsPersonal() && c.CatalogOf(m) == nil {
-			warnings = append(warnings, (&MemberState{Member: m}).leftOut(c.whyUndiscovered(m)))
+			warnings = append(warnings, (&MemberState{Member: m}).leftOut(c.WhyUndiscovered(m)))
 		}
 	}
 	if p := c.fleet.options.Personal; len(warnings) > 0 && p.PartialDiscovery != nil {

@@ -114,7 +114,7 @@ func (c *Caller) undiscovered(what string, members []*member.Member) error {
 	var causes []string
 	young := false
 	for _, m := range members {
-		causes = append(causes, m.Name+": "+c.whyUndiscovered(m))
+		causes = append(causes, m.Name+": "+c.WhyUndiscovered(m))
 		young = young || c.isYoung(m)
 	}
 	return unavailable(young, what, causes)
@@ -125,7 +125,8 @@ func (c *Caller) isYoung(m *member.Member) bool {
 	return !c.IsPersonal() && (m.Health().Connecting() || m.Health().Ready())
 }
 
-func (c *Caller) whyUndiscovered(m *member.Member) string {
+// WhyUndiscovered says why a member has no catalog.
+func (c *Caller) WhyUndiscovered(m *member.Member) string {
 	if problem := m.Health().Problem; problem != nil {
 		return cmp.Or(c.whyConnecting(m), problem.Message)
 	}

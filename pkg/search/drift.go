@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/query/drift"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -18,9 +20,6 @@ func (r *run) compare(ctx context.Context, kinds []kind) error {
 	for _, k := range kinds {
 		if err := r.checkSelectable(k); err != nil {
 			return err
-		}
-		if k.String() == "secrets" {
-			r.status.Warnings = append(r.status.Warnings, "Secrets are compared without their values")
 		}
 		comparer := drift.NewComparer(k.GVK(), r.driftFields, r.driftIgnore)
 		var copies []item
@@ -81,12 +80,20 @@ func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Compare
 	}) {
 		return
 	}
-	r.status.Matched++
 	var copies []drift.Copy
+	var masker drift.Masker
 	for _, one := range known {
 		r.subject.turn(one)
-		copies = append(copies, drift.Copy{Cluster: one.Cluster(), JSON: strings.Clone(r.subject.JSON())})
+		json := strings.Clone(r.subject.JSON())
+		if k.String() == "secrets" {
+			json = masker.Mask(json, gjson.GetBytes(one.AppendJSON(nil, 0), "data"))
+		}
+		copies = append(copies, drift.Copy{Cluster: one.Cluster(), JSON: json})
 	}
+	if _, byName := r.selection.Common.Exactly(cache.FieldName); !byName && drift.IsGenerated(k.GVK().GroupKind(), copies[0].JSON) {
+		return
+	}
+	r.status.Matched++
 	variants := comparer.Variants(copies, r.Drift.Baseline)
 	out.Drifted = len(variants) > 1 || len(out.Missing) > 0
 	if !out.Drifted && !r.Drift.IncludeEqual {

@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -36,39 +37,54 @@ func resolve(ctx context.Context, caller *fleet.Caller, catalog *discovery.Catal
 
 // spelled reads NAME, NAME.GROUP or NAME.VERSION.GROUP as kubectl does.
 func spelled(catalog *discovery.Catalog, kind string) []*discovery.Resource {
-	name, rest, qualified := strings.Cut(strings.ToLower(kind), ".")
-	var named, short, category []*discovery.Resource
-	for _, r := range catalog.Resources {
-		inGroup := r.Preferred && (!qualified || rest == r.GVR.Group) || rest == r.GVR.Version+"."+r.GVR.Group
-		switch {
-		case !inGroup || name == "":
-		case name == r.GVR.Resource || name == r.SingularName || strings.EqualFold(name, r.Kind):
-			named = append(named, r)
-		case slices.Contains(r.ShortNames, name):
-			short = append(short, r)
-		case slices.Contains(r.Categories, name) && r.Can("watch"):
-			category = append(category, r)
-		}
+	if found := namesakes(catalog, kind); len(found) > 0 {
+		return found[:1]
 	}
-	for _, candidates := range [][]*discovery.Resource{named, short} {
-		if len(candidates) > 0 {
-			return []*discovery.Resource{slices.MinFunc(candidates, byPrecedence)}
-		}
-	}
-	return category
+	return slices.DeleteFunc(slices.Clone(catalog.Resources), func(r *discovery.Resource) bool {
+		return !r.Preferred || !r.Can("watch") || !slices.Contains(r.Categories, strings.ToLower(kind))
+	})
 }
 
-// byPrecedence settles a name that several groups have, such as events, alike in every fleet: the core group comes
-// first, then groups such as apps, then Kubernetes' others, then the rest.
-func byPrecedence(a, b *discovery.Resource) int {
-	tier := func(group string) int {
-		return slices.Index([]bool{!strings.Contains(group, "."), strings.HasSuffix(group, ".k8s.io"), true}, true)
+// namesakes returns the resources that a kind could mean, in kubectl's order: the core group, and then the others as
+// discovery lists them. A name comes before a short name, and a whole group before the start of one.
+func namesakes(catalog *discovery.Catalog, kind string) (found []*discovery.Resource) {
+	name, group, qualified := strings.Cut(strings.ToLower(kind), ".")
+	isNamed := func(r *discovery.Resource) bool {
+		return name == r.GVR.Resource || name == r.SingularName || strings.EqualFold(name, r.Kind)
 	}
-	return cmp.Or(tier(a.GVR.Group)-tier(b.GVR.Group), strings.Compare(a.GVR.Group, b.GVR.Group))
+	isShort := func(r *discovery.Resource) bool { return slices.Contains(r.ShortNames, name) }
+	inGroup := func(r *discovery.Resource) bool {
+		return r.Preferred && (!qualified || group == r.GVR.Group) || group == r.GVR.Version+"."+r.GVR.Group
+	}
+	inPrefix := func(r *discovery.Resource) bool {
+		return r.Preferred && group != "" && strings.HasPrefix(r.GVR.Group, group)
+	}
+	for _, tests := range [][2]func(*discovery.Resource) bool{{isNamed, inGroup}, {isShort, inGroup}, {isNamed, inPrefix}, {isShort, inPrefix}} {
+		for _, r := range catalog.Resources {
+			if name == "" || !tests[0](r) || !tests[1](r) {
+				continue
+			} else if r.GVR.Group == "" {
+				return []*discovery.Resource{r}
+			}
+			found = append(found, r)
+		}
+		if len(found) > 0 {
+			break
+		}
+	}
+	return found
+}
+
+// noteNamesakes warns if a kind could have meant another.
+func (v *view) noteNamesakes(catalog *discovery.Catalog, kind string) {
+	if found := namesakes(catalog, kind); len(found) > 1 {
+		v.notes = append(v.notes, fmt.Sprintf("%.100q is taken for %s, as kubectl takes it, and not for %s", kind, found[0], found[1]))
+	}
 }
 
 // namedReads returns the reads for spec.kinds.
-func namedReads(ctx context.Context, caller *fleet.Caller, p *plan, members []*member.Member) ([]*read, error) {
+func (v *view) namedReads(ctx context.Context, p *plan, members []*member.Member) ([]*read, error) {
+	caller := v.caller
 	catalog, err := caller.Catalog(ctx)
 	if err != nil {
 		return nil, err
@@ -80,6 +96,7 @@ func namedReads(ctx context.Context, caller *fleet.Caller, p *plan, members []*m
 		if err != nil {
 			return nil, err
 		}
+		v.noteNamesakes(catalog, kind)
 		for _, resource := range resources {
 			if version, named := versions[resource.GVR.GroupResource()]; named && version != resource.GVR.Version {
 				return nil, invalid(specPath("kinds").Index(i), "%s are named in two versions", resource)

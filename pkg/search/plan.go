@@ -22,7 +22,9 @@ import (
 
 const (
 	defaultLimit, maxLimit = 100, 10_000
-	maxNames               = 100 // in kinds, namespaces, drift.fields and drift.ignore
+	maxSurveyLimit         = 50_000
+	maxNames               = 100 // in kinds, drift.fields and drift.ignore
+	maxNamespaces          = 5000
 	maxColumns             = 32
 	maxKeys                = 8 // in sort and groupBy
 	maxTextBytes           = 1024
@@ -52,18 +54,22 @@ func scopeOf(spec searchv1alpha1.QuerySpec) string {
 	return cmp.Or(spec.Scope, fleetv1alpha1.ScopeView)
 }
 
+func isSurvey(spec searchv1alpha1.QuerySpec) bool {
+	return spec.Problems != nil || spec.Check != nil || spec.Releases != nil
+}
+
 func specPath(name string, more ...string) *field.Path {
 	return field.NewPath("spec").Child(name, more...)
 }
 
-// problems collects what is wrong with a spec.
-type problems field.ErrorList
+// causes collects what is wrong with a spec.
+type causes field.ErrorList
 
-func (p *problems) add(path *field.Path, format string, args ...any) {
+func (p *causes) add(path *field.Path, format string, args ...any) {
 	*p = append(*p, field.Invalid(path, field.OmitValueType{}, fmt.Sprintf(format, args...)))
 }
 
-func (p problems) err() error {
+func (p causes) err() error {
 	if len(p) == 0 {
 		return nil
 	}
@@ -79,13 +85,13 @@ func (p problems) err() error {
 }
 
 func invalid(path *field.Path, format string, args ...any) error {
-	var p problems
+	var p causes
 	p.add(path, format, args...)
 	return p.err()
 }
 
 func newPlan(spec searchv1alpha1.QuerySpec) (*plan, error) {
-	var bad problems
+	var bad causes
 	if bad.checkSizes(spec); len(bad) > 0 {
 		return nil, bad.err()
 	}
@@ -134,14 +140,14 @@ func (p *plan) column(name string) int {
 	return slices.IndexFunc(p.Columns, func(c searchv1alpha1.Column) bool { return c.Name == name })
 }
 
-func (p *problems) checkSizes(spec searchv1alpha1.QuerySpec) {
+func (p *causes) checkSizes(spec searchv1alpha1.QuerySpec) {
 	atMost := func(name string, size, limit int, unit string) {
 		if size > limit {
 			p.add(specPath(name), "it has %d %s, and the limit is %d", size, unit, limit)
 		}
 	}
 	atMost("kinds", len(spec.Kinds), maxNames, "entries")
-	atMost("namespaces", len(spec.Namespaces), maxNames, "entries")
+	atMost("namespaces", len(spec.Namespaces), maxNamespaces, "entries")
 	atMost("columns", len(spec.Columns), maxColumns, "entries")
 	atMost("sort", len(spec.Sort), maxKeys, "entries")
 	atMost("groupBy", len(spec.GroupBy), maxKeys, "entries")
@@ -151,7 +157,10 @@ func (p *problems) checkSizes(spec searchv1alpha1.QuerySpec) {
 	if spec.Drift != nil {
 		atMost("drift", len(spec.Drift.Fields)+len(spec.Drift.Ignore), maxNames, "paths")
 	}
-	if spec.Limit < 0 || spec.Limit > maxLimit {
+	if isSurvey(spec) {
+		atMost("limit", int(spec.Limit), maxSurveyLimit, "results")
+	}
+	if spec.Limit < 0 || spec.Limit > maxLimit && !isSurvey(spec) {
 		p.add(specPath("limit"), "it must be from 1 to %d: use continue for more", maxLimit)
 	}
 	if spec.Offset < 0 {
@@ -160,7 +169,7 @@ func (p *problems) checkSizes(spec searchv1alpha1.QuerySpec) {
 }
 
 // checkMode refuses the fields that would have no effect.
-func (p *problems) checkMode(spec searchv1alpha1.QuerySpec) {
+func (p *causes) checkMode(spec searchv1alpha1.QuerySpec) {
 	clusters := spec.Clusters
 	set := map[string]bool{
 		"kinds": len(spec.Kinds) > 0, "namespaces": len(spec.Namespaces) > 0,
@@ -169,9 +178,14 @@ func (p *problems) checkMode(spec searchv1alpha1.QuerySpec) {
 		"where": spec.Where != "", "columns": len(spec.Columns) > 0, "sort": len(spec.Sort) > 0,
 		"continue": spec.Continue != "", "offset": spec.Offset > 0, "includeObject": spec.IncludeObject,
 		"groupBy": len(spec.GroupBy) > 0, "related": spec.Related != nil, "drift": spec.Drift != nil,
+		"problems": spec.Problems != nil, "check": spec.Check != nil, "releases": spec.Releases != nil,
 	}
+	const notInSurveys = "kinds fieldSelector text where columns sort continue offset includeObject groupBy related drift"
 	excludes := map[string]string{
 		"continue": "offset",
+		"problems": notInSurveys + " check releases",
+		"check":    notInSurveys + " releases",
+		"releases": notInSurveys,
 		"groupBy":  "includeObject",
 		"drift":    "groupBy columns sort includeObject",
 		"related":  "groupBy drift kinds clusters namespaces labelSelector fieldSelector text where sort continue offset",
@@ -183,6 +197,15 @@ func (p *problems) checkMode(spec searchv1alpha1.QuerySpec) {
 			}
 		}
 	}
+	if spec.Check != nil {
+		p.checkSets(spec.Check)
+	}
+	if spec.Problems != nil && spec.Problems.Since != nil && spec.Problems.Since.Duration <= 0 {
+		p.add(specPath("problems", "since"), "it must be more than 0")
+	}
+	if spec.AllKinds && !set["related"] {
+		p.add(specPath("allKinds"), "it needs related")
+	}
 	if set["drift"] && !set["kinds"] {
 		p.add(specPath("kinds"), "drift needs the kinds to compare")
 	}
@@ -193,13 +216,13 @@ func (p *problems) checkMode(spec searchv1alpha1.QuerySpec) {
 	}
 }
 
-func (p *problems) checkNamespace(path *field.Path, namespace string) {
+func (p *causes) checkNamespace(path *field.Path, namespace string) {
 	if len(validation.ValidateNamespaceName(namespace, false)) > 0 {
 		p.add(path, "%.70q is not a namespace's name", namespace)
 	}
 }
 
-func (p *problems) compile(path *field.Path, source string) *expression {
+func (p *causes) compile(path *field.Path, source string) *expression {
 	program, err := expr.Compile(source)
 	if err != nil {
 		p.add(path, "%v", err)
@@ -208,7 +231,7 @@ func (p *problems) compile(path *field.Path, source string) *expression {
 	return &expression{program, path.String()}
 }
 
-func (p *problems) parsePaths(path *field.Path, texts []string) []drift.Path {
+func (p *causes) parsePaths(path *field.Path, texts []string) []drift.Path {
 	var paths []drift.Path
 	for i, text := range texts {
 		parsed, err := drift.ParsePath(text)

@@ -34,7 +34,7 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 		why = "drift"
 	case r.where != nil:
 		why = "where"
-	case !filter.Exact():
+	case !filter.Exact() || r.Exact && len(r.words) > 0:
 	case len(r.GroupBy) > 0:
 		why = "groupBy"
 		done, err = x.count(ctx, r, &filter)

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -27,6 +28,9 @@ func related(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*se
 		return nil, err
 	}
 	n.stores = s
+	if p.AllKinds {
+		n.wantAllKinds(start)
+	}
 	var g *graph
 	for g == nil || len(n.wanted) > 0 {
 		if err := n.open(ctx); err != nil {
@@ -46,7 +50,12 @@ func related(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*se
 	if err := cmp.Or(ctx.Err(), n.err); err != nil {
 		return nil, err
 	}
+	var unsearched []searchv1alpha1.Unchecked
+	if p.AllKinds { // without it, this would tell which kinds others have had cached
+		unsearched = n.unsearched(start)
+	}
 	status := n.describe()
+	status.Unchecked = unsearched
 	r := newRun(p, status)
 	for _, node := range g.nodes {
 		if !r.addRow(ctx, node) {
@@ -96,6 +105,7 @@ func openNeighbourhood(ctx context.Context, caller *fleet.Caller, name searchv1a
 	}
 	n := &neighbourhood{member: m, known: map[readKey]*read{}, near: map[string][]*read{}, remote: map[string][]*read{}, scanned: map[scanKey][]item{}}
 	n.caller, n.members = caller, []searchv1alpha1.QueryMember{{Name: m.Name, State: searchv1alpha1.MemberCurrent}}
+	n.noteNamesakes(catalog, name.Kind)
 	if own := n.resource(resources[0].GVK().GroupKind()); own != nil {
 		resources[0] = own
 	}
@@ -156,6 +166,52 @@ func (n *neighbourhood) everything(namespace string) []*read {
 		}
 	}
 	return n.near[namespace]
+}
+
+// ownable returns the member's resources that an object could own. Events and Leases are many, and tell nothing of it.
+func (n *neighbourhood) ownable(root *read) (resources []*discovery.Resource) {
+	if catalog := n.caller.CatalogOf(n.member); catalog != nil {
+		for _, r := range catalog.Resources {
+			if r.Preferred && r.Can("watch") && (r.Namespaced || !root.resource.Namespaced) && r.Kind != "Event" && r.Kind != "Lease" {
+				resources = append(resources, r)
+			}
+		}
+	}
+	return resources
+}
+
+// wantAllKinds has a walk look in every kind. Below a built-in object without a namespace, such as a node, that would
+// cache the whole cluster for little.
+func (n *neighbourhood) wantAllKinds(root *read) {
+	if !root.resource.Namespaced && scheme.Scheme.IsGroupRegistered(root.resource.GVR.Group) {
+		return
+	}
+	resources := n.ownable(root)
+	n.everything(root.namespace)
+	for _, resource := range resources[:min(len(resources), maxSurveyKinds)] {
+		r := n.want(resource, root.namespace, true)
+		if r.locate(n.caller, "", ""); !r.isRemote() && !slices.Contains(n.near[root.namespace], r) {
+			n.near[root.namespace] = append(n.near[root.namespace], r)
+		}
+	}
+}
+
+// unsearched returns the kinds in which a walk has not looked for what its root owns.
+func (n *neighbourhood) unsearched(root *read) []searchv1alpha1.Unchecked {
+	var g gaps
+	for _, resource := range n.ownable(root) {
+		switch r := n.known[readKey{resource.GVR, root.namespace}]; {
+		case r == nil:
+			g.add(n.member.Name, resource.String(), "that would take too many lists")
+		case apierrors.IsForbidden(r.err):
+			g.add(n.member.Name, resource.String(), "you may not list them")
+		case apierrors.IsNotFound(r.err):
+			g.add(n.member.Name, resource.String(), "no ResourceRegistry selects them")
+		case r.err != nil:
+			g.add(n.member.Name, resource.String(), "they could not be read")
+		}
+	}
+	return g.list()
 }
 
 func isEmpty(text string) bool { return text == "" }

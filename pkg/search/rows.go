@@ -94,10 +94,9 @@ func (r *run) addRow(ctx context.Context, object item) bool {
 	}
 	row.APIVersion, row.Kind = object.Source().Kind.ToAPIVersionAndKind()
 	for name, json := range r.subject.Cells() {
-		if _, taken := row.Cells[name]; !taken {
-			row.Cells[name] = r.reply(json)
-		}
+		row.Cells[name] = r.reply(json)
 	}
+	row.Matches = r.subject.matches(r.words, r.Exact)
 	for i, column := range r.Columns {
 		row.Columns[column.Name] = r.reply(r.value(ctx, i))
 	}

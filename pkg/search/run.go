@@ -114,7 +114,7 @@ func (r *run) matches(ctx context.Context, kinds []kind, after cache.Key) iter.S
 
 // meets reports whether the subject meets text and where.
 func (r *run) meets(ctx context.Context) bool {
-	if found := r.subject.has(r.words); !found || r.where == nil {
+	if found := r.subject.has(r.words, r.Exact); !found || r.where == nil {
 		return found
 	}
 	holds, err := r.evaluator.Bool(ctx, r.where.Program)

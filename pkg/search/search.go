@@ -98,7 +98,7 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	}
 	stores := newStores(caller, &s.points, &p.page)
 	status, err := answerPlan(ctx, caller, stores, p)
-	if apierrors.IsServiceUnavailable(err) || err == nil && (!status.Complete || len(status.Kinds) == 0 && len(p.Kinds) == 0) {
+	if apierrors.IsServiceUnavailable(err) || err == nil && (!status.Complete || len(status.Kinds) == 0 && len(p.Kinds) == 0 && !isSurvey(spec)) {
 		caller.NotePartial()
 	}
 	// A later page that has failed may be asked for again.
@@ -109,6 +109,18 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 func answerPlan(ctx context.Context, caller *fleet.Caller, stores *stores, p *plan) (*searchv1alpha1.QueryStatus, error) {
 	if p.Related != nil {
 		return related(ctx, caller, stores, p)
+	}
+	if isSurvey(p.QuerySpec) {
+		s, err := newSurvey(ctx, caller, stores, p)
+		switch {
+		case err != nil:
+			return nil, err
+		case p.Problems != nil:
+			return s.problems(ctx)
+		case p.Check != nil:
+			return s.check(ctx)
+		}
+		return s.releases(ctx)
 	}
 	v, err := openView(ctx, caller, stores, p)
 	if err != nil {

@@ -8,8 +8,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -64,18 +65,23 @@ func (v *view) openInEachStore(ctx context.Context, reads []*read) error {
 	return cmp.Or(v.open(ctx, slices.DeleteFunc(reads, (*read).isRemote)), v.open(ctx, remote))
 }
 
+const reviewsAtOnce = 32
+
 // open opens reads in one store, all at once, so that a slow member is waited for only once.
 func (v *view) open(ctx context.Context, reads []*read) error {
 	var from store = memory{v.caller, v.version}
 	if slices.ContainsFunc(reads, (*read).isRemote) {
 		from = v.stores.index
 	}
-	var opening sync.WaitGroup
+	var opening errgroup.Group
+	if len(reads) > maxReads { // a member would not answer so many access reviews in the time that each has
+		opening.SetLimit(reviewsAtOnce)
+	}
 	for _, r := range reads {
 		r.store = from
-		opening.Go(func() { r.open(ctx, v.caller) })
+		opening.Go(func() error { r.open(ctx, v.caller); return nil })
 	}
-	opening.Wait()
+	_ = opening.Wait()
 	return ctx.Err()
 }
 

@@ -3,7 +3,6 @@ package search
 import (
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,7 +19,7 @@ type item struct {
 	collection *cache.Collection
 }
 
-// subject is the object that a query is looking at. It is the only way from a query to an object's JSON.
+// subject is the object that a query is looking at. It is the only way from a query's reply to an object's JSON.
 type subject struct {
 	item
 	now    time.Time
@@ -74,14 +73,26 @@ func (s *subject) Cells() iter.Seq2[string, string] {
 }
 
 // has reports whether each of some lower-case words occurs. It opens the object only if it must.
-func (s *subject) has(words []string) bool {
-	if len(words) == 0 {
-		return true
+func (s *subject) has(words []string, exact bool) bool {
+	return len(words) == 0 || s.find(words, exact, func(fulltext.Text) {})
+}
+
+// matches says where each of the words first occurs.
+func (s *subject) matches(words []string, exact bool) (places []string) {
+	if len(words) > 0 {
+		s.find(words, exact, func(text fulltext.Text) { places = append(places, text.Place()) })
 	}
+	return places
+}
+
+func (s *subject) find(words []string, exact bool, found func(fulltext.Text)) bool {
 	words = slices.Clone(words)
 	for text := range fulltext.Of(s.Entry, s.JSON) {
-		text = strings.ToLower(text)
-		if words = slices.DeleteFunc(words, func(word string) bool { return strings.Contains(text, word) }); len(words) == 0 {
+		before := len(words)
+		if words = text.Lacking(words, exact); len(words) < before {
+			found(text)
+		}
+		if len(words) == 0 {
 			return true
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -21,9 +20,9 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-// maxReads bounds kinds times namespaces, each of which may cost every member an access review. It holds for those
-// that a query names, and apart from them for those that it reads because they are cached.
-const maxReads = 500
+// These bound kinds times namespaces, each of which may cost every member an access review: those that a query reads
+// because they are cached, and those that it names.
+const maxReads, maxNamedReads = 500, 20_000
 
 // view is all that one query may see, at one moment of its store.
 type view struct {
@@ -36,8 +35,8 @@ type view struct {
 	comparing bool
 	// kindless is set for a query that names no kinds.
 	kindless bool
-	// unsearched warns of the stores that such a query passes over.
-	unsearched []string
+	// notes warn of what does not make an answer partial: the stores that such a query passes over, and ambiguous kinds.
+	notes []string
 	// unnamed counts the reads that were proposed because they are cached, including those past maxReads.
 	unnamed int
 }
@@ -49,7 +48,7 @@ func openView(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*v
 	}
 	v := &view{caller: caller, stores: s, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0}
 	if v.kindless {
-		v.unsearched = unsearched(caller)
+		v.notes = unsearched(caller)
 	}
 	for _, m := range members {
 		own := searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberCurrent}
@@ -64,7 +63,7 @@ func openView(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*v
 	var reads []*read
 	if len(p.Kinds) == 0 {
 		reads = v.fit(cachedReads(caller, members, p.Namespaces))
-	} else if reads, err = namedReads(ctx, caller, p, members); err != nil {
+	} else if reads, err = v.namedReads(ctx, p, members); err != nil {
 		return nil, err
 	}
 	labelSelector, fieldSelector := p.LabelSelector, p.FieldSelector
@@ -128,8 +127,8 @@ func (v *view) fit(reads []*read) []*read {
 
 func (v *view) add(reads []*read, labelSelector, fieldSelector string) error {
 	v.reads = append(v.reads, reads...)
-	if named := slices.DeleteFunc(slices.Clone(v.reads), func(r *read) bool { return r.unnamed }); len(named) > maxReads {
-		return invalid(specPath("kinds"), "kinds times namespaces come to more than %d: name fewer", maxReads)
+	if named := slices.DeleteFunc(slices.Clone(v.reads), func(r *read) bool { return r.unnamed }); len(named) > maxNamedReads {
+		return invalid(specPath("kinds"), "kinds times namespaces come to more than %d: name fewer", maxNamedReads)
 	}
 	for _, r := range reads {
 		r.locate(v.caller, labelSelector, fieldSelector)
@@ -156,15 +155,15 @@ func (v *view) unanswerable() error {
 	return r.err
 }
 
-// describe returns a status that says how far the view can be trusted.
-func (v *view) describe() *searchv1alpha1.QueryStatus {
-	status := &searchv1alpha1.QueryStatus{Members: slices.Clone(v.members), Complete: true}
+// memberStates returns the worst state of each member over the reads.
+func (v *view) memberStates() []searchv1alpha1.QueryMember {
+	states := slices.Clone(v.members)
 	worse := []searchv1alpha1.MemberState{
 		searchv1alpha1.MemberCurrent, searchv1alpha1.MemberStale, searchv1alpha1.MemberForbidden, searchv1alpha1.MemberLeftOut,
 	}
 	members := map[string]*searchv1alpha1.QueryMember{}
-	for i := range status.Members {
-		members[status.Members[i].Name] = &status.Members[i]
+	for i := range states {
+		members[states[i].Name] = &states[i]
 	}
 	for _, r := range v.reads {
 		for _, p := range r.parts {
@@ -173,6 +172,12 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 			}
 		}
 	}
+	return states
+}
+
+// describe returns a status that says how far the view can be trusted.
+func (v *view) describe() *searchv1alpha1.QueryStatus {
+	status := &searchv1alpha1.QueryStatus{Members: v.memberStates()}
 	affected := map[string][]string{}
 	for _, m := range status.Members {
 		if m.State == searchv1alpha1.MemberStale {
@@ -195,7 +200,7 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 	} else if v.kindless {
 		status.Warnings = append(status.Warnings, "only what is cached already was searched: name the kinds to include those that are cached on demand")
 	}
-	status.Warnings = append(status.Warnings, v.unsearched...)
+	status.Warnings = append(status.Warnings, v.notes...)
 	for _, k := range v.kinds() {
 		status.Kinds = append(status.Kinds, k.describe())
 	}
@@ -251,10 +256,9 @@ func (k kind) describe() searchv1alpha1.QueryKind {
 	}
 	out := searchv1alpha1.QueryKind{APIVersion: k.GVR.GroupVersion().String(), Kind: k.Kind, Resource: k.GVR.Resource, Namespaced: k.Namespaced}
 	merged := table.Merge(layouts).Columns
-	for _, column := range merged[:len(merged)-1] { // a row has its cluster apart
-		if !slices.ContainsFunc(out.Cells, func(c metav1.TableColumnDefinition) bool { return c.Name == column.Name }) {
-			out.Cells = append(out.Cells, column)
-		}
+	out.Cells = merged[:len(merged)-1] // a row has its cluster apart
+	for i, name := range table.DistinctNames(out.Cells) {
+		out.Cells[i].Name = name
 	}
 	return out
 }

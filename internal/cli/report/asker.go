@@ -19,7 +19,7 @@ import (
 	searchclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/search/v1alpha1"
 )
 
-const pageSize = 10_000
+const pageSize, maxAttempts = 10_000, 5
 
 // Asker asks questions of a fleet.
 type Asker struct {
@@ -47,13 +47,14 @@ func (a *Asker) notePartial() {
 	}
 }
 
-// ask returns all pages as one, up to the spec's limit if it has one.
-func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+// pages returns all pages as one, up to the spec's limit if it has one.
+func (a *Asker) pages(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
 	var all *searchv1alpha1.QueryStatus
 	for wanted, have := spec.Limit, int32(0); all == nil || spec.Continue != "" && (wanted == 0 || have < wanted); {
-		spec.Limit = pageSize
 		if wanted != 0 {
 			spec.Limit = min(pageSize, wanted-have)
+		} else if spec.Problems == nil && spec.Check == nil && spec.Releases == nil { // those have one page
+			spec.Limit = pageSize
 		}
 		reply, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
 		if err != nil {
@@ -68,6 +69,18 @@ func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*search
 		spec.Continue, have = page.Continue, int32(len(all.Rows)+len(all.Groups)+len(all.Drift))
 	}
 	all.Continue = ""
+	return all, nil
+}
+
+// ask returns an answer, and notes what it lacks. It starts again if a member comes or goes between two pages.
+func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+	all, err := a.pages(ctx, spec)
+	for attempt := 1; apierrors.IsResourceExpired(err) && attempt < maxAttempts; attempt++ {
+		all, err = a.pages(ctx, spec)
+	}
+	if err != nil {
+		return nil, err
+	}
 	if !all.Complete {
 		a.notePartial()
 	}
@@ -81,6 +94,17 @@ func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*search
 		a.note("Warning: %s could not be evaluated on %s: %s", flagFor(u.Field, spec), count(u.Objects, "object"), u.Message)
 	}
 	return all, nil
+}
+
+var errNoCluster = errors.New("nothing was searched: check the scope and the selectors")
+
+// survey is ask for a question that is wrong to answer with "none" if no cluster was asked.
+func (a *Asker) survey(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+	status, err := a.ask(ctx, spec)
+	if err == nil && len(status.Members) == 0 {
+		return nil, errNoCluster
+	}
+	return status, err
 }
 
 func flagFor(field string, spec searchv1alpha1.QuerySpec) string {
@@ -152,4 +176,12 @@ func kindName(apiVersion, kind string) string {
 
 func qualifiedName(row searchv1alpha1.Row) string {
 	return kindName(row.APIVersion, row.Kind) + "/" + row.Name + "@" + row.Cluster
+}
+
+// some names the first few of a list, and counts the rest.
+func some(names []string, few int) string {
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
 }

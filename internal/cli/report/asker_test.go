@@ -24,9 +24,11 @@ func (a answer) Create(context.Context, *searchv1alpha1.Query, metav1.CreateOpti
 func (a answer) asker() *Asker { return &Asker{Queries: a, Notes: io.Discard} }
 
 func TestLookingAtNothingIsNotSuccess(t *testing.T) {
-	two, spec := make([]searchv1alpha1.QueryMember, 2), searchv1alpha1.QuerySpec{Drift: &searchv1alpha1.DriftSpec{}}
+	current, stale := searchv1alpha1.QueryMember{State: searchv1alpha1.MemberCurrent}, searchv1alpha1.QueryMember{State: searchv1alpha1.MemberStale}
+	two, spec := []searchv1alpha1.QueryMember{current, current}, searchv1alpha1.QuerySpec{Drift: &searchv1alpha1.DriftSpec{}}
 	for want, a := range map[string]answer{
 		"takes 2 clusters":  {Members: two[:1], Matched: 1},
+		"cannot compare":    {Members: []searchv1alpha1.QueryMember{current, stale, stale}, Matched: 1},
 		"no object matches": {Members: two},
 		"check its path":    {Members: two, Matched: 1, Warnings: []string{drift.NoSuchField + "spec.replica"}},
 	} {
@@ -52,7 +54,7 @@ func TestMutualOwnersAreDrawnInProportionToTheirEdges(t *testing.T) {
 		}
 		a.Rows = append(a.Rows, searchv1alpha1.Row{UID: uid, Name: uid, APIVersion: "v1", Kind: "ConfigMap"})
 	}
-	report, err := a.asker().Tree(t.Context(), searchv1alpha1.QuerySpec{}, searchv1alpha1.ObjectName{Cluster: "m1", Namespace: "a"})
+	report, err := a.asker().Tree(t.Context(), searchv1alpha1.QuerySpec{}, searchv1alpha1.ObjectName{Cluster: "m1", Namespace: "a"}, false)
 	if err != nil {
 		t.Fatal(err)
 	}

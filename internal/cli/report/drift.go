@@ -24,9 +24,12 @@ func (a *Asker) Drift(ctx context.Context, spec searchv1alpha1.QuerySpec, name s
 		return nil, nil, err
 	}
 	unfound := slices.ContainsFunc(status.Warnings, func(warning string) bool { return strings.HasPrefix(warning, drift.NoSuchField) })
+	current := slices.DeleteFunc(slices.Clone(status.Members), func(m searchv1alpha1.QueryMember) bool { return m.State != searchv1alpha1.MemberCurrent })
 	switch {
 	case len(status.Members) < 2:
 		return nil, nil, fmt.Errorf("nothing was compared: that takes 2 clusters, and the query picks %d", len(status.Members))
+	case status.Total == 0 && len(current) < 2:
+		return nil, nil, fmt.Errorf("cannot compare: that takes 2 clusters whose objects are current, and there are %d of %d", len(current), len(status.Members))
 	case status.Matched == 0 && name != "":
 		return nil, nil, fmt.Errorf("%s/%s is not in any cluster that could be compared", strings.Join(spec.Kinds, ","), name)
 	case status.Matched == 0:
@@ -34,7 +37,6 @@ func (a *Asker) Drift(ctx context.Context, spec searchv1alpha1.QuerySpec, name s
 	case status.Total == 0 && unfound:
 		return nil, nil, errors.New("a --field was not compared, because no object has it: check its path")
 	}
-	current := slices.DeleteFunc(slices.Clone(status.Members), func(m searchv1alpha1.QueryMember) bool { return m.State != searchv1alpha1.MemberCurrent })
 	r := &Report{
 		header: []string{"kind", "namespace", "name", "field", "clusters", "value"}, data: status,
 		none: fmt.Sprintf("No drift in %s across %s.", count(status.Matched, "object"), count(len(current), "cluster")),

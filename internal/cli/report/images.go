@@ -9,12 +9,13 @@ import (
 	"strconv"
 	"strings"
 
+	"fleetlens.io/fleetlens/internal/query/image"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 const unfinished = "status.phase!=Succeeded,status.phase!=Failed"
 
-type image struct {
+type imageUse struct {
 	Image      string `json:"image"`
 	Repository string `json:"repository"`
 	Version    string `json:"version"`
@@ -23,31 +24,45 @@ type image struct {
 	Clusters map[string]int64 `json:"clusters"`
 }
 
-// Images reports which versions of the images that contain a text are in use where.
+var imageColumn = searchv1alpha1.Column{Name: "image", Expression: "images(object)"}
+
+// picks reports whether an image is looked for, and notes one that narrowly is not.
+func (a *Asker) picks(pattern image.Pattern, name string) bool {
+	reference := image.Parse(name)
+	if pattern.Resembles(reference) {
+		a.note("Not shown, since the reference is not exactly its own: %s", name)
+	}
+	return name != "" && pattern.Matches(reference)
+}
+
+// Images reports which versions of the images that match a text are in use where.
 func (a *Asker) Images(ctx context.Context, spec searchv1alpha1.QuerySpec, text string) (*Report, error) {
-	spec.Kinds, spec.FieldSelector, spec.GroupBy = []string{"pods"}, unfinished, []string{"image", "cluster"}
-	spec.Columns = []searchv1alpha1.Column{{Name: "image", Expression: "(object.spec.containers + object.spec.?initContainers.orValue([])).map(c, c.image)"}}
+	spec.Kinds, spec.FieldSelector, spec.GroupBy, spec.Columns = []string{"pods"}, unfinished, []string{"image", "cluster"}, []searchv1alpha1.Column{imageColumn}
 	status, err := a.ask(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	byName := map[string]*image{}
+	byName, pattern := map[string]*imageUse{}, image.NewPattern(text)
 	for _, g := range status.Groups {
 		name := parsed(g.Key["image"]).Str
-		if !strings.Contains(strings.ToLower(name), strings.ToLower(text)) {
+		if !a.picks(pattern, name) {
 			continue
 		}
 		if byName[name] == nil {
-			byName[name] = newImage(name)
+			reference := image.Parse(name)
+			byName[name] = &imageUse{Image: name, Repository: reference.Repository, Version: reference.Version(), Clusters: map[string]int64{}}
 		}
 		byName[name].Pods += g.Count
 		byName[name].Clusters[parsed(g.Key["cluster"]).Str] = g.Count
 	}
-	images := slices.AppendSeq([]*image{}, maps.Values(byName))
-	slices.SortFunc(images, func(a, b *image) int {
+	images := slices.AppendSeq([]*imageUse{}, maps.Values(byName))
+	slices.SortFunc(images, func(a, b *imageUse) int {
 		return cmp.Or(strings.Compare(a.Repository, b.Repository), strings.Compare(a.Image, b.Image))
 	})
-	r := &Report{header: []string{"image", "version", "pods", "clusters"}, data: images, none: "No pod has such an image."}
+	r := &Report{
+		header: []string{"image", "version", "pods", "clusters"}, data: images,
+		none: "No pod has such an image. With --workloads, CronJobs and other workloads without pods are searched too.",
+	}
 	for _, i := range images {
 		var where []string
 		for _, cluster := range slices.Sorted(maps.Keys(i.Clusters)) {
@@ -57,14 +72,4 @@ func (a *Asker) Images(ctx context.Context, spec searchv1alpha1.QuerySpec, text 
 		r.rows = append(r.rows, []string{i.Repository, i.Version, strconv.FormatInt(i.Pods, 10), strings.Join(where, ", ")})
 	}
 	return r, nil
-}
-
-func newImage(name string) *image {
-	i := &image{Image: name, Repository: name, Version: "latest", Clusters: map[string]int64{}}
-	// A colon before the last slash is a registry's port.
-	path := strings.LastIndex(name, "/") + 1
-	if at := strings.IndexAny(name[path:], ":@"); at >= 0 {
-		i.Repository, i.Version = name[:path+at], name[path+at+1:]
-	}
-	return i
 }

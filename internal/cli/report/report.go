@@ -27,6 +27,10 @@ type Report struct {
 	// draw, if set, is shown in place of the table.
 	draw  func(w io.Writer, color bool)
 	names []string
+	// summary, if set, is what -o table shows. The other formats have a row for each object.
+	summary *Report
+	// after, if set, follows a table, and goes with the notes for other formats.
+	after *Report
 	data  any
 	// none is said in place of an empty table.
 	none string
@@ -48,10 +52,20 @@ func (r *Report) Print(out, notes io.Writer, format string, color bool) error {
 		for _, name := range r.names {
 			text.WriteString(Plain(name) + "\n")
 		}
+	case format == "table" && r.summary != nil:
+		r.summary.writeTable(&text, false)
 	case r.draw != nil:
 		r.draw(&text, color)
 	default:
 		r.writeTable(&text, format == "wide")
+	}
+	if r.after != nil && (format == "table" || format == "wide") {
+		if text.Len() > 0 {
+			text.WriteString("\n")
+		}
+		r.after.writeTable(&text, false)
+	} else if r.after != nil {
+		r.after.writeTable(notes, false)
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

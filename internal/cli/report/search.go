@@ -82,6 +82,10 @@ func (r *Report) addRows(spec searchv1alpha1.QuerySpec, status *searchv1alpha1.Q
 		add("status", len(spec.Columns) > 0, summary)
 		add("age", len(spec.Columns) > 0, age)
 	}
+	if spec.Text != "" { // a name shows by itself why it matches
+		add("match", !slices.ContainsFunc(status.Rows, func(row searchv1alpha1.Row) bool { return !slices.Equal(row.Matches, []string{"name"}) }),
+			func(row searchv1alpha1.Row) string { return strings.Join(row.Matches, ", ") })
+	}
 	for _, column := range spec.Columns {
 		add(column.Name, false, func(row searchv1alpha1.Row) string { return shown(parsed(row.Columns[column.Name])) })
 	}

@@ -8,18 +8,21 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 // Tree reports what belongs with an object. Its cluster and namespace may be left out where only one object fits.
-func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name searchv1alpha1.ObjectName) (*Report, error) {
+// Without allEvents, it draws only the events that are warnings.
+func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name searchv1alpha1.ObjectName, allEvents bool) (*Report, error) {
 	if name.Cluster == "" || name.Namespace == "" {
 		if err := a.locate(ctx, spec.Scope, &name); err != nil {
 			return nil, err
 		}
 	}
-	spec.Related = &name
+	spec.Related, spec.AllKinds = &name, true
 	status, err := a.ask(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -29,10 +32,28 @@ func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name se
 		root:   status.Rows[0].UID, objects: map[string]searchv1alpha1.Row{}, edges: map[string][]searchv1alpha1.Edge{}, drawn: map[string]bool{},
 		opened: map[branch]bool{},
 	}
-	for _, row := range status.Rows {
-		t.objects[row.UID], t.names = row, append(t.names, qualifiedName(row))
+	var hidden int
+	for i, row := range status.Rows {
+		if i > 0 && row.Kind == "Event" && !allEvents && parsed(row.Cells["Type"]).Str != "Warning" {
+			hidden++
+		} else {
+			t.objects[row.UID], t.names = row, append(t.names, qualifiedName(row))
+		}
+	}
+	if hidden > 0 {
+		a.note("%s not shown: see them with --events.", count(hidden, "routine event"))
+	}
+	for _, u := range status.Unchecked {
+		a.note("Did not look for what it owns among %s: %s.", some(u.What, 5), u.Why)
+	}
+	// What built-in controllers own is known, and was looked for in any case.
+	if len(status.Unchecked) > 0 && !scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(status.Rows[0].APIVersion, status.Rows[0].Kind)) {
+		a.notePartial()
 	}
 	for _, e := range status.Edges {
+		if _, isShown := t.objects[e.To]; !isShown {
+			continue
+		}
 		t.edges[e.From], t.edges[e.To] = append(t.edges[e.From], e), append(t.edges[e.To], e)
 		t.hoist(e)
 	}

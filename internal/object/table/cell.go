@@ -12,19 +12,19 @@ import (
 // Cell is one cell of a stored row.
 type Cell string
 
-// Cells yields a row's cells, each with its column's name.
+// Cells yields a row's cells, each with its column's distinct name.
 func (r Row) Cells() iter.Seq2[string, Cell] {
 	return func(yield func(string, Cell) bool) {
 		for i, rest := 0, r.Packed; rest != ""; i++ {
 			var cell string
-			if cell, rest, _ = strings.Cut(rest, cellEnd); !yield(r.Layout.Columns[i].Name, Cell(cell)) {
+			if cell, rest, _ = strings.Cut(rest, cellEnd); !yield(r.Layout.names[i], Cell(cell)) {
 				return
 			}
 		}
 	}
 }
 
-// Cell returns the row's first cell of that name, or "".
+// Cell returns the row's cell of that name, or "".
 func (r Row) Cell(name string) Cell {
 	for column, cell := range r.Cells() {
 		if column == name {

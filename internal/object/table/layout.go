@@ -26,7 +26,8 @@ const (
 type Layout struct {
 	Columns []metav1.TableColumnDefinition
 
-	clocks    []clock // by column; nil where a cell does not tell time
+	names     []string // see DistinctNames
+	clocks    []clock  // by column; nil where a cell does not tell time
 	datePaths map[string]string
 	madeUp    bool
 }
@@ -42,10 +43,24 @@ func NewLayout(resource schema.GroupResource, columns []metav1.TableColumnDefini
 			{Name: "Age", Type: "string", Description: "The time since the object was created."},
 		}
 	}
+	l.names = DistinctNames(l.Columns)
 	for _, column := range l.Columns {
 		l.clocks = append(l.clocks, clockFor(resource, column.Name, datePaths))
 	}
 	return l
+}
+
+// DistinctNames returns the names by which queries know columns. A CRD may use one name twice, and the second is
+// then called "Available (2)".
+func DistinctNames(columns []metav1.TableColumnDefinition) (names []string) {
+	for _, column := range columns {
+		name := column.Name
+		for n := 2; slices.Contains(names, name); n++ {
+			name = column.Name + " (" + strconv.Itoa(n) + ")"
+		}
+		names = append(names, name)
+	}
+	return names
 }
 
 // NewLiveLayout describes a Table that is served as soon as it is read, so that the member's cells are current.

@@ -22,8 +22,8 @@ type Comparer struct {
 	Found []bool
 
 	kind schema.GroupKind
-	// name is that of the object that is being read.
-	name string
+	// own is what is allocated in any copy of the object that is being read.
+	own []Path
 
 	fields, ignore, allocated []Path
 	root                      shape
@@ -43,10 +43,7 @@ func NewComparer(kind schema.GroupVersionKind, fields, ignore []Path) *Comparer 
 // wants reports whether a field is compared as a whole, and whether any part of it may be.
 func (c *Comparer) wants(path Path, json string) (whole, part bool) {
 	covers := func(p Path) bool { return p.covers(path) }
-	if slices.ContainsFunc(c.ignore, covers) || slices.ContainsFunc(c.allocated, covers) && !chosen(path, json) {
-		return false, false
-	}
-	if isOwnAuthority(c.kind, c.name, path) && !slices.ContainsFunc(c.fields, authority().covers) {
+	if slices.ContainsFunc(c.ignore, covers) || slices.ContainsFunc(c.own, covers) || slices.ContainsFunc(c.allocated, covers) && !chosen(path, json) {
 		return false, false
 	}
 	whole = len(c.fields) == 0
@@ -72,8 +69,12 @@ type Variant struct {
 // Variants sorts copies into those that agree: first the baseline's, then the larger before the smaller.
 func (c *Comparer) Variants(copies []Copy, baseline string) []Variant {
 	var variants []Variant
+	c.own = nil
 	for _, one := range copies {
-		c.name = gjson.Get(one.JSON, "metadata.name").Str
+		c.own = append(c.own, allocatedIn(c.kind, gjson.Parse(one.JSON))...)
+	}
+	c.own = slices.DeleteFunc(c.own, func(p Path) bool { return slices.ContainsFunc(c.fields, p.covers) })
+	for _, one := range copies {
 		tree := c.read(make(Path, 0, 16), gjson.Parse(one.JSON), c.root)
 		at := slices.IndexFunc(variants, func(v Variant) bool { return agree(v.tree, tree) })
 		if at < 0 {
@@ -114,6 +115,10 @@ func appendFields(fields []searchv1alpha1.DriftField, path Path, nodes []*node, 
 		}
 		return append(fields, field)
 	}
+	if !slices.ContainsFunc(nodes, func(n *node) bool { return n == nil || !n.isSet }) {
+		return appendSetFields(fields, path, nodes)
+	}
+	fields = appendOrder(fields, path, nodes)
 	steps := map[string]bool{} // true for an item of a list
 	for _, n := range nodes {
 		if n != nil {

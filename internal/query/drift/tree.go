@@ -26,6 +26,10 @@ type node struct {
 	steps    []string
 	children map[string]*node
 	isList   bool
+	// isOrdered is set for a list whose items have names, and whose order counts as well.
+	isOrdered bool
+	// isSet is set for a list whose items have only places, and whose order does not count.
+	isSet bool
 }
 
 // shape is what a built-in kind's Go type says of a field. For other kinds it is empty.
@@ -73,14 +77,22 @@ func (c *Comparer) read(path Path, value gjson.Result, s shape) *node {
 			n.steps, items = append(n.steps, key.Str), append(items, item)
 		}
 	} else if len(path) < maxDepth && n.isList {
-		items = value.Array()
-		n.steps = itemSteps(items, s)
+		all := value.Array()
+		if items = slices.DeleteFunc(all, func(item gjson.Result) bool { return isGeneratedItem(path, item) }); len(items) == 0 && len(all) > 0 {
+			return nil
+		}
+		var keyed bool
+		if n.steps, keyed = itemSteps(items, s); keyed {
+			n.isOrdered = whole && c.orderCounts(path, s, value)
+		} else {
+			n.isSet = c.isUnordered(path, s, value)
+		}
 	}
 	if n.steps == nil {
 		if !whole {
 			return nil
 		}
-		return &node{json: value.Raw, meaning: sha256.Sum256([]byte(meaningOf(path, value, s)))}
+		return &node{json: value.Raw, meaning: sha256.Sum256([]byte(c.meaningOf(path, value, s)))}
 	}
 	n.children = make(map[string]*node, len(items))
 	for i, step := range n.steps {
@@ -91,8 +103,18 @@ func (c *Comparer) read(path Path, value gjson.Result, s shape) *node {
 		return nil
 	}
 	meaning := []byte{0} // no value starts so
-	for _, step := range slices.Sorted(slices.Values(n.steps)) {
-		meaning = append(rawjson.AppendString(meaning, step), n.children[step].meaning[:]...)
+	var parts []string
+	for _, step := range n.steps {
+		var part []byte
+		if !n.isSet {
+			part = rawjson.AppendString(nil, step)
+		}
+		parts = append(parts, string(append(part, n.children[step].meaning[:]...)))
+	}
+	slices.Sort(parts)
+	meaning = append(meaning, strings.Join(parts, "")...)
+	if n.isOrdered && len(n.steps) > 1 {
+		meaning = append(meaning, strings.Join(n.steps, "\x00")...)
 	}
 	n.meaning = sha256.Sum256(meaning)
 	return n
@@ -100,16 +122,15 @@ func (c *Comparer) read(path Path, value gjson.Result, s shape) *node {
 
 // itemSteps names the items of a list of objects: by the merge key, by name where the type is not known, or else by
 // place. Any other list is one value.
-func itemSteps(items []gjson.Result, s shape) []string {
+func itemSteps(items []gjson.Result, s shape) (steps []string, keyed bool) {
 	if slices.ContainsFunc(items, func(item gjson.Result) bool { return !item.IsObject() }) {
-		return nil
+		return nil, false
 	}
 	key := s.mergeKey
 	if s.goType == nil {
 		key = "name"
 	}
-	keyed := key != "" && !slices.ContainsFunc(items, func(item gjson.Result) bool { return !item.Get(key).Exists() })
-	var steps []string
+	keyed = key != "" && !slices.ContainsFunc(items, func(item gjson.Result) bool { return !item.Get(key).Exists() })
 	seen := map[string]int{}
 	for i, item := range items {
 		step := strconv.Itoa(i)
@@ -124,10 +145,10 @@ func itemSteps(items []gjson.Result, s shape) []string {
 		}
 		steps = append(steps, step)
 	}
-	return steps
+	return steps, keyed
 }
 
-func meaningOf(path Path, value gjson.Result, s shape) string {
+func (c *Comparer) meaningOf(path Path, value gjson.Result, s shape) string {
 	parent := path[max(len(path)-2, 0):]
 	if s.goType == reflect.TypeFor[resource.Quantity]() || s.goType == nil && len(parent) == 2 && (parent[0] == "requests" || parent[0] == "limits") {
 		if q, ok := quantity.Parse(value.String()); ok {
@@ -138,7 +159,7 @@ func meaningOf(path Path, value gjson.Result, s shape) string {
 	switch {
 	case value.Type == gjson.String:
 		return rawjson.Quote(value.Str)
-	case value.IsArray() && s.isSet:
+	case value.IsArray() && (s.isSet || c.isUnordered(path, s, value)):
 		var items []string
 		for _, item := range value.ForEach {
 			items = append(items, item.Raw)

@@ -193,7 +193,7 @@ func (c *costs) CallCost(function, overload string, args []ref.Val, result ref.V
 		}
 	case "includes", "isSorted", "min", "max", "sum", "sort", "@sortByAssociatedKeys", "optional.unwrap", "unwrapOpt":
 		return new(weight(append([]ref.Val{result}, args...)...))
-	case "podRequest":
+	case "podRequest", "images":
 		return new(uint64(50))
 	}
 	return c.CostEstimator.CallCost(function, overload, args, result)

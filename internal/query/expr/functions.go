@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
@@ -13,6 +14,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"fleetlens.io/fleetlens/internal/object/quantity"
+	"fleetlens.io/fleetlens/internal/query/image"
 )
 
 const (
@@ -20,12 +22,13 @@ const (
 	maxStringBytes = MaxCost * bytesPerCost
 )
 
-// functions adds podRequest. It also replaces the functions that can take gigabytes or minutes in one call, because
+// functions adds podRequest and images. It also replaces the functions that can take gigabytes or minutes in one call, because
 // CEL charges for a call only once it has returned.
 func functions() []cel.EnvOption {
 	text, texts := cel.StringType, cel.ListType(cel.StringType)
 	return []cel.EnvOption{
 		cel.Function("podRequest", cel.Overload("pod_request", []*cel.Type{cel.DynType, text}, apiservercel.QuantityType, cel.BinaryBinding(podRequest))),
+		cel.Function("images", cel.Overload("images", []*cel.Type{cel.DynType}, texts, cel.UnaryBinding(images))),
 		cel.Function("replace",
 			cel.MemberOverload("string_replace_string_string", []*cel.Type{text, text, text}, text, cel.FunctionBinding(replace)),
 			cel.MemberOverload("string_replace_string_string_int", []*cel.Type{text, text, text, cel.IntType}, text, cel.FunctionBinding(replace))),
@@ -74,6 +77,30 @@ func toQuantity(value ref.Val) ref.Val {
 	return apiservercel.Quantity{Quantity: &q}
 }
 
+// objects returns the items of a list of objects. One that is no object is nil.
+func objects(parent *object, key string) (items []*object) {
+	list := parent.field(key)
+	for i := range length(list) {
+		item, _ := list.(traits.Lister).Get(types.Int(i)).(*object)
+		items = append(items, item)
+	}
+	return items
+}
+
+// images returns the images of a pod or a workload, each in its shortest spelling.
+func images(value ref.Val) ref.Val {
+	o, is := value.(*object)
+	if !is {
+		return types.NewErr("images takes an object")
+	}
+	names := image.Of(o.text)
+	for i, name := range names {
+		names[i] = image.Parse(name).String()
+	}
+	slices.Sort(names)
+	return types.NewStringList(types.DefaultTypeAdapter, slices.Compact(names))
+}
+
 // podRequest returns what the scheduler sets aside for a pod, or a pod template, of one resource.
 func podRequest(value, resourceName ref.Val) ref.Val {
 	template, _ := value.(*object)
@@ -87,11 +114,13 @@ func podRequest(value, resourceName ref.Val) ref.Val {
 		}
 		return nil
 	}
+	text := func(parent *object, key string) string {
+		value, _ := parent.field(key).(types.String)
+		return string(value)
+	}
 	containers := func(key string) (out []corev1.Container) {
-		list := spec.field(key)
-		for i := range length(list) {
-			c, _ := list.(traits.Lister).Get(types.Int(i)).(*object)
-			out = append(out, corev1.Container{Resources: corev1.ResourceRequirements{Requests: only(c.child("resources").child("requests"))}})
+		for i, c := range objects(spec, key) {
+			out = append(out, corev1.Container{Name: text(c, "name"), Resources: corev1.ResourceRequirements{Requests: only(c.child("resources").child("requests"))}})
 			if key == "initContainers" && c.field("restartPolicy") == types.String(corev1.ContainerRestartPolicyAlways) {
 				out[i].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 			}
@@ -107,6 +136,22 @@ func podRequest(value, resourceName ref.Val) ref.Val {
 	if pod.Spec.Containers == nil {
 		return types.NewErr("podRequest takes a pod or a pod template")
 	}
-	requests := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
+	// During a resize, and after one that cannot be made, a pod holds what its status says.
+	status := template.child("status")
+	for _, condition := range objects(status, "conditions") {
+		if text(condition, "type") == string(corev1.PodResizePending) {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: text(condition, "reason")}}
+		}
+	}
+	if text(status, "resize") == corev1.PodReasonInfeasible { // as it was told before 1.33
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible}}
+	}
+	for _, c := range append(objects(status, "containerStatuses"), objects(status, "initContainerStatuses")...) {
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name: text(c, "name"), AllocatedResources: only(c.child("allocatedResources")),
+			Resources: &corev1.ResourceRequirements{Requests: only(c.child("resources").child("requests"))},
+		})
+	}
+	requests := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
 	return apiservercel.Quantity{Quantity: requests.Name(name, resource.DecimalSI)}
 }

@@ -1,0 +1,83 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/query/health"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// problems answers with what is broken.
+func (s *survey) problems(ctx context.Context) (*searchv1alpha1.QueryStatus, error) {
+	needs := map[string]need{}
+	for _, kind := range health.Catalogue() {
+		// With namespaces, a node still explains its pods, and a Namespace shows that a name is not mistyped.
+		if needs[kind.Kind] = needed; kind.Aid || len(s.plan.Namespaces) > 0 && (kind.Kind == "Node" || kind.Kind == "Namespace") {
+			needs[kind.Kind] = helpful
+		}
+	}
+	err := s.load(ctx, func(_ *member.Member, resource *discovery.Resource) need {
+		if health.JudgesByConditions(groupKind(resource)) {
+			return neededLast
+		}
+		return needs[groupKind(resource).String()]
+	})
+	if err != nil {
+		return nil, err
+	}
+	status, err := s.finish()
+	if err != nil {
+		return nil, err
+	}
+	wanted := func(e *cache.Entry, since time.Time) bool {
+		return s.selects(e) && (s.plan.Problems.Since == nil || s.plan.page.Now.Sub(since) <= s.plan.Problems.Since.Duration)
+	}
+	results := make([]health.Result, len(s.picked))
+	err = s.inEachCluster(func(i int, m *member.Member) (err error) {
+		results[i], err = health.Judge(ctx, s.clusters[m.Name], wanted)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var all []searchv1alpha1.Problem
+	for _, result := range results {
+		if all = append(all, result.Problems...); slices.Contains(s.clusters[result.Pods.Cluster].Kinds(), "Pod") {
+			status.Pods = append(status.Pods, result.Pods)
+		}
+	}
+	slices.SortFunc(all, health.Compare)
+	status.Problems = cutToLimit(status, s.plan, all)
+	s.warnOfUnknownNamespaces(status)
+	return status, nil
+}
+
+// inEachCluster judges the members on half of the processors, and leaves the rest to lists and watches.
+func (s *survey) inEachCluster(judge func(int, *member.Member) error) error {
+	var judging errgroup.Group
+	judging.SetLimit(max(runtime.GOMAXPROCS(0)/2, 1))
+	for i, m := range s.picked {
+		judging.Go(func() error { return judge(i, m) })
+	}
+	return judging.Wait()
+}
+
+func (s *survey) warnOfUnknownNamespaces(status *searchv1alpha1.QueryStatus) {
+	for _, namespace := range s.plan.Namespaces {
+		if len(s.picked) > 0 && len(s.picked) == len(s.members) && !slices.ContainsFunc(s.picked, func(m *member.Member) bool {
+			c := s.clusters[m.Name]
+			return !c.Knows("Namespace", "") || c.Find("Namespace", "", namespace) != nil
+		}) {
+			status.Complete, status.Warnings = false, append(status.Warnings, fmt.Sprintf("no cluster has the namespace %q", namespace))
+		}
+	}
+}

@@ -8,13 +8,13 @@ test('a restricted user sees only what their members allow, and is offered no mo
   const dashboard = dashboardOf('reader');
   try {
     await visit(page, await dashboard.link(), '/');
-    await expect(page.getByRole('region', { name: 'm1' })).toContainText('1 pending');
+    await expect(page.getByRole('region', { name: 'm1' })).toContainText('1 failing');
     await expect(page.getByRole('region', { name: 'm1' })).toContainText('6 / – cores');
     await expect(page.getByRole('region', { name: 'm2' })).not.toContainText('running');
-    const gaps = page.getByRole('status').filter({ hasText: 'No access: m2, m3' });
-    await expect(gaps).toContainText('list pods in all namespaces (m2, m3)');
-    await expect(gaps).toContainText('list daemonsets.apps in all namespaces (m3)');
-    await expect(page.getByText('Not checked: Nodes, Deployments, StatefulSets.')).toBeVisible();
+    const gaps = page.getByRole('status').filter({ hasText: 'Not checked for problems' });
+    await expect(gaps).toContainText(/In m2, [^:]*pods[^:]*: you may not list them in all namespaces/);
+    await expect(gaps).toContainText(/In m3, [^:]*daemonsets.apps[^:]*: you may not list them in all namespaces/);
+    await expect(page.getByText('Not checked: Nodes.')).toBeVisible();
     await expect(row(page, 'CrashLoopBackOff')).toHaveCount(0);
     await inspect(page, 'restricted');
 

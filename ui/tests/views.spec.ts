@@ -1,7 +1,7 @@
 import type { Page, Route } from '@playwright/test';
 import { execFileSync } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
-import type { QuerySpec } from '../src/api/types';
+import type { Problem, QuerySpec } from '../src/api/types';
 import { quantity, rounded } from '../src/lib/format';
 import { expect, fleet, inspect, kubectl, row, test } from './fleet';
 
@@ -16,9 +16,14 @@ test("the fleet shows each member's numbers, and what is broken", async ({ page,
   for (const fact of ['Healthy', 'v1.', 'env=prod', '3 of 3 ready', '6 / 12 cores', '16 / 48 GiB', '6 running', '2 failing']) {
     await expect(m2).toContainText(fact);
   }
-  await expect(row(page, 'CrashLoopBackOff')).toHaveCount(2);
-  await expect(row(page, 'Insufficient memory')).toContainText('reports-');
+  await expect(row(page, 'CrashLoopBackOff')).toHaveText([/checkout.*Deployment.*2 Pods, 1 Service/]);
+  await expect(row(page, 'Insufficient memory')).toContainText('reports');
   await expect(row(page, '0/1 ready')).toContainText('recommender');
+  const table = execFileSync(fleet().fleetlens, ['problems', '--kubeconfig', fleet().kubeconfigs.admin!, '-o', 'json']);
+  const roots: Problem[] = JSON.parse(table.toString()).filter(({ root }: Problem) => !root);
+  await expect(page.getByRole('region', { name: 'Broken objects' }).locator('tbody tr')).toContainText(
+    roots.map(({ message }) => message!),
+  );
   await expect(page.locator('.notice')).toHaveCount(0);
   await inspect(page, 'fleet');
 
@@ -49,7 +54,7 @@ test('the fleet asks only what a change calls for, one at a time, and says when 
 
   const asked: QuerySpec[] = [];
   const times = (test: (spec: QuerySpec) => unknown) => asked.filter(test).length;
-  const isCount = (spec: QuerySpec) => spec.groupBy?.includes('Ready');
+  const isCount = (spec: QuerySpec) => spec.problems;
   let answer = (route: Route): unknown => route.continue();
   await page.route('**/queries', (route) => {
     const { spec } = route.request().postDataJSON();
@@ -61,7 +66,7 @@ test('the fleet asks only what a change calls for, one at a time, and says when 
   const changeAPod = () => kubectl('m1', 'annotate', '--overwrite', 'pod', 'notes', `step=${step++}`);
   await open('/');
   await expect(m2).toContainText('6 / 12 cores');
-  await expect(row(page, 'CrashLoopBackOff')).toHaveCount(2);
+  await expect(row(page, 'CrashLoopBackOff')).toHaveCount(1);
 
   const held: Route[] = [];
   const before = times(isCount);
@@ -73,7 +78,7 @@ test('the fleet asks only what a change calls for, one at a time, and says when 
 
   answer = (route) => route.fulfill({ status: 504, json: { message: 'the query took too long' } });
   await Promise.all(held.map(answer));
-  await expect(page.getByRole('status').filter({ hasText: /Not refreshed since .*Pods/ })).toContainText('took too long');
+  await expect(page.getByRole('status').filter({ hasText: /Not refreshed since .*Problems/ })).toContainText('took too long');
   await expect(page.getByRole('heading', { name: 'Broken when last checked' })).toBeVisible();
   await expect(m2).toHaveAttribute('data-stale', 'true');
   await expect(m2).toContainText('2 failing');
@@ -84,7 +89,6 @@ test('the fleet asks only what a change calls for, one at a time, and says when 
   await expect(m2).toHaveAttribute('data-stale', 'false');
   const sums = asked.filter((spec) => spec.fieldSelector).map((spec) => JSON.stringify(spec));
   expect(sums).toEqual([...new Set(sums)]);
-  expect(times((spec) => spec.kinds?.includes('nodes') && spec.where)).toBe(0); // all nodes are ready
 });
 
 test('an error stays on the page while its question is asked again', async ({ page, open }) => {

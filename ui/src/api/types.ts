@@ -52,6 +52,7 @@ export interface QuerySpec {
   groupBy?: string[];
   related?: { cluster: string; kind: string; namespace?: string; name: string };
   drift?: { baseline?: string; includeEqual?: boolean };
+  problems?: { since?: string };
 }
 
 export interface QueryStatus {
@@ -67,6 +68,27 @@ export interface QueryStatus {
   edges?: Edge[];
   groups?: Group[];
   drift?: Drift[];
+  problems?: Problem[];
+  pods?: { cluster: string; running: number; starting: number; failing: number; finished: number }[];
+  unchecked?: { clusters: string[]; what?: string[]; why: string }[];
+}
+
+export interface ObjectRef {
+  cluster: string;
+  apiVersion: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+}
+
+export interface Problem extends ObjectRef {
+  severity: 'critical' | 'warning' | 'info';
+  since: string;
+  reason: string;
+  message?: string;
+  cause?: string;
+  root?: ObjectRef;
+  group: string;
 }
 
 export interface QueryKind {

@@ -6,22 +6,23 @@ import { Heading } from '../parts/Heading';
 import { Empty, Pending, shown } from '../parts/States';
 import { Status } from '../parts/Status';
 import { useAnswers } from './answers';
+import { faultsOf } from './faults';
 import { Problems } from './Problems';
 import { Shortfalls } from './Shortfalls';
 import { Tile } from './Tile';
-import { brokenCount, totalsOf } from './totals';
+import { totalsOf } from './totals';
 
 export function FleetView() {
   const query = useMembers();
   const members = shown(query);
   const answers = useAnswers();
-  const all = [answers.nodes, answers.pods, answers.requested, ...Object.values(answers.broken)];
+  const all = Object.values(answers);
 
   // Someone who may not list the members still learns their names from a query.
   const asked = distinct(all.flatMap(({ status }) => status?.members?.map(({ name }) => name) ?? []));
   const names = members?.map(({ metadata }) => metadata.name) ?? (codeOf(query.error) === 403 ? asked : undefined);
   const unwell = members?.filter((member) => healthOf(member).tone !== 'good').length;
-  const broken = brokenCount(answers);
+  const broken = faultsOf(answers.problems.status?.problems).length;
   return (
     <>
       <Heading title="Fleet" note={names && plural(names.length, 'cluster') + (unwell ? `, ${unwell} not healthy` : '')}>
@@ -47,7 +48,7 @@ export function FleetView() {
                 <Tile key={name} name={name} member={members?.[i]} totals={totalsOf(answers, name)} />
               ))}
             </div>
-            <Problems answers={answers} />
+            <Problems answer={answers.problems} />
           </div>
         </>
       )}

@@ -1,88 +1,100 @@
 import { CircleCheck, CircleHelp } from 'lucide-react';
-import { Link } from 'wouter';
-import { useKinds } from '../api/kinds';
-import type { Row } from '../api/types';
-import { searchUrl } from '../app/address';
-import { count, text } from '../lib/format';
-import * as columns from '../parts/columns';
-import { RowTable } from '../parts/RowTable';
+import type { Problem } from '../api/types';
+import { age, count, distinct, plural } from '../lib/format';
+import { ObjectLink } from '../parts/ObjectLink';
 import { Empty, Pending } from '../parts/States';
 import { Status } from '../parts/Status';
-import type { Answers } from './answers';
-import { checks, type Checked } from './questions';
-import { brokenCount, podTone } from './totals';
+import type { Answer } from './answers';
+import { faultsOf, type Fault } from './faults';
 
-function problemOf({ kind, cells = {} }: Row): string {
-  if (kind === 'DaemonSet') return `${text(cells.Ready)}/${text(cells.Desired)} ready`;
-  return cells.Status && cells.Status !== 'Running' ? text(cells.Status) : `${text(cells.Ready)} ready`;
+/** How many of a fault's objects unfold. */
+const maxListed = 50;
+
+const keyOf = ({ cluster, apiVersion, kind, namespace, name }: Problem) => [cluster, apiVersion, kind, namespace, name].join('/');
+
+function FaultRow({ fault: { roots, effects } }: { fault: Fault }) {
+  const [first] = roots;
+  const since = roots.map((root) => root.since).sort()[0]!;
+  const kinds = distinct(effects.map(({ kind }) => kind)).sort();
+  return (
+    <tr>
+      <td>
+        <Status tone={first.severity === 'critical' ? 'bad' : 'warn'}>{first.reason}</Status>
+      </td>
+      <td>
+        <ObjectLink to={first} />
+      </td>
+      <td>{first.kind}</td>
+      <td>{first.namespace}</td>
+      <td>
+        {roots.map((root) => (
+          <span key={root.cluster} className="chip">
+            <ObjectLink to={root}>{root.cluster}</ObjectLink>
+          </span>
+        ))}
+      </td>
+      <td className="prose">{roots.every(({ message }) => message === first.message) ? first.message : first.cause}</td>
+      <td>
+        {effects.length > 0 && (
+          <details>
+            <summary>{kinds.map((kind) => plural(effects.filter((one) => one.kind === kind).length, kind)).join(', ')}</summary>
+            {effects.slice(0, maxListed).map((effect) => (
+              <p key={keyOf(effect)} title={effect.message}>
+                <ObjectLink to={effect} /> <span className="muted">{effect.cluster}</span>
+              </p>
+            ))}
+            {effects.length > maxListed && <p className="muted">and {count(effects.length - maxListed)} more</p>}
+          </details>
+        )}
+      </td>
+      <td>{age(since)}</td>
+    </tr>
+  );
 }
 
-const problem: columns.Column = {
-  title: 'Problem',
-  key: 'problem',
-  value: problemOf,
-  render: (row) => <Status tone={problemOf(row).endsWith(' ready') ? 'warn' : podTone(problemOf(row))}>{problemOf(row)}</Status>,
-};
-
-const message: columns.Column = {
-  title: 'Message',
-  key: 'message',
-  value: (row) => (row.columns?.messages as string[] | null)?.find(Boolean),
-};
-
-export function Problems({ answers }: { answers: Answers }) {
-  const { pods, nodes, broken } = answers;
-  const { data: served, error } = useKinds();
-  const ids = Object.keys(broken) as Checked[];
-  const rows = Object.values(broken).flatMap(({ status }) => status?.rows ?? []);
-  const total = brokenCount(answers);
-  const sources = [pods, nodes, ...Object.values(broken)];
-  const uncached = ids.filter((id) => served && !served.has(id));
-  const whole = uncached.length === 0 && sources.every(({ status, error }) => !error && status?.complete !== false);
-
+/** Shows the server's judgement, as fleetlens problems does. */
+export function Problems({ answer: { status, error, loading } }: { answer: Answer }) {
+  const faults = faultsOf(status?.problems);
+  const shown = status?.problems?.length ?? 0;
   return (
     <section id="broken">
       <h2>
-        {sources.some(({ status, error }) => status && error) ? 'Broken when last checked' : 'Broken now'}{' '}
-        <span className="muted">{total > 0 && count(total)}</span>
+        {status && error ? 'Broken when last checked' : 'Broken now'}{' '}
+        <span className="muted">{faults.length > 0 && count(faults.length)}</span>
       </h2>
-      {rows.length > 0 ? (
-        <RowTable
-          label="Broken objects"
-          rows={rows}
-          columns={[columns.name, columns.cluster, columns.namespace, columns.kind, problem, message, columns.created]}
-        />
-      ) : !served || sources.some(({ loading }) => loading) ? (
-        <Pending error={served ? null : error} />
+      {faults.length > 0 ? (
+        <div className="card scroll" tabIndex={0} role="region" aria-label="Broken objects">
+          <table>
+            <thead>
+              <tr>
+                {['Problem', 'Name', 'Kind', 'Namespace', 'Clusters', 'Cause', 'Affects', 'Since'].map((title) => (
+                  <th key={title}>{title}</th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {faults.map((fault) => (
+                <FaultRow key={fault.roots[0].group} fault={fault} />
+              ))}
+            </tbody>
+          </table>
+        </div>
+      ) : loading ? (
+        <Pending error={null} />
       ) : (
         <div className="card">
-          {whole ? (
+          {status?.complete && !error ? (
             <Empty icon={CircleCheck} title="Nothing is broken" />
           ) : (
-            <Empty
-              icon={CircleHelp}
-              title={
-                sources.some(({ status }) => status) ? 'Nothing to list, but not all was checked' : 'Nothing could be checked'
-              }
-            />
+            <Empty icon={CircleHelp} title={status ? 'Nothing to list, but not all was checked' : 'Nothing could be checked'} />
           )}
         </div>
       )}
-      <p className="more">
-        {ids.map((id) => {
-          const { total = 0, rows = [] } = broken[id].status ?? {};
-          return (
-            total > rows.length && (
-              <Link key={id} href={searchUrl({ kind: id, q: `where ${checks[id].where}` })}>
-                {`All ${count(total)} broken ${checks[id].title}`}
-              </Link>
-            )
-          );
-        })}
-        {uncached.length > 0 && (
-          <span className="muted">Not cached, and so not checked: {uncached.map((id) => checks[id].title).join(', ')}.</span>
-        )}
-      </p>
+      {status && status.total > shown && (
+        <p className="more muted">
+          These are the first {count(shown)} of {count(status.total)} broken objects. fleetlens problems lists more.
+        </p>
+      )}
     </section>
   );
 }

@@ -12,6 +12,11 @@ export function Shortfalls({ of }: { of: Answer[] }) {
   const refused = of.filter(({ error }) => codeOf(error) === 403);
   const missing = of.filter(({ error, status }) => error && !status && codeOf(error) !== 403);
   const statuses = of.flatMap(({ status }) => status ?? []);
+  const unchecked = statuses.flatMap((status) => status.unchecked ?? []);
+  // An answer that says what is unchecked says it better than its members' states do.
+  const members = statuses.flatMap(({ members = [], unchecked }) =>
+    members.filter(({ state }) => !unchecked || state === 'Stale'),
+  );
   const since = new Date(Math.min(...old.map(({ at }) => at)));
   return (
     <>
@@ -27,10 +32,19 @@ export function Shortfalls({ of }: { of: Answer[] }) {
       )}
       <Gaps
         of={{
-          members: statuses.flatMap(({ members = [] }) => members),
+          members,
           unevaluated: statuses.flatMap(({ unevaluated = [] }) => unevaluated),
         }}
       />
+      {unchecked.length > 0 && (
+        <Notice tone="idle" title="Not checked for problems.">
+          <Lines
+            of={unchecked.map(
+              ({ clusters, what, why }) => `in ${clusters.join(', ')}, ${what?.join(', ') ?? 'everything'}: ${why}`,
+            )}
+          />
+        </Notice>
+      )}
       {refused.length > 0 && (
         <Notice tone="idle" title={`Not checked: ${titles(refused)}.`}>
           You may not list them in all namespaces.

@@ -77,9 +77,9 @@ function Meter({ label, used, room, size, unit }: { label: string; used?: number
 
 const states: [Tone, string][] = [
   ['good', 'running'],
-  ['warn', 'pending'],
+  ['warn', 'starting'],
   ['bad', 'failing'],
-  ['idle', 'completed'],
+  ['idle', 'finished'],
 ];
 
 function PodChart({ pods }: { pods: Record<Tone, number> }) {

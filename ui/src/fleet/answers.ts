@@ -5,9 +5,8 @@ import { collectionPath, useKinds } from '../api/kinds';
 import { useLive } from '../api/live';
 import { fleetQuery } from '../api/query';
 import type { QuerySpec, QueryStatus } from '../api/types';
-import { distinct, text } from '../lib/format';
 import { shown } from '../parts/States';
-import { brokenOnes, checks, nodeStates, podStates, requests, type Checked } from './questions';
+import { nodeStates, problems, requests } from './questions';
 
 /** What is known of one of the view's questions. With a status and an error, the status is from before the error. */
 export interface Answer {
@@ -29,29 +28,22 @@ const answerOf = (title: string, query: ReturnType<typeof useAsk<QueryStatus>>, 
 export const answering = (status: QueryStatus | undefined) =>
   status?.members?.filter(({ state }) => state === 'Current' || state === 'Stale').map(({ name }) => name) ?? [];
 
-/** Asks about all of a kind, and again when one of that kind changes. */
-function useWatched(id: Checked, spec: QuerySpec): Answer {
-  const kind = useKinds().data?.get(id);
+/** Asks a question, and again when one of a kind changes. What else it depends on is left to the poll. */
+function useWatched(id: 'pods' | 'nodes', title: string, spec: QuerySpec): Answer {
+  const { data: kinds, error: unknown } = useKinds();
+  const kind = kinds?.get(id);
   const options = fleetQuery(id, spec);
   const { error } = useAsk({ ...options, enabled: false });
   const refused = codeOf(error) === 403;
   // Waiting for the watch saves asking twice. Someone who is refused has none, and polls until they are allowed.
   const watching = useLive(id, kind && !refused ? collectionPath(kind) : undefined, '', 2000);
-  return answerOf(checks[id].title, useAsk({ ...options, enabled: !!kind && (watching || refused) }), !!kind);
-}
-
-/** Looks for the broken ones of a kind, only in the members whose counts show any. It is refreshed with the counts. */
-function useBroken(id: 'pods' | 'nodes', counts: Answer): Answer {
-  const unwell = counts.status?.groups?.filter(({ key }) => checks[id].isBroken(text(key.Status), text(key.Ready))) ?? [];
-  const clusterNames = distinct(unwell.map(({ key }) => text(key.cluster))).sort();
-  const enabled = clusterNames.length > 0;
-  const options = fleetQuery(id, { ...brokenOnes(id), clusters: { clusterNames } });
-  return answerOf(counts.title, useAsk({ ...options, enabled, placeholderData: keepPreviousData }), enabled);
+  const wanted = !!kind || !spec.kinds;
+  return answerOf(title, useAsk({ ...options, enabled: kind ? watching || refused : wanted && !!(kinds ?? unknown) }), wanted);
 }
 
 /** The sums open every pod. So they wait for the counts, no change sets them off, and they rest ten times as long as they take. */
-function useRequests(pods: Answer): Answer {
-  const clusterNames = answering(pods.status);
+function useRequests({ status }: Answer): Answer {
+  const clusterNames = status?.pods?.map(({ cluster }) => cluster) ?? [];
   const enabled = clusterNames.length > 0;
   const pace = every(15_000, 10);
   const query = useAsk({
@@ -73,17 +65,8 @@ function useRequests(pods: Answer): Answer {
 
 /** All that the Fleet view asks. */
 export function useAnswers() {
-  const pods = useWatched('pods', podStates);
-  const nodes = useWatched('nodes', nodeStates);
-  const requested = useRequests(pods);
-  const broken: Record<Checked, Answer> = {
-    nodes: useBroken('nodes', nodes),
-    pods: useBroken('pods', pods),
-    'deployments.apps': useWatched('deployments.apps', brokenOnes('deployments.apps')),
-    'statefulsets.apps': useWatched('statefulsets.apps', brokenOnes('statefulsets.apps')),
-    'daemonsets.apps': useWatched('daemonsets.apps', brokenOnes('daemonsets.apps')),
-  };
-  return { pods, nodes, requested, broken };
+  const judged = useWatched('pods', 'Problems and pods', problems);
+  return { problems: judged, nodes: useWatched('nodes', 'Nodes', nodeStates), requested: useRequests(judged) };
 }
 
 export type Answers = ReturnType<typeof useAnswers>;

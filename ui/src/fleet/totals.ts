@@ -1,5 +1,5 @@
 import type { Group } from '../api/types';
-import { quantity, text, toneOf, type Tone } from '../lib/format';
+import { quantity, text, type Tone } from '../lib/format';
 import { answering, type Answer, type Answers } from './answers';
 
 interface Amounts {
@@ -29,22 +29,13 @@ const having = (groups: Group[], test: (status: string) => boolean) =>
   sum(groups, ({ key, count }) => (test(text(key.Status)) ? count : 0));
 
 export function totalsOf(answers: Answers, cluster: string): Totals {
-  const sources = [answers.pods, answers.nodes, answers.requested];
-  const [pods, nodes, requested] = sources.map((answer) => groupsOf(answer, cluster));
-  const inTone = (tone: Tone) => having(pods!, (status) => podTone(status) === tone);
+  const [nodes, requested] = [answers.nodes, answers.requested].map((answer) => groupsOf(answer, cluster));
+  const pods = answers.problems.status?.pods?.find((counts) => counts.cluster === cluster);
   return {
-    pods: pods && { good: inTone('good'), warn: inTone('warn'), bad: inTone('bad'), idle: inTone('idle') },
+    pods: pods && { good: pods.running, warn: pods.starting, bad: pods.failing, idle: pods.finished },
     nodes: nodes && { ready: having(nodes, (status) => status.startsWith('Ready')), all: having(nodes, () => true) },
     allocatable: amounts(nodes),
     requested: amounts(requested),
-    old: sources.some(({ status, error }) => status && error),
+    old: Object.values(answers).some(({ status, error }) => status && error),
   };
-}
-
-export const brokenCount = ({ broken }: Answers) => Object.values(broken).reduce((n, { status }) => n + (status?.total ?? 0), 0);
-
-/** A status that is not known to be harmless is a reason why a container stopped. */
-export function podTone(status: string): Tone {
-  if (status === 'Completed' || status === 'Succeeded') return 'idle';
-  return toneOf(status) === 'idle' ? 'bad' : toneOf(status);
 }

@@ -20,7 +20,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-index test-ui test-all soak bench demo
+.PHONY: help build dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-index test-ui test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,9 +31,10 @@ build: ## Build bin/fleetlens
 dist: ## Build an archive in dist for each of PLATFORMS, without cgo
 	hack/dist.sh $(PLATFORMS)
 
-generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, and the manifests from the chart
+generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, the manifests from the chart, and the catalogue of problems
 	hack/update-codegen.sh
 	hack/update-manifests.sh
+	go run ./hack/catalogue
 
 tools: ## Provide the programs that the tests run
 	hack/tools.sh etcd kubernetes controllers helm stern
@@ -78,6 +79,9 @@ test-skew: ## Run the end-to-end tests on members of 1.29 and 1.34, with kubectl
 test-volume: ## Run the tests of memory and of isolation under load, which are too slow with the race detector
 	go test -vet=off -count=1 -v ./test/e2e/volume $(TESTFLAGS)
 
+test-judgement: ## Run the tests of problems, check and the inventory, against real controllers
+	go test -vet=off -count=1 $(PARALLEL) ./test/e2e/judgement $(TESTFLAGS)
+
 test-index: ## Run the tests of indexed kinds, against a real OpenSearch
 	$(E2E) -parallel=16 -timeout=20m ./test/index $(TESTFLAGS)
 
@@ -85,7 +89,7 @@ test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/update-ui.sh --install
 	go run ./test/dashboard $(UIFLAGS)
 
-test-all: test test-skew test-volume test-index test-ui ## Run every suite
+test-all: test test-skew test-volume test-judgement test-index test-ui ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e/faults || { echo 'test/e2e/faults has no test named *Soak*' >&2; exit 1; }

@@ -10,16 +10,16 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// RunControllers runs the real kube-scheduler against the host, and kube-controller-manager with the named
+// RunControllers runs the real kube-scheduler against the cluster, and kube-controller-manager with the named
 // controllers, until the test ends. They serve no port, so it does not wait for them.
 //
-// The host never gives up on a Node for want of a Lease, so a slow machine cannot change a Node's conditions.
-func (h *Host) RunControllers(t testing.TB, controllers ...string) {
+// It never gives up on a Node for want of a Lease, so a slow machine cannot change a Node's conditions.
+func (c *Cluster) RunControllers(t testing.TB, controllers ...string) {
 	t.Helper()
-	repo := h.fleet.repo
+	repo := c.fleet.repo
 	Must(t, repo.provide(t.Context(), "controllers"))
-	kubeconfig := filepath.Join(h.dir, "controllers.kubeconfig")
-	Must(t, WriteKubeconfig(kubeconfig, "host", map[string]*rest.Config{"host": h.Config}))
+	kubeconfig := filepath.Join(c.dir, "controllers.kubeconfig")
+	Must(t, WriteKubeconfig(kubeconfig, c.Name, map[string]*rest.Config{c.Name: c.Config}))
 	for program, flags := range map[string][]string{
 		"kube-scheduler": nil,
 		"kube-controller-manager": {
@@ -27,8 +27,8 @@ func (h *Host) RunControllers(t testing.TB, controllers ...string) {
 			"--node-monitor-period=500ms", "--node-monitor-grace-period=1h", "--node-eviction-rate=100",
 		},
 	} {
-		cmd := exec.Command(repo.path(".tools/bin/"+program), append(flags, "--kubeconfig="+kubeconfig, "--leader-elect=false", "--secure-port=0")...)
-		p, err := startDaemon(t.Context(), filepath.Join(h.dir, program+".log"), cmd, func(context.Context) error { return nil })
+		cmd := exec.Command(repo.path(".tools/bin/"+program), append(flags, "--kubeconfig="+kubeconfig, "--leader-elect=false", "--kube-api-qps=200", "--secure-port=0")...)
+		p, err := startDaemon(t.Context(), filepath.Join(c.dir, program+".log"), cmd, func(context.Context) error { return nil })
 		Must(t, err)
 		t.Cleanup(func() {
 			if p.exited() {

@@ -90,7 +90,7 @@ func onlyQueriesFailWithoutOpenSearch(t *testing.T) {
 	store.Relay.Stop()
 	queryFails(t, admin, spec, 503, "the index is unavailable: OpenSearch cannot be reached")
 	registryIs(t, queryRegistry, "^StoreUnavailable: OpenSearch cannot be reached")
-	if r := queryCommand(t, "problems", "-n", namespace); r.Code != 0 || !strings.Contains(r.Stderr, "pods are left out: the index is unavailable") {
+	if r := queryCommand(t, "problems", "-n", namespace); r.Code != 0 || !strings.Contains(r.Stderr, "are left unchecked: the index is unavailable") {
 		t.Error(r)
 	}
 	// A walk from what is cached says that it could not look for what its root owns in the index.

@@ -56,7 +56,7 @@ func TestQueryExamplesInTheManualHold(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/queries.md")
 	harness.Must(t, err)
 	namespace := newQueryShop(t)
-	queryOnDemand(t, namespace, "v1:Secret", "v1:ConfigMap", "apps/v1:StatefulSet")
+	queryOnDemand(t, namespace, "v1:Secret", "*:*")
 	blocks := map[string][]string{}
 	for _, block := range queryBlock.FindAllStringSubmatch(strings.ReplaceAll(string(manual), "shop", namespace), -1) {
 		blocks[block[1]] = append(blocks[block[1]], block[2])

@@ -93,7 +93,11 @@ test('fleetlens local --ui shows the contexts of a kubeconfig', async ({ page },
   try {
     await visit(page, await dashboard.link(), '/');
     await expect(page.getByRole('region', { name: 'laptop' })).toContainText('2 failing');
-    await row(page, 'CrashLoopBackOff').first().getByRole('link').click();
+    await row(page, 'CrashLoopBackOff').getByText('2 Pods').click();
+    await row(page, 'CrashLoopBackOff')
+      .getByRole('link', { name: /^checkout-/ })
+      .first()
+      .click();
     await tab(page, 'Logs').click();
     await expect(page.getByRole('region', { name: 'Log' })).toContainText('connecting to database');
   } finally {

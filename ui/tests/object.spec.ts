@@ -178,7 +178,11 @@ test("markup in a pod's fields and streaming log stays text", async ({ page, ope
 
 test('a crashed container shows the log of its previous run', async ({ page, open }) => {
   await open('/');
-  await row(page, 'CrashLoopBackOff').first().getByRole('link').click();
+  await row(page, 'CrashLoopBackOff').getByText('2 Pods').click();
+  await row(page, 'CrashLoopBackOff')
+    .getByRole('link', { name: /^checkout-/ })
+    .first()
+    .click();
   await tab(page, 'Logs').click();
   await page.getByLabel('Previous run').check();
   await expect(page.getByText('Ended')).toBeVisible();

@@ -70,6 +70,7 @@ function asInMember(object: KubeObject & Record<string, any>, cluster: string): 
   unqualify(spec, 'nodeName');
   unmark(metadata, 'labels');
   unmark(metadata, 'annotations');
+  unmark(spec?.template?.metadata, 'labels');
   unmark(spec, 'selector');
   unmark(spec?.selector, 'matchLabels');
   delete metadata.managedFields;

@@ -116,7 +116,7 @@ func parseRule(node *yaml.Node) (Rule, error) {
 		value := fields[f.key]
 		switch {
 		case value != nil && !strings.HasPrefix(value.ShortTag(), "!!"): // YAML would drop the ! and the word after it
-			return r, fmt.Errorf("line %d: put quotes around a value that starts with !", value.Line) //nolint:revive,staticcheck // the ! is meant
+			return r, fmt.Errorf("line %d: a value that starts with ! needs quotes around it", value.Line)
 		case value != nil && value.Kind != yaml.ScalarNode:
 			return r, fmt.Errorf("line %d: %s must be text: put quotes around it", value.Line, f.key)
 		case value != nil && value.Tag != "!!null":

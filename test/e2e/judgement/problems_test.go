@@ -92,7 +92,7 @@ var (
 )
 
 // awaitRoots waits until the roots are just these, each "KIND/NAME REASON" with a part of its message.
-func awaitRoots(t *testing.T, flags string, want map[string]string) (problems []searchv1alpha1.Problem) {
+func awaitRoots(t *testing.T, flags string, want map[string]string) {
 	t.Helper()
 	kubeconfig := fixture.HostKubeconfig(t, admin)
 	harness.Eventually(t, func(ctx context.Context) error {
@@ -100,9 +100,8 @@ func awaitRoots(t *testing.T, flags string, want map[string]string) (problems []
 		if result.Code != 0 {
 			return result.Err()
 		}
-		problems = decoded[searchv1alpha1.Problem](t, result)
 		var wrong, seen []string
-		for _, p := range problems {
+		for _, p := range decoded[searchv1alpha1.Problem](t, result) {
 			key := p.Kind + "/" + p.Name + " " + p.Reason
 			if cause, wanted := want[key]; p.Root == nil && (!wanted || !strings.Contains(p.Message, cause)) {
 				wrong = append(wrong, "unwanted: "+key+": "+p.Message)
@@ -120,7 +119,6 @@ func awaitRoots(t *testing.T, flags string, want map[string]string) (problems []
 		}
 		return nil
 	})
-	return problems
 }
 
 // The tests that break things without a namespace are not parallel, so the others start only when they have ended.

@@ -203,7 +203,7 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 		`{labelSelector: "rank>8,rank<10"}`: 2, `{labelSelector: "empty="}`: 2, `{labelSelector: "!empty,rank notin (0)"}`: 3, `{labelSelector: "other!=x"}`: 6,
 		`{labelSelector: "rank in (0@m1,9@m2,18)"}`: 4, `{labelSelector: "fleetlens.io/cluster=m2"}`: 3, `{fieldSelector: "metadata.name=web-a@m2"}`: 1,
 		`{fieldSelector: "spec.nodeName=,metadata.name!=web-b"}`: 3, `{fieldSelector: "spec.nonsense=x"}`: 0, `{kinds: [pods, rs], fieldSelector: "status.phase=Running"}`: 0,
-		`{text: "zoë İß"}`: 2, `{text: "NX:1.21 pp=w"}`: 3, `{text: '"q" a*b c?d e\f {x:1} /re.*/'}`: 2, `{text: "*"}`: 2, `{text: "w*b"}`: 0, `{text: "w?b"}`: 0, `{text: '\'}`: 2,
+		`{text: "zoë İß"}`: 2, `{text: "nginx:1.2", exact: true}`: 0, `{text: "nginx:1.21", exact: true}`: 3, `{text: "NX:1.21 pp=w"}`: 3, `{text: '"q" a*b c?d e\f {x:1} /re.*/'}`: 2, `{text: "*"}`: 2, `{text: "w*b"}`: 0, `{text: "w?b"}`: 0, `{text: '\'}`: 2,
 		`{text: '"}}],"should":[{"match_all":{}}'}`: 0, `{text: fleetlens.io/cluster}`: 0, `{text: ` + long[:255] + `z}`: 2, `{text: ` + long + `z}`: 2, `{text: ` + long + `y}`: 0,
 		`{text: "` + strings.Repeat("web ", 20) + `zoë"}`:            2,
 		`{kinds: [pods, rs], drift: {includeEqual: true}, limit: 2}`: 5, `{drift: {}, text: zoë}`: 2, `{drift: {}, fieldSelector: metadata.name=web-a}`: 1,
@@ -234,12 +234,22 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 		}
 	}
 	for command, want := range map[string]string{
-		"search -k pods zoë -o name": "pod/web-a@m1\npod/web-b@m2\n", "images": "1.21", "problems": "Pending", "capacity": "m2",
+		"search -k pods zoë -o name": "pod/web-a@m1\npod/web-b@m2\n", "images": "1.21", "problems": "No problems", "capacity": "m2",
 		"tree deploy/web@m1": "pod/web-m1", "drift rs": "nginx:1.21", "search web": "what is kept in OpenSearch was not searched",
 	} {
 		if r := queryCommand(t, append(strings.Fields(command), "-n", namespace)...); r.Code != 0 || !strings.Contains(r.Stdout+r.Stderr, want) {
 			t.Errorf("want %q: %s", want, r)
 		}
+	}
+
+	broken := fleet.NewNamespace(t)
+	_, err := fleet.Member("m1").RunPod(t.Context(), harness.NewPod(broken, "evicted", "", nil), func(status *corev1.PodStatus) {
+		status.Phase, status.Reason = corev1.PodFailed, "Evicted"
+	})
+	harness.Must(t, err)
+	querytest.Until(t, admin, 1, querytest.Spec{Kinds: []string{"pods"}, Namespaces: []string{broken}, FieldSelector: "status.phase=Failed"})
+	if r := queryCommand(t, "problems", "-n", broken); !strings.Contains(r.Stdout, "pod/evicted") {
+		t.Error(r)
 	}
 
 	// What a registry without a store names is served from the cache.

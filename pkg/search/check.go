@@ -162,7 +162,8 @@ func (s *survey) checkDirectly(ctx context.Context, m *member.Member) (findings 
 			s.miss(m.Name, "the manifests of release "+r.Namespace+"/"+r.Name, r.Err.Error(), nil)
 		}
 	}
-	if s.isNarrowed(m) {
+	if len(s.plan.Namespaces) > 0 || selector != "" {
+		s.miss(m.Name, "the other objects", "an upgrade concerns the whole cluster, and the query only a part", nil)
 		return findings
 	}
 	err := s.get(ctx, m, "/metrics", nil, func(metrics io.Reader) error {
@@ -176,11 +177,6 @@ func (s *survey) checkDirectly(ctx context.Context, m *member.Member) (findings 
 		s.miss(m.Name, "requests for deprecated APIs", err.Error(), nil)
 	}
 	return findings
-}
-
-// isNarrowed reports whether the query asks about only a part of a member.
-func (s *survey) isNarrowed(m *member.Member) bool {
-	return len(s.plan.Namespaces) > 0 || s.plan.selection.In(m.Name).LabelSelector() != ""
 }
 
 func (s *survey) verdictOf(state searchv1alpha1.QueryMember, findings []searchv1alpha1.Finding) searchv1alpha1.UpgradeVerdict {
@@ -198,7 +194,7 @@ func (s *survey) verdictOf(state searchv1alpha1.QueryMember, findings []searchv1
 		return f.Cluster == m.Name && f.Severity == searchv1alpha1.SeverityCritical && strings.HasPrefix(f.Check, "upgrade/")
 	}):
 		v.Readiness = searchv1alpha1.UpgradeBlocked
-	case state.State == searchv1alpha1.MemberCurrent && !s.gaps.has(m.Name) && !s.isNarrowed(m):
+	case state.State == searchv1alpha1.MemberCurrent && !s.gaps.has(m.Name):
 		v.Readiness = searchv1alpha1.UpgradeReady
 	}
 	return v

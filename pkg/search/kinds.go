@@ -98,6 +98,9 @@ func (v *view) namedReads(ctx context.Context, p *plan, members []*member.Member
 		}
 		v.noteNamesakes(catalog, kind)
 		for _, resource := range resources {
+			if !strings.Contains(strings.ToLower(kind), "."+resource.GVR.Version+".") {
+				resource = servedVersion(caller, members, resource)
+			}
 			if version, named := versions[resource.GVR.GroupResource()]; named && version != resource.GVR.Version {
 				return nil, invalid(specPath("kinds").Index(i), "%s are named in two versions", resource)
 			} else if named {
@@ -114,6 +117,19 @@ func (v *view) namedReads(ctx context.Context, p *plan, members []*member.Member
 		}
 	}
 	return reads, nil
+}
+
+// servedVersion returns a resource or, if none of some members serves that version of it, a version that one does.
+func servedVersion(caller *fleet.Caller, members []*member.Member, resource *discovery.Resource) *discovery.Resource {
+	other := resource
+	for _, m := range slices.Backward(members) {
+		if catalog := caller.CatalogOf(m); catalog.Lookup(resource.GVR) != nil {
+			return resource
+		} else if versions := catalog.Versions(resource.GVR.GroupResource()); len(versions) > 0 {
+			other = versions[0]
+		}
+	}
+	return other
 }
 
 // cachedReads returns reads of what each member has in the cache already, so that none starts a stream.

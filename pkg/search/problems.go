@@ -2,7 +2,6 @@ package search
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"slices"
 	"time"
@@ -20,8 +19,8 @@ import (
 func (s *survey) problems(ctx context.Context) (*searchv1alpha1.QueryStatus, error) {
 	needs := map[string]need{}
 	for _, kind := range health.Catalogue() {
-		// With namespaces, a node still explains its pods, and a Namespace shows that a name is not mistyped.
-		if needs[kind.Kind] = needed; kind.Aid || len(s.plan.Namespaces) > 0 && (kind.Kind == "Node" || kind.Kind == "Namespace") {
+		// With namespaces, a node still explains its pods.
+		if needs[kind.Kind] = needed; kind.Aid || len(s.plan.Namespaces) > 0 && kind.Kind == "Node" {
 			needs[kind.Kind] = helpful
 		}
 	}
@@ -57,7 +56,6 @@ func (s *survey) problems(ctx context.Context) (*searchv1alpha1.QueryStatus, err
 	}
 	slices.SortFunc(all, health.Compare)
 	status.Problems = cutToLimit(status, s.plan, all)
-	s.warnOfUnknownNamespaces(status)
 	return status, nil
 }
 
@@ -69,15 +67,4 @@ func (s *survey) inEachCluster(judge func(int, *member.Member) error) error {
 		judging.Go(func() error { return judge(i, m) })
 	}
 	return judging.Wait()
-}
-
-func (s *survey) warnOfUnknownNamespaces(status *searchv1alpha1.QueryStatus) {
-	for _, namespace := range s.plan.Namespaces {
-		if len(s.picked) > 0 && len(s.picked) == len(s.members) && !slices.ContainsFunc(s.picked, func(m *member.Member) bool {
-			c := s.clusters[m.Name]
-			return !c.Knows("Namespace", "") || c.Find("Namespace", "", namespace) != nil
-		}) {
-			status.Complete, status.Warnings = false, append(status.Warnings, fmt.Sprintf("no cluster has the namespace %q", namespace))
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/query/helm"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -27,6 +28,9 @@ func (s *survey) eachRevision(ctx context.Context, m *member.Member, selector st
 
 // releases answers with the latest revision of each Helm release.
 func (s *survey) releases(ctx context.Context) (*searchv1alpha1.QueryStatus, error) {
+	if err := s.load(ctx, func(*member.Member, *discovery.Resource) need { return unneeded }); err != nil {
+		return nil, err
+	}
 	latest := make([]helm.Latest, len(s.picked))
 	s.askEachMember(ctx, func(ctx context.Context, i int, m *member.Member) {
 		latest[i] = helm.Latest{}

@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -106,6 +107,9 @@ func (s *survey) load(ctx context.Context, wants func(*member.Member, *discovery
 					continue
 				}
 				n := wants(m, resource)
+				if len(s.plan.Namespaces) > 0 && fleet.IsNamespaces(resource) { // to tell a mistyped name from a clean namespace
+					n = helpful
+				}
 				namespaces := s.namespacesOf(resource, n)
 				if n == unneeded || last != (n == neededLast) || len(namespaces) == 0 {
 					continue
@@ -217,7 +221,9 @@ func (s *survey) selects(e *cache.Entry) bool {
 
 // finish returns a status that says what the survey has and has not covered. If that is nothing, it is an error.
 func (s *survey) finish() (*searchv1alpha1.QueryStatus, error) {
-	if !s.answered && s.failure != nil {
+	if !s.answered && apierrors.IsForbidden(s.failure) {
+		return nil, apierrors.NewForbidden(searchv1alpha1.Resource("queries"), "", errors.New("you may list nothing that it reads: name the namespaces where you may, as with -n"))
+	} else if !s.answered && s.failure != nil {
 		return nil, s.failure
 	}
 	s.reads = slices.DeleteFunc(s.reads, func(r *read) bool { return s.aids[r] })
@@ -236,6 +242,11 @@ func (s *survey) finish() (*searchv1alpha1.QueryStatus, error) {
 	for _, u := range status.Unchecked {
 		status.Warnings = append(status.Warnings, describeGap(u, len(s.members)))
 	}
+	for _, namespace := range s.plan.Namespaces {
+		if s.isInNoCluster(namespace) {
+			status.Warnings = append(status.Warnings, fmt.Sprintf("no cluster has the namespace %q", namespace))
+		}
+	}
 	if status.Complete = len(status.Warnings) == 0; len(s.members) == 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("the query picks no cluster of scope %q", s.caller.Scope.Name))
 	}
@@ -243,6 +254,13 @@ func (s *survey) finish() (*searchv1alpha1.QueryStatus, error) {
 		status.Kinds = append(status.Kinds, searchv1alpha1.QueryKind{APIVersion: k.GVR.GroupVersion().String(), Kind: k.Kind, Resource: k.GVR.Resource, Namespaced: k.Namespaced})
 	}
 	return status, nil
+}
+
+func (s *survey) isInNoCluster(namespace string) bool {
+	return len(s.picked) > 0 && len(s.picked) == len(s.members) && !slices.ContainsFunc(s.picked, func(m *member.Member) bool {
+		c := s.clusters[m.Name]
+		return !c.Knows("Namespace", "") || c.Find("Namespace", "", namespace) != nil
+	})
 }
 
 // cutToLimit returns as many results as the reply may have, and has the status say if that is not all.

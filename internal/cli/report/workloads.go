@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"fleetlens.io/fleetlens/internal/query/image"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -28,8 +30,12 @@ type workloadImage struct {
 
 // workloadKinds end with pods, whose owners must be known by then.
 var workloadKinds = []string{
-	"replicasets.apps", "jobs.batch", "deployments.apps", "statefulsets.apps", "daemonsets.apps", "cronjobs.batch", "replicationcontrollers", "pods",
+	"replicasets.apps", "jobs.batch", "deployments.apps", "statefulsets.apps", "daemonsets.apps", "cronjobs.batch", "replicationcontrollers",
+	rollouts, deploymentConfigs, "pods",
 }
+
+// Many fleets have neither of these.
+const rollouts, deploymentConfigs = "rollouts.argoproj.io", "deploymentconfigs.apps.openshift.io"
 
 const (
 	controllers = "object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false) && o.kind != 'Node')"
@@ -46,7 +52,10 @@ func (a *Asker) Workloads(ctx context.Context, spec searchv1alpha1.QuerySpec, te
 	r := &Report{header: []string{"image", "cluster", "kind", "namespace", "name", "pods"}, none: "No workload has such an image."}
 	for _, kind := range workloadKinds {
 		status, err := a.ask(ctx, workloadQuery(spec, kind))
-		if err != nil && !isPartial(err) {
+		if apierrors.IsInvalid(err) && (kind == rollouts || kind == deploymentConfigs) {
+			failures = append(failures, err)
+			continue
+		} else if err != nil && !isPartial(err) {
 			return nil, err
 		} else if err != nil || !status.Complete {
 			r.none = "No workload has such an image, in what could be searched."
@@ -58,7 +67,7 @@ func (a *Asker) Workloads(ctx context.Context, spec searchv1alpha1.QuerySpec, te
 		}
 		for _, g := range status.Groups {
 			self, owner := workloadOf(g, "self"), workloadOf(g, "owner")
-			if isPast := kind == "replicasets.apps" || kind == "jobs.batch" && owner.Kind == "CronJob"; isPast && owner != self {
+			if isPast := kind == "replicasets.apps" || kind == "replicationcontrollers" || kind == "jobs.batch" && owner.Kind == "CronJob"; isPast && owner != self {
 				owners[self] = owner // its template is of a revision or a run, and counts only through its pods
 			} else if name := parsed(g.Key["image"]).Str; !a.picks(pattern, name) {
 				continue

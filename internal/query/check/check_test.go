@@ -46,6 +46,8 @@ func TestUpgradeFindsWhatStandsInItsWay(t *testing.T) {
 		"v1 Node old status: {nodeInfo: {kubeletVersion: v1.28.9-eks-1}}", "v1 Node new status: {nodeInfo: {kubeletVersion: v1.29.0}}",
 		"policy/v1 PodDisruptionBudget ns/tight status: {observedGeneration: 1, expectedPods: 1, currentHealthy: 1, desiredHealthy: 1}",
 		`policy/v1 PodDisruptionBudget ns/blind status: {conditions: [{type: DisruptionAllowed, status: "False", reason: SyncFailed}]}`,
+		"policy/v1 PodDisruptionBudget twice/one spec: {selector: {}}", "policy/v1 PodDisruptionBudget twice/two spec: {selector: {}}", "v1 Pod twice/a status: {phase: Running}",
+		"policy/v1 PodDisruptionBudget unborn/b spec: {selector: {}}, status: {observedGeneration: 1, expectedPods: 1}", "v1 Pod unborn/a status: {phase: Pending}",
 		"policy/v1 PodDisruptionBudget ns/loose status: {observedGeneration: 1, expectedPods: 2, disruptionsAllowed: 1}",
 		"policy/v1 PodDisruptionBudget ns/empty spec: {maxUnavailable: 0}, status: {observedGeneration: 1}",
 	)
@@ -55,6 +57,7 @@ func TestUpgradeFindsWhatStandsInItsWay(t *testing.T) {
 		"critical Node/old: its kubelet is v1.28.9-eks-1, and 1.32 needs at least 1.29",
 		"critical PodDisruptionBudget/blind: it allows no disruption, since its pods cannot be counted",
 		"critical PodDisruptionBudget/tight: it allows no disruption even with all",
+		"critical PodDisruptionBudget/two: it shares pod a with budget one",
 		"warning CronJob/ancient: kubectl apply last wrote it as batch/v1beta1 CronJob, which was removed in 1.25")
 
 	release := helm.Revision{Kinds: []schema.GroupVersionKind{schema.FromAPIVersionAndKind("policy/v1beta1", "PodSecurityPolicy"), schema.FromAPIVersionAndKind("apps/v1", "Deployment")}}
@@ -87,12 +90,13 @@ func TestSecurityHasOneFindingForEachWorkload(t *testing.T) {
 		"v1 Pod ns/web-a "+ofWeb+"spec: {hostPID: true, "+privileged+"}", "v1 Pod ns/web-b "+ofWeb+"spec: {"+privileged+"}",
 		"apps/v1 ReplicaSet ns/fixed-old @{ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: fixed}]}@ spec: {template: {spec: {"+privileged+"}}}",
 		"batch/v1 CronJob ns/idle spec: {jobTemplate: {spec: {template: {spec: {hostNetwork: true, "+plain+"}}}}}",
+		"argoproj.io/v1alpha1 Rollout ns/canary spec: {template: {spec: {hostIPC: true, "+plain+"}}}",
 		"v1 Pod ns/debugged spec: {"+plain+", ephemeralContainers: [{name: d, securityContext: {privileged: true}}]}",
 	)
 	findings, err := Security(t.Context(), c, api.LevelBaseline, 34)
-	want(t, findings, "warning CronJob/idle: host namespaces (hostNetwork=true)", "warning Deployment/web: host namespaces (hostPID=true), privileged (")
+	want(t, findings, "warning CronJob/idle: host namespaces (hostNetwork=true)", "warning Deployment/web: host namespaces (hostPID=true), privileged (", "warning Rollout/canary: host namespaces")
 	restricted, _ := Security(t.Context(), c, api.LevelRestricted, 34)
-	if err != nil || len(restricted) != 3 {
+	if err != nil || len(restricted) != 4 {
 		t.Errorf("restricted finds %+v, %v", restricted, err)
 	}
 }

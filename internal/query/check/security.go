@@ -49,7 +49,7 @@ func Security(ctx context.Context, c *snapshot.Cluster, level api.Level, minor i
 			o := snapshot.Open(e)
 			id, isOwn := workloadOf(c, o)
 			// An old revision, or a past run, starts no more pods.
-			if owner := o.Controller().GroupKind(); kind != "Pod" && (owner == "Deployment.apps" || owner == "CronJob.batch" || kind == "ReplicaSet.apps" && !isOwn) {
+			if owner := o.Controller().GroupKind(); kind != "Pod" && (owner == "Deployment.apps" || owner == "CronJob.batch" || snapshot.IsRevision(kind) && !isOwn) {
 				continue
 			}
 			var template corev1.PodTemplateSpec
@@ -106,7 +106,7 @@ func workloadOf(c *snapshot.Cluster, o *snapshot.Object) (_ workloadID, isOwn bo
 	if job := c.Get("Job.batch", o.Namespace(), owner.Name); job != nil && owner.GroupKind() == "Job.batch" && job.Controller().Kind == "CronJob" {
 		owner = job.Controller()
 	}
-	if isOwn = owner.Name == "" || owner.Kind == "Node" || kind != "Pod" && kind != "ReplicaSet.apps"; isOwn {
+	if isOwn = owner.Name == "" || owner.Kind == "Node" || kind != "Pod" && !snapshot.IsRevision(kind); isOwn {
 		owner.APIVersion, owner.Kind = o.Source().Kind.ToAPIVersionAndKind()
 		owner.Name = o.Name()
 	}

@@ -33,7 +33,7 @@ type Upgrade struct{ From, To int }
 
 // Reads reports whether the checks read a kind.
 func (u Upgrade) Reads(kind schema.GroupKind) bool {
-	return kind.String() == "Node" || kind.String() == budgets || HasRemovedVersion(kind, u.To)
+	return kind.String() == "Node" || kind.String() == "Pod" || kind.String() == budgets || HasRemovedVersion(kind, u.To)
 }
 
 // Objects checks a cluster's objects.
@@ -58,12 +58,7 @@ func (u Upgrade) Objects(c *snapshot.Cluster) (findings []Finding) {
 				fmt.Sprintf("its kubelet is %s, and 1.%d needs at least 1.%d", text, u.To, u.To-maxKubeletSkew), "Upgrade or replace the node before the control plane."))
 		}
 	}
-	for budget := range c.Each(budgets, "") {
-		if message, fix := blocksDrains(budget); message != "" {
-			findings = append(findings, about(budget.Entry, "upgrade/disruption-budget", critical, message, fix))
-		}
-	}
-	return findings
+	return append(findings, blockingBudgets(c)...)
 }
 
 // removed describes a version of a kind that the upgrade cannot take along, or returns "". One that is gone already is
@@ -116,27 +111,6 @@ func (u Upgrade) writers(o *snapshot.Object) (findings []Finding) {
 		}
 	}
 	return findings
-}
-
-func blocksDrains(budget *snapshot.Object) (message, fix string) {
-	status := budget.Get("status")
-	expected, healthy := status.Get("expectedPods").Int(), status.Get("currentHealthy").Int()
-	forbidsAll := slices.Contains([]string{"0", "0%"}, budget.Get("spec.maxUnavailable").String()) || budget.Get("spec.minAvailable").Str == "100%"
-	const loosen = "Allow one disruption, as with maxUnavailable: 1, or add a replica."
-	switch allowed := budget.Condition("DisruptionAllowed"); {
-	case allowed.Is("False") && allowed.Reason() == "SyncFailed":
-		return fmt.Sprintf("it allows no disruption, since its pods cannot be counted: %.500s", allowed.Message()), "Give it a minAvailable that is a number."
-	case !status.Get("observedGeneration").Exists() && expected == 0 && forbidsAll: // its controller has not counted yet
-		return "it allows no disruption, so a drain would never end", loosen
-	case expected == 0 || status.Get("disruptionsAllowed").Int() > 0:
-		return "", ""
-	case healthy < expected && status.Get("desiredHealthy").Int() < expected:
-		if healthy == 0 && budget.Get("spec.unhealthyPodEvictionPolicy").Str == "AlwaysAllow" {
-			return "", ""
-		}
-		return fmt.Sprintf("it allows no disruption while only %d of its %d pods are healthy", healthy, expected), "Repair its pods: see fleetlens problems."
-	}
-	return fmt.Sprintf("it allows no disruption even with all of its %d pods healthy, so a drain would never end", expected), loosen
 }
 
 // Release checks the manifest of a Helm release, which Helm must be able to read to upgrade it.

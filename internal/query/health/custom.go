@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	customBroken = "`Stalled`, `Failed` or `Degraded` is true; `Ready`, `Available`, `Healthy`, `Accepted` or `Programmed` is false, or unknown for long; " +
-		"its `phase` is `Failed` or `Error`; Argo CD calls it `Degraded`. A warning if `Synced` or a route's `ResolvedRefs` is false, " +
+	customBroken = "`Stalled`, `Failed`, `Failing`, `NotReady` or `Degraded` is true; `Ready`, `Available`, `Healthy`, `Accepted`, `Admitted` or `Programmed` is false, or unknown for long; " +
+		"its rollout has passed its deadline; its `phase` is `Failed` or `Error`; its `health` is `Degraded` or `red`. A warning if `Synced` or a route's `ResolvedRefs` is false, " +
 		"or for a day after a run has failed"
 	customFine = "suspended, paused, stopped, finished or scaled to zero; for 10 minutes, while it says that it is in progress or has not seen its latest spec"
 
@@ -47,11 +47,12 @@ func judgeCustom(j *judge, o *snapshot.Object) *problem {
 func judgeConditions(j *judge, o *snapshot.Object) *problem {
 	phase := cmp.Or(o.Get("status.phase").Str, o.Get("status.state").Str, o.Get("status.printableStatus").Str)
 	if o.Get("spec.suspend").Bool() || o.Get("spec.paused").Bool() || o.Get("spec.replicas").Raw == "0" ||
-		o.Get(`metadata.annotations.crossplane\.io/paused`).Bool() || atRest.MatchString(phase) && !isFailure.MatchString(phase) {
+		o.Get(`metadata.annotations.crossplane\.io/paused`).Bool() || o.Get(`metadata.annotations.cnpg\.io/hibernation`).Str == "on" ||
+		atRest.MatchString(phase) && !isFailure.MatchString(phase) {
 		return nil
 	}
 	var conditions []snapshot.Condition
-	for _, list := range append([]gjson.Result{o.Get("status.conditions")}, o.Get("status.parents.#.conditions").Array()...) {
+	for _, list := range slices.Concat([]gjson.Result{o.Get("status.conditions")}, o.Get("status.parents.#.conditions").Array(), o.Get("status.ingress.#.conditions").Array()) {
 		for _, item := range list.Array() {
 			conditions = append(conditions, snapshot.Condition{Result: item})
 		}
@@ -79,11 +80,11 @@ func judgeConditions(j *judge, o *snapshot.Object) *problem {
 		return !j.isOlder(firstTime(c.Since(), o.Created()), operatorGrace) &&
 			(c.Is("Unknown") || isOutdated || !isFailure.MatchString(c.Reason()) && (isWorking || inProgress.MatchString(c.Reason())))
 	}
-	readiness := []string{"Ready", "Available", "Healthy", "Accepted", "Programmed"}
+	readiness := []string{"Ready", "Available", "Healthy", "Accepted", "Programmed", "Admitted"}
 	if _, isServing := find("True", "Available"); isServing && phase == "Progressing" { // a canary may take hours
 		readiness = []string{"Ready", "Available"}
 	}
-	if c, found := find("True", "Stalled", "Failed"); found {
+	if c, found := find("True", "Stalled", "Failed", "Failing", "NotReady"); found && (c.Get("type").Str != "NotReady" || !isOnItsWay(c)) {
 		p := from(c)
 		p.reason = cmp.Or(c.Reason(), c.Get("type").Str)
 		return p
@@ -92,6 +93,9 @@ func judgeConditions(j *judge, o *snapshot.Object) *problem {
 		if c, found := find(status, readiness...); found && !isOnItsWay(c) {
 			return from(c)
 		}
+	}
+	if c, found := find("False", "Progressing"); found && c.Reason() == "ProgressDeadlineExceeded" {
+		return from(c)
 	}
 	if c, found := find("True", "Degraded"); found {
 		p := from(c)
@@ -105,6 +109,9 @@ func judgeConditions(j *judge, o *snapshot.Object) *problem {
 	}
 	if _, isReady := find("True", readiness...); !isReady && slices.Contains([]string{"failed", "error", "degraded"}, strings.ToLower(phase)) {
 		return &problem{severity: warning, reason: phase, cause: cmp.Or(o.Get("status.message").Str, "its phase is "+phase)}
+	}
+	if o.Get("status.health").Str == "red" && !inProgress.MatchString(phase) && j.isOlder(o.Created(), operatorGrace) {
+		return &problem{reason: "Red", cause: "its health is red"}
 	}
 	return judgeArgoCD(o, conditions)
 }

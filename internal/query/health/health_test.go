@@ -96,6 +96,7 @@ func TestWhatOnlyLooksBrokenIsNoProblem(t *testing.T) {
 		"a node is on its way":                     {"v1 Pod ns/a " + unschedulable("1m", "0/1 nodes are available: 1 Insufficient cpu."), event("a", "Normal", "TriggeredScaleUp", "")},
 		"a pod that waits for the old one's place": {"v1 Pod ns/a @{" + ofWeb + "}@ " + unschedulable("5s", "anti-affinity"), "v1 Pod ns/b @{deletionTimestamp: ago(0s), " + ofWeb + "}@ " + well},
 		"a reboot":                                 {`v1 Pod ns/a spec: {nodeName: n1}, status: {phase: Running, conditions: [{type: Ready, status: "True"}], containerStatuses: [{restartCount: 3, state: {running: {startedAt: ago(2m)}}, lastState: {terminated: {exitCode: 255, startedAt: ago(700h), finishedAt: ago(3m)}}}]}`},
+		"a hibernated database":                    {`example.com/v1 Widget ns/w @{annotations: {cnpg.io/hibernation: "on"}}@ status: {conditions: [{type: Ready, status: "False"}]}`},
 		"a canary":                                 {`example.com/v1 Widget ns/w status: {phase: Progressing, conditions: [{type: Healthy, status: "False", reason: RolloutHealthy}, {type: Available, status: "True"}]}`},
 		"last week's build":                        {`example.com/v1 Widget ns/w status: {completionTimestamp: ago(168h), conditions: [{type: Failed, status: "True"}]}`},
 		"a gated pod":                              {"v1 Pod ns/a spec: {schedulingGates: [{name: queue}]}, status: {phase: Pending}"},
@@ -149,6 +150,9 @@ func TestEachFaultIsOneRootWithItsCause(t *testing.T) {
 			"v1 PersistentVolumeClaim ns/c @{annotations: {volume.kubernetes.io/selected-node: n1}}@ spec: {storageClassName: gp3}, status: {phase: Pending}",
 			"v1 Pod ns/a spec: {volumes: [{persistentVolumeClaim: {claimName: c}}]}, status: {phase: Pending}",
 		},
+		"critical Widget/w HostAlreadyClaimed taken":                                      {`example.com/v1 Widget ns/w status: {ingress: [{conditions: [{type: Admitted, status: "False", reason: HostAlreadyClaimed, message: taken}]}]}`},
+		"critical Widget/w TimeoutException slow":                                         {custom(`{type: NotReady, status: "True", reason: TimeoutException, message: slow}`)},
+		"critical Widget/w Red its health is red":                                         {"example.com/v1 Widget ns/w status: {health: red}"},
 		"warning Service/web NoEndpoints no pod or workload matches its selector app=web": {service},
 		"critical CronJob/nightly BackoffLimitExceeded container app exited with 2 (Error) < Job Pod": {
 			"batch/v1 CronJob ns/nightly status: {lastSuccessfulTime: ago(24h)}", job("run", ofCron, "Failed", "1h"), "v1 Pod ns/a @{" + ofJob + "}@ " + failed,

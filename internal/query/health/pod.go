@@ -138,7 +138,8 @@ func (j *judge) judgePod(pod *snapshot.Object) {
 
 // noteFailedPod leaves a failed pod for its owner to judge, since most owners make another.
 func (j *judge) noteFailedPod(pod *snapshot.Object, owner workloadKey) {
-	if pod.Labels().Get("app.kubernetes.io/managed-by") == "kubectl-debug" || owner.name == "" && strings.HasPrefix(pod.Name(), "node-debugger-") {
+	if pod.Labels().Get("app.kubernetes.io/managed-by") == "kubectl-debug" || owner.name == "" && strings.HasPrefix(pod.Name(), "node-debugger-") ||
+		pod.Get(`metadata.annotations.debug\.openshift\.io/source-container`).Exists() {
 		return
 	}
 	p := &problem{severity: warning, reason: pod.Get("status.reason").Str, cause: pod.Get("status.message").Str, since: pod.Condition("Ready").Since()}

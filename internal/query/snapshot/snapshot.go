@@ -149,13 +149,13 @@ func (o *Object) Controller() Owner {
 	return Owner{found.Get("apiVersion").Str, found.Get("kind").Str, found.Get("name").Str, found.Get("uid").Str}
 }
 
-// Workload returns what people know a pod or another object by: its controller or, above a ReplicaSet, that one's.
+// Workload returns what people know a pod or another object by: its controller or, above a revision, that one's.
 func (c *Cluster) Workload(o *Object) Owner {
 	owner := o.Controller()
-	if owner.GroupKind() != "ReplicaSet.apps" {
+	if !IsRevision(owner.GroupKind()) {
 		return owner
 	}
-	if set := c.Get("ReplicaSet.apps", o.Namespace(), owner.Name); set != nil {
+	if set := c.Get(owner.GroupKind(), o.Namespace(), owner.Name); set != nil {
 		return cmp.Or(set.Controller(), owner)
 	}
 	if name, found := strings.CutSuffix(owner.Name, "-"+o.Labels().Get("pod-template-hash")); found {
@@ -164,10 +164,16 @@ func (c *Cluster) Workload(o *Object) Owner {
 	return owner
 }
 
-// PodTemplates has, for each kind of built-in workload, where its pod template is.
+// IsRevision reports whether a kind's objects, if they have an owner, are each one revision of that.
+func IsRevision(kind string) bool {
+	return kind == "ReplicaSet.apps" || kind == "ReplicationController"
+}
+
+// PodTemplates has, for each built-in kind of workload and two common others, where its pod template is.
 var PodTemplates = map[string]string{
 	"Deployment.apps": "spec.template", "StatefulSet.apps": "spec.template", "DaemonSet.apps": "spec.template", "ReplicaSet.apps": "spec.template",
 	"ReplicationController": "spec.template", "Job.batch": "spec.template", "CronJob.batch": "spec.jobTemplate.spec.template",
+	"Rollout.argoproj.io": "spec.template", "DeploymentConfig.apps.openshift.io": "spec.template",
 }
 
 // Condition returns an object's condition of a type. It does not exist if there is none.

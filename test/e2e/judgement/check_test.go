@@ -96,4 +96,7 @@ func TestSecurityCertificatesAndRules(t *testing.T) {
 		harness.Must(t, os.WriteFile(rules, []byte("rules:\n- {name: single, kinds: [deploy], severity: critical, message: it has one replica, where: "+where+"}\n"), 0o600))
 		awaitCommand(t, admin, "check -f "+rules+in, want.code, want.text)
 	}
+	for _, what := range []string{"security", "-f " + rules} {
+		awaitCommand(t, admin, "check "+what+" --exit-code -n mistyped", 2, `no cluster has the namespace "mistyped"`)
+	}
 }

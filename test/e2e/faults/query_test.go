@@ -44,8 +44,11 @@ func TestQueryCachesOnDemandButKeepsSecretValuesOutOfReach(t *testing.T) {
 	} {
 		c.spec.Kinds, c.spec.Namespaces = []string{"secrets"}, []string{namespace}
 		reply := querytest.JSON(querytest.Until(t, admin, c.matched, c.spec))
-		if strings.Contains(reply, "hunter") || strings.Contains(reply, base64.StdEncoding.EncodeToString([]byte("hunter"))) || strings.Contains(reply, `"drifted":true`) {
+		if strings.Contains(reply, "hunter") || strings.Contains(reply, base64.StdEncoding.EncodeToString([]byte("hunter"))) {
 			t.Errorf("query %d gives a value away: %s", i, reply)
+		}
+		if c.spec.Drift != nil {
+			fixture.Contains(t, reply, `"fields":[{"path":"data.password","values":["(hidden value 1)","(hidden value 2)","(hidden value 3)"]}]`)
 		}
 	}
 	querytest.Until(t, admin, 3, everything)

@@ -61,7 +61,12 @@ verify: ## Lint, vet, check that generated files, the dashboard and go.mod are c
 	go mod tidy -diff
 	cd examples/embed && ../../.tools/bin/golangci-lint run ./... && go vet ./... && go mod tidy -diff
 
-test: test-unit test-e2e ## Run the unit and end-to-end tests, with the race detector
+# The tests of freshness mostly wait, so they run beside the unit tests. The build comes first, or each would make it.
+test: tools ## Run the unit and end-to-end tests, with the race detector
+	go build -race ./...
+	$(E2E) $(PARALLEL) -timeout=30m ./test/e2e/freshness $(TESTFLAGS) & freshness=$$!; \
+		$(MAKE) test-unit; unit=$$?; wait $$freshness && exit $$unit
+	$(E2E) $(PARALLEL) -timeout=30m $$(go list -race ./test/e2e/... | grep -v /freshness) $(TESTFLAGS)
 
 test-unit: ## Run the unit tests alone
 	go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/index) $(TESTFLAGS)

@@ -1,11 +1,12 @@
-import { useEffect } from 'react';
+import { useLayoutEffect } from 'react';
 import { navigate } from 'wouter/use-browser-location';
 
 const places: Record<string, string> = { f: '/', b: '/browse/pods', s: '/search', d: '/drift' };
 
 /** "/" goes to the view's text box, or else to Search. "g" and a letter go to a view. */
 export function useShortcuts() {
-  useEffect(() => {
+  // This listens before the first paint, so that no key is lost while the view is still busy.
+  useLayoutEffect(() => {
     let previous = '';
     const onKey = (event: KeyboardEvent) => {
       const typing = (event.target as Element).closest('input, select, textarea, [contenteditable], dialog');

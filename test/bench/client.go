@@ -22,13 +22,16 @@ const (
 // client asks one server over a connection of its own: HTTP/2, without compression.
 type client struct {
 	url       string
+	token     string // for a server that takes no certificates
 	transport *http.Transport
 	reply     bytes.Buffer
 }
 
 func newClient(config *rest.Config) (*client, error) {
 	tlsConfig, err := rest.TLSConfigFor(config)
-	return dial(config.Host, tlsConfig), err
+	c := dial(config.Host, tlsConfig)
+	c.token = config.BearerToken
+	return c, err
 }
 
 func dial(url string, config *tls.Config) *client {
@@ -36,7 +39,11 @@ func dial(url string, config *tls.Config) *client {
 }
 
 // another returns a client for the same server and user.
-func (c *client) another() *client { return dial(c.url, c.transport.TLSClientConfig.Clone()) }
+func (c *client) another() *client {
+	other := dial(c.url, c.transport.TLSClientConfig.Clone())
+	other.token = c.token
+	return other
+}
 
 func (c *client) close() { c.transport.CloseIdleConnections() }
 
@@ -52,6 +59,9 @@ func (c *client) open(ctx context.Context, path, accept, patch string) (io.ReadC
 	}
 	if req.Header.Set("Accept", accept); patch != "" {
 		req.Header.Set("Content-Type", "application/merge-patch+json")
+	}
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {

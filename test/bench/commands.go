@@ -51,7 +51,7 @@ func newLaptop(ctx context.Context, s *site) (*laptop, error) {
 	l := &laptop{site: s, home: filepath.Join(s.fleet.Dir, "laptop"), kubectl: s.fleet.Host.Kubectl().Program()}
 	contexts := map[string]*rest.Config{}
 	for i, m := range s.fakes {
-		contexts[memberName(i)] = &rest.Config{Host: m.server.URL, BearerToken: "unchecked", TLSClientConfig: rest.TLSClientConfig{CAData: s.fleet.Host.CA.Bundle}}
+		contexts[memberName(i)] = m.config(s.fleet.Host.CA)
 	}
 	for _, m := range s.fleet.Members {
 		contexts[m.Name] = m.Config

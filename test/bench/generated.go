@@ -19,13 +19,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
 	"fleetlens.io/fleetlens/test/workload"
 )
 
-// generatedMember answers what the server asks of a member that has only pods and a few nodes. It stores nothing but its changes.
+// generatedMember answers what the server asks of a member that has only pods and nodes. It stores nothing but its changes.
 // Its resourceVersion is their number plus one. A list must not overlap a change.
 type generatedMember struct {
 	index  int
@@ -57,7 +58,6 @@ func startGeneratedMember(index int, shape shape, ca *harness.Authority) *genera
 			`{"resource":"pods","singularResource":"pod","scope":"Namespaced","responseKind":{"version":"v1","kind":"Pod"},"verbs":["get","list","watch"]}]}]}]}`,
 		"/apis":                          `{"kind":"APIGroupDiscoveryList","apiVersion":"apidiscovery.k8s.io/v2","items":[]}`,
 		"/api/v1/namespaces/kube-system": fmt.Sprintf(`{"metadata":{"name":"kube-system","uid":"member-%d"}}`, index),
-		"/api/v1/nodes":                  nodeTable(index),
 	} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
 			if w.Header().Set("ETag", `"1"`); path == "/api" || path == "/apis" {
@@ -76,6 +76,7 @@ func startGeneratedMember(index int, shape shape, ca *harness.Authority) *genera
 		allowed := len(groups) == 0 || slices.Contains(groups, fleetv1alpha1.IdentityPrefix+readers)
 		fmt.Fprintf(w, `{"status":{"allowed":%t}}`, allowed)
 	})
+	mux.HandleFunc("GET /api/v1/nodes", m.nodes)
 	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/pods", m.list)
 	mux.HandleFunc("GET "+allPods, func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("watch") == "true" {
@@ -92,6 +93,19 @@ func startGeneratedMember(index int, shape shape, ca *harness.Authority) *genera
 	return m
 }
 
+func (m *generatedMember) nodes(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case !m.shape.podNodes:
+		_, _ = io.WriteString(w, nodeTable(m.index))
+	case r.FormValue("watch") == "true": // nodes never change
+		seconds, _ := strconv.Atoi(r.FormValue("timeoutSeconds"))
+		_ = http.NewResponseController(w).Flush()
+		_ = pause(r.Context(), time.Duration(seconds)*time.Second)
+	default:
+		_, _ = w.Write(workload.NodeTable(m.index, m.shape.pods))
+	}
+}
+
 func nodeTable(member int) string {
 	var rows []string
 	for node := range nodesEach {
@@ -100,6 +114,11 @@ func nodeTable(member int) string {
 	}
 	return `{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{"resourceVersion":"1"},"columnDefinitions":[` +
 		`{"name":"Name","type":"string","format":"name"},{"name":"Status","type":"string"}],"rows":[` + strings.Join(rows, ",") + "]}"
+}
+
+// config is for a kubeconfig's context.
+func (m *generatedMember) config(ca *harness.Authority) *rest.Config {
+	return &rest.Config{Host: m.server.URL, BearerToken: "unchecked", TLSClientConfig: rest.TLSClientConfig{CAData: ca.Bundle}}
 }
 
 func (m *generatedMember) join(ctx context.Context, host *harness.Host) error {
@@ -116,14 +135,14 @@ func (m *generatedMember) join(ctx context.Context, host *harness.Host) error {
 func (m *generatedMember) pod(index int) workload.Pod {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return workload.Pod{Member: m.index, Index: index, Change: m.latest[index]}
+	return workload.Pod{Member: m.index, Index: index, Change: m.latest[index], Distinct: m.shape.distinct}
 }
 
 // change changes a pod, and returns its new state.
 func (m *generatedMember) change(index int) workload.Pod {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	pod := workload.Pod{Member: m.index, Index: index, Change: len(m.changes) + 1}
+	pod := workload.Pod{Member: m.index, Index: index, Change: len(m.changes) + 1, Distinct: m.shape.distinct}
 	m.changes, m.latest[index] = append(m.changes, pod), pod.Change
 	close(m.changed)
 	m.changed = make(chan struct{})

@@ -25,18 +25,7 @@ func (b *bench) greedy(ctx context.Context, sites ...*site) error {
 	}
 	defer other.close()
 	list := q.of(ctx, q.answer(s.shape), s.server)
-	p99 := func() (time.Duration, error) {
-		var times []time.Duration
-		for range bystanderLists {
-			took, err := list()
-			// The pause keeps the bystander's own goroutines from staying on a processor.
-			if err := errors.Join(err, pause(ctx, 5*time.Millisecond)); err != nil {
-				return 0, err
-			}
-			times = append(times, took)
-		}
-		return quantile(times, 0.99), nil
-	}
+	p99 := func() (time.Duration, error) { return listP99(ctx, list, func() bool { return true }) }
 	took, err := race(3, func() (time.Duration, error) {
 		stop, err := fillQuota(ctx, other, b.scaled(quota.MaxStreamsPerUser), b.scaled(quota.MaxRequestsPerUser))
 		if err != nil {
@@ -54,6 +43,20 @@ func (b *bench) greedy(ctx context.Context, sites ...*site) error {
 		ratio: times(ratio(took[0], took[1])), target: "at most 10×", verdict: verdict(took[0] <= 10*took[1]),
 	})
 	return nil
+}
+
+// listP99 repeats a list bystanderLists times, and then until enough says so.
+func listP99(ctx context.Context, list timed, enough func() bool) (time.Duration, error) {
+	var times []time.Duration
+	for len(times) < bystanderLists || !enough() {
+		took, err := list()
+		// The pause keeps the bystander's own goroutines from staying on a processor.
+		if err := errors.Join(err, pause(ctx, 5*time.Millisecond)); err != nil {
+			return 0, err
+		}
+		times = append(times, took)
+	}
+	return quantile(times, 0.99), nil
 }
 
 // fillQuota opens watches, and reads full lists over and over, until stop is called.

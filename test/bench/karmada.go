@@ -138,7 +138,7 @@ func (k *karmada) syncAnew(ctx context.Context) (usage, error) {
 	if err != nil {
 		return usage{}, err
 	}
-	cost, err := k.site.syncCost(ctx, process(k.search.PID()))
+	cost, err := syncCost(ctx, process(k.search.PID()), k.site.settle)
 	k.synced = &cost
 	return cost, err
 }

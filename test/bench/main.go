@@ -29,12 +29,14 @@ type bench struct {
 	settle     time.Duration
 	profileDir string
 	karmadaDir string
+	release    string
 
 	sites map[shape]*site
 	rows  []row
 }
 
 // benchCase measures on sites, which it is given in the order of needs. The last is the one that is profiled.
+// A case that needs none starts and profiles its own servers.
 type benchCase struct {
 	name  string
 	needs []shape
@@ -78,6 +80,10 @@ func (b *bench) cases() []benchCase {
 		{name: "greedy", needs: []shape{small}, run: b.greedy},
 		{name: "newcomer", needs: []shape{distant}, run: b.newcomer},
 		{name: "million", needs: []shape{million}, run: b.million, cold: true},
+		b.questions("questions", pods(1000), false),
+		b.questions("questions-distinct", pods(1000), true),
+		b.questions("questions-million", pods(10_000), false),
+		b.questions("questions-distinct-million", pods(10_000), true),
 		{name: "index", needs: []shape{indexed}, run: b.index, cold: true},
 	}
 }
@@ -91,6 +97,7 @@ func main() {
 	flag.DurationVar(&b.settle, "settle", 5*time.Second, "how long a server idles after a sync before its memory is read")
 	flag.StringVar(&b.profileDir, "profile", "", "save the server's CPU and heap profiles in a folder per case below `dir`")
 	flag.StringVar(&b.karmadaDir, "karmada", "", "also measure karmada-search; `dir` holds it and karmada-aggregated-apiserver")
+	flag.StringVar(&b.release, "release", "3e83047", "the `commit` that the questions cases compare with; empty for none")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 
@@ -161,6 +168,9 @@ func (b *bench) run(ctx context.Context, cases []benchCase) error {
 func (b *bench) runCase(ctx context.Context, c benchCase) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, caseTimeout)
 	defer cancel()
+	if len(c.needs) == 0 {
+		return c.run(ctx)
+	}
 	var sites []*site
 	defer func() {
 		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {

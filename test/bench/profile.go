@@ -10,13 +10,16 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"fleetlens.io/fleetlens/test/harness"
 )
+
+// debugged is a server that answers at /debug/pprof.
+type debugged interface {
+	Get(ctx context.Context, path string) (string, error)
+}
 
 // profiled runs a case, and with -profile saves the server's profiles. A CPU profile's length must be given in
 // advance, so it takes a run of short ones, which `go tool pprof` adds up.
-func (b *bench) profiled(ctx context.Context, name string, server *harness.Server, run func() error) error {
+func (b *bench) profiled(ctx context.Context, name string, server debugged, run func() error) error {
 	if b.profileDir == "" {
 		return run()
 	}

@@ -19,8 +19,8 @@ func (r row) String() string {
 	return "| " + strings.Join([]string{r.name, r.members, r.measured, r.baseline, r.ratio, r.target, r.verdict}, " | ") + " |"
 }
 
-func (b *bench) add(s *site, r row) {
-	r.members = s.String()
+func (b *bench) add(members fmt.Stringer, r row) {
+	r.members = members.String()
 	b.rows = append(b.rows, r)
 	log.Print(r)
 }

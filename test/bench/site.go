@@ -22,6 +22,10 @@ type shape struct {
 	generated     bool
 	// indexed keeps the site from the cases that cache its pods.
 	indexed bool
+	// distinct has generated members serve pods that all differ.
+	distinct bool
+	// podNodes has generated members serve the nodes that their pods run on, as whole objects.
+	podNodes bool
 	// delay is how long a generated member takes to start each answer.
 	delay time.Duration
 }
@@ -33,7 +37,11 @@ func (s shape) String() string {
 	if s.generated {
 		kind = "generated"
 	}
-	return fmt.Sprintf("%d %s × %s", s.members, kind, count(s.pods))
+	text := fmt.Sprintf("%d %s × %s", s.members, kind, count(s.pods))
+	if s.distinct {
+		text += " distinct"
+	}
+	return text
 }
 
 func memberName(index int) string { return fmt.Sprint("m", index+1) }
@@ -125,7 +133,7 @@ func (s *site) sync(ctx context.Context) error {
 	if err := harness.Wait(ctx, caseTimeout, func(ctx context.Context) error { return s.fleet.WaitSynced(ctx, names...) }); err != nil {
 		return err
 	}
-	cost, err := s.syncCost(ctx, s.process())
+	cost, err := syncCost(ctx, s.process(), s.settle)
 	if err != nil {
 		return err
 	}
@@ -134,9 +142,9 @@ func (s *site) sync(ctx context.Context) error {
 }
 
 // syncCost returns the CPU time of a server that has just synced, and its memory once it has settled.
-func (s *site) syncCost(ctx context.Context, p process) (usage, error) {
+func syncCost(ctx context.Context, p process, settle time.Duration) (usage, error) {
 	synced, err := p.usage()
-	if err = errors.Join(err, pause(ctx, s.settle)); err != nil {
+	if err = errors.Join(err, pause(ctx, settle)); err != nil {
 		return usage{}, err
 	}
 	settled, err := p.usage()

@@ -58,6 +58,10 @@ func blankNamed(blank string) func([]byte, Pod) []byte {
 		return func(dst []byte, p Pod) []byte { return appendUID(dst, p.random(saltUID)) }
 	case "ownerUID":
 		return func(dst []byte, p Pod) []byte { return appendUID(dst, seeded(p.Member, p.app(), saltOwner)) }
+	case "jobUID":
+		return func(dst []byte, p Pod) []byte { return appendUID(dst, p.random(saltOwner)) }
+	case "memory":
+		return func(dst []byte, p Pod) []byte { return strconv.AppendInt(dst, int64(n)+p.extraMemory(), 10) }
 	case "change":
 		return func(dst []byte, p Pod) []byte { return strconv.AppendInt(dst, int64(p.Change+n), 10) }
 	case "volume":

@@ -31,6 +31,8 @@ type Pod struct {
 	Member, Index int
 	// Change is zero for a pod that has not changed. The resourceVersion is one more.
 	Change int
+	// Distinct makes it the only pod of a Job. See makeDistinct for what it then shares with no other pod.
+	Distinct bool
 }
 
 func (p Pod) app() int  { return p.Index / PodsPerApp }
@@ -45,7 +47,7 @@ func (p Pod) Name() string { return string(appendName(nil, p)) }
 // UID returns the pod's UID.
 func (p Pod) UID() string { return string(appendUID(nil, p.random(saltUID))) }
 
-// App returns the name of the pod's Deployment.
+// App returns the name of the pod's Deployment, or of the app that its Job belongs to.
 func (p Pod) App() string { return string(appendApp(nil, p)) }
 
 // Node returns the name of the pod's node.
@@ -57,7 +59,12 @@ func (p Pod) AppendJSON(dst []byte) []byte { return p.template().object.fill(dst
 // AppendCells appends the pod's cells under Columns, as a JSON array.
 func (p Pod) AppendCells(dst []byte) []byte { return p.template().cells.fill(dst, p) }
 
-func (p Pod) template() *template { return templates()[p.app()%templateCount] }
+func (p Pod) template() *template {
+	if p.Distinct {
+		return distinctTemplates()[p.app()%templateCount]
+	}
+	return templates()[p.app()%templateCount]
+}
 
 // Salts keep the random values of one pod apart. Those of its containers follow saltContainer.
 const (
@@ -116,6 +123,9 @@ func appendApp(dst []byte, p Pod) []byte {
 }
 
 func appendRevision(dst []byte, p Pod) []byte {
+	if p.Distinct {
+		return appendID(dst, p.random(saltRevision), nameDigits, 10)
+	}
 	return appendID(dst, seeded(0, p.app(), saltRevision), nameDigits, 10)
 }
 

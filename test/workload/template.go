@@ -20,6 +20,7 @@ const templateCount = 500
 // template is what the pods of an app have in common.
 type template struct {
 	object, cells form
+	facts         Facts
 }
 
 var appNames = sync.OnceValue(func() (names []string) {
@@ -30,13 +31,18 @@ var appNames = sync.OnceValue(func() (names []string) {
 	return names
 })
 
-var templates = sync.OnceValue(func() []*template {
+var (
+	templates         = sync.OnceValue(func() []*template { return newTemplates(false) })
+	distinctTemplates = sync.OnceValue(func() []*template { return newTemplates(true) })
+)
+
+func newTemplates(distinct bool) []*template {
 	all := make([]*template, templateCount)
 	for i := range all {
-		all[i] = newDice(i, saltTemplate).template(appNames()[i])
+		all[i] = newDice(i, saltTemplate).template(appNames()[i], distinct)
 	}
 	return all
-})
+}
 
 // A typed time cannot hold a blank, so after encodes as a stand-in that afterPattern finds.
 var afterPattern = regexp.MustCompile(`1970-01-01T00:00:(\d\d)Z`)
@@ -70,8 +76,11 @@ func (d dice) hex(n int) string { return string(appendRandom(nil, d.source, hexD
 
 func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 
-func (d dice) template(name string) *template {
+func (d dice) template(name string, distinct bool) *template {
 	pod := &corev1.Pod{ObjectMeta: d.metadata(), Spec: d.spec(name)}
+	if distinct {
+		makeDistinct(pod)
+	}
 	controller := managedBy("kube-controller-manager", "", after(0), map[string]any{"metadata": pod.ObjectMeta, "spec": pod.Spec})
 
 	pod.Name, pod.Namespace, pod.UID = "~name~", "~namespace~", "~uid~"
@@ -85,8 +94,13 @@ func (d dice) template(name string) *template {
 		restarts = fmt.Sprintf("%d (30d ago)", count)
 	}
 	ready := fmt.Sprintf("%d/%[1]d", len(pod.Spec.Containers))
+	object := afterPattern.ReplaceAllString(string(marshal(pod)), "~time:$1~")
+	if distinct {
+		object = withMemoryBlank(object, pod)
+	}
 	return &template{
-		object: parseForm(afterPattern.ReplaceAllString(string(marshal(pod)), "~time:$1~")),
+		facts:  factsOf(pod),
+		object: parseForm(object),
 		cells:  parseForm(string(marshal([]string{"~name~", ready, "Running", restarts, "30d", "~podIP~", "~node~", "<none>", "<none>"}))),
 	}
 }

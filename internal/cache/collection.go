@@ -8,12 +8,15 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 )
 
 // Collection is one resource's entries from all members.
 type Collection struct {
 	cache      *Cache
 	compressor compressor
+	facts      *podfacts.Finder // nil unless the resource is pods
 
 	// writing is held by whoever changes the entries or the live numbers, and is taken before mu. Its holder may
 	// read them without mu, which lets a whole list be applied to a copy of the index while readers carry on.
@@ -35,8 +38,13 @@ type Usage struct {
 }
 
 func newCollection(c *Cache, resource schema.GroupVersionResource) *Collection {
+	var facts *podfacts.Finder
+	if resource.GroupResource() == (schema.GroupResource{Resource: "pods"}) {
+		facts = &podfacts.Finder{}
+	}
 	return &Collection{
 		cache:      c,
+		facts:      facts,
 		compressor: compressor{private: resource.GroupResource() == schema.GroupResource{Resource: "secrets"}},
 		index:      newIndex(),
 		history:    history{overflow: map[string]*queue{}},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/table"
 )
@@ -30,19 +31,21 @@ const (
 
 // Entry is one state of one member's object. It never changes once a collection holds it.
 type Entry struct {
-	source *Source
-	dict   *s2.Dict
-	blob   string // one allocation without pointers, so the garbage collector never looks inside
-	seq    int64
-	hash   uint64 // of the member's JSON
+	// What a scan reads of every entry comes first, so that it is close together.
+	source               *Source
+	compressed, deleting bool
+	// head is how many of the stored bytes hold the JSON up to metadataEnd. A Table's rows open no more than those.
+	head  uint32
+	facts podfacts.Facts
+	blob  string // one allocation without pointers, so the garbage collector never looks inside
+	ends  [parts]uint32
 
+	dict    *s2.Dict
+	seq     int64
+	hash    uint64 // of the member's JSON
 	created int64
-	ends    [parts]uint32
 	// Offsets in the object's JSON. versionAt is 0 if the object has no resourceVersion.
 	metadataAt, metadataEnd, versionAt uint32
-	// head is how many of the stored bytes hold the JSON up to metadataEnd. A Table's rows open no more than those.
-	head                 uint32
-	compressed, deleting bool
 }
 
 // Key names an entry within a collection. Collections are ordered by it.
@@ -100,6 +103,9 @@ func (e *Entry) Owners() iter.Seq[string] { return list(e.part(partOwners)).all 
 // Labels returns the object's labels.
 func (e *Entry) Labels() Labels { return Labels(e.part(partLabels)) }
 
+// Facts returns what was worked out of a pod when it entered a collection. For any other entry they know nothing.
+func (e *Entry) Facts() *podfacts.Facts { return &e.facts }
+
 // Row returns the object's Table row.
 func (e *Entry) Row() table.Row {
 	return table.Row{Layout: e.source.Layout, Packed: e.part(partCells), Cluster: e.source.Cluster}
@@ -127,7 +133,7 @@ func (e *Entry) Field(name string) (string, bool) {
 // Size estimates the memory that the entry takes, its places in the indexes included.
 func (e *Entry) Size() int64 {
 	const indexes = 192
-	return int64(len(e.blob)) + int64(unsafe.Sizeof(*e)) + indexes
+	return int64(len(e.blob)) + int64(unsafe.Sizeof(*e)) + int64(e.facts.OwnBytes) + indexes
 }
 
 // JSONSize returns the length of what AppendJSON appends.
@@ -151,6 +157,21 @@ func (e *Entry) AppendMetadata(dst []byte, version int64) []byte {
 	start := len(dst)
 	dst = e.appendHead(dst, version)
 	return append(dst[:start], dst[start+int(e.metadataAt):]...)
+}
+
+// AppendFront appends an object of the fields up to and including the metadata, which is cheaper than AppendJSON.
+func (e *Entry) AppendFront(dst []byte, version int64) []byte {
+	return append(e.appendHead(dst, version), '}')
+}
+
+// AppendBack appends an object of the fields that AppendFront leaves out. They are usually the spec and the status.
+func (e *Entry) AppendBack(dst []byte) []byte {
+	start := len(dst)
+	if dst = e.appendStored(dst, e.blob[e.ends[parts-1]+e.head:]); dst[start] == '}' {
+		return append(dst[:start], "{}"...)
+	}
+	dst[start] = '{' // in place of the comma after the metadata
+	return dst
 }
 
 func (e *Entry) appendHead(dst []byte, version int64) []byte {

@@ -102,8 +102,12 @@ type Range struct {
 	// Owner is the UID of an owner.
 	Owner  string
 	Filter Filter
+	// FilterIsHint lets a scan yield entries that do not meet Filter, for a reader who checks that anyway.
+	FilterIsHint bool
 	// After skips the keys up to and including this one.
 	After Key
+	// Preload tells Split that the reader looks at each entry's name, labels, fields or cells.
+	Preload bool
 }
 
 func (r *Range) terms() []term {
@@ -128,8 +132,16 @@ func (r *Range) terms() []term {
 }
 
 func (r *Range) holds(e *Entry) bool {
-	return (r.Cluster == "" || e.Cluster() == r.Cluster) && r.Filter.Matches(e) &&
+	return (r.Cluster == "" || e.Cluster() == r.Cluster) && (r.FilterIsHint || r.Filter.Matches(e)) && (r.After.Name == "" || e.Key() != r.After) &&
 		(r.Owner == "" || slices.Contains(slices.Collect(e.Owners()), r.Owner))
+}
+
+// place returns how many postings are before the first that is not before.
+func (x index) place(before func(posting) bool) int {
+	return sort.Search(x.tree.Len(), func(i int) bool {
+		at, _ := x.tree.GetAt(i)
+		return !before(at)
+	})
 }
 
 // rarest returns the term with the fewest entries.
@@ -139,39 +151,47 @@ func (x index) rarest(terms []term) term {
 	}
 	best, fewest := everything, x.tree.Len()
 	for _, t := range terms {
-		below := func(orEqual bool) int {
-			return sort.Search(x.tree.Len(), func(i int) bool {
-				at, _ := x.tree.GetAt(i)
-				return at.term > t || at.term == t && !orEqual
-			})
-		}
-		if count := below(true) - below(false); count < fewest {
+		if count := x.place(func(p posting) bool { return p.term <= t }) - x.place(func(p posting) bool { return p.term < t }); count < fewest {
 			best, fewest = t, count
 		}
 	}
 	return best
 }
 
+// stretch is the postings in which all of a range's entries are.
+type stretch struct {
+	first posting
+	// namespace and name are those of every entry, if they are set.
+	namespace, name string
+	byNamespace     bool
+}
+
+func (x index) stretchOf(r *Range) stretch {
+	s := stretch{namespace: r.Namespace, byNamespace: r.Namespace != ""}
+	if namespace, ok := r.Filter.Exactly(FieldNamespace); ok && !s.byNamespace {
+		s.namespace, s.byNamespace = namespace, true
+	}
+	if name, ok := r.Filter.Exactly(FieldName); ok && s.byNamespace {
+		s.name = name
+	}
+	from := Key{Namespace: s.namespace, Name: s.name}
+	if r.After.Compare(from) > 0 {
+		from = r.After
+	}
+	s.first = posting{x.rarest(r.terms()), probe(from)}
+	return s
+}
+
+// reaches reports whether a posting that is not before the stretch is in it.
+func (s *stretch) reaches(p posting) bool {
+	return p.term == s.first.term && (!s.byNamespace || p.entry.Namespace() == s.namespace) && (s.name == "" || p.entry.Name() == s.name)
+}
+
 func (x index) scan(r Range) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
-		start, bounded := Key{Namespace: r.Namespace}, r.Namespace != ""
-		if namespace, ok := r.Filter.Exactly(FieldNamespace); ok && !bounded {
-			start.Namespace, bounded = namespace, true
-		}
-		if name, ok := r.Filter.Exactly(FieldName); ok && bounded {
-			start.Name = name
-		}
-		from := start
-		if r.After.Compare(from) > 0 {
-			from = r.After
-		}
-		t := x.rarest(r.terms())
-		x.tree.Ascend(posting{t, probe(from)}, func(p posting) bool {
-			e := p.entry
-			if p.term != t || bounded && e.Namespace() != start.Namespace || start.Name != "" && e.Name() != start.Name {
-				return false
-			}
-			return e.Key() == r.After || !r.holds(e) || yield(e)
+		s := x.stretchOf(&r)
+		x.tree.Ascend(s.first, func(p posting) bool {
+			return s.reaches(p) && (!r.holds(p.entry) || yield(p.entry))
 		})
 	}
 }

@@ -78,6 +78,9 @@ func (c *Collection) NewEntry(s *Source, object, cells []byte) (*Entry, error) {
 		return held, nil
 	}
 	d.fill(cells)
+	if c.facts != nil && !s.ForPrinting {
+		d.entry.facts = c.facts.Of(d.object, d.metadata.Get("annotations"))
+	}
 	var head int
 	d.s2, head, d.entry.dict = c.compressor.compress(d.s2, d.json, int(d.entry.metadataEnd))
 	d.entry.head, d.entry.compressed = uint32(head), true

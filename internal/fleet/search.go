@@ -1,6 +1,9 @@
 package fleet
 
 import (
+	"iter"
+
+	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 )
@@ -20,4 +23,21 @@ func (l *Listing) Advance(version int64) error {
 	}
 	l.snapshot = snapshot
 	return l.rewind()
+}
+
+// Split is Copies in consecutive parts of at most size entries, which may be read at the same time. It is only for a
+// listing that is not Fetched.
+func (l *Listing) Split(within cache.Range, size int) []iter.Seq[*cache.Entry] {
+	parts := l.snapshot.Split(l.narrow(within), size)
+	for i, part := range parts {
+		parts[i] = func(yield func(*cache.Entry) bool) {
+			own := sieve{}
+			for e := range part {
+				if own.shows(l.Visibility, e) && !yield(e) {
+					return
+				}
+			}
+		}
+	}
+	return parts
 }

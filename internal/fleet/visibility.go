@@ -24,28 +24,39 @@ type Visibility struct {
 	Fetched bool
 
 	included map[uint64]bool
-	filters  map[uint64]*cache.Filter
 	confined map[uint64][]string
+	sieve    sieve
+}
+
+// sieve picks the entries that a visibility shows. It remembers what it has worked out for each member, so each
+// goroutine needs its own.
+type sieve map[uint64]*memberSieve
+
+type memberSieve struct {
+	filter *cache.Filter // nil if nothing is shown
+	// only has the namespaces of a member that is confined.
+	only     []string
+	confined bool
+}
+
+func (v sieve) shows(s *Visibility, e *cache.Entry) bool {
+	id := e.Source().Member
+	m := v[id]
+	if m == nil {
+		m = &memberSieve{}
+		m.only, m.confined = s.confined[id]
+		if v[id] = m; s.included[id] {
+			m.filter = s.Selection.In(e.Cluster())
+		}
+	}
+	return m.filter != nil && (!m.confined || slices.Contains(m.only, e.Namespace())) && m.filter.Matches(e)
 }
 
 // Shows reports whether the caller may see an entry, and has selected it.
-func (s *Visibility) Shows(e *cache.Entry) bool {
-	id := e.Source().Member
-	filter, known := s.filters[id]
-	if !known {
-		if s.included[id] {
-			filter = s.Selection.In(e.Cluster())
-		}
-		s.filters[id] = filter
-	}
-	if only, is := s.confined[id]; is && !slices.Contains(only, e.Namespace()) {
-		return false
-	}
-	return filter != nil && filter.Matches(e)
-}
+func (s *Visibility) Shows(e *cache.Entry) bool { return s.sieve.shows(s, e) }
 
 func (s *Visibility) include(included map[uint64]bool) {
-	s.included, s.filters, s.confined = included, map[uint64]*cache.Filter{}, confinements(s.States)
+	s.included, s.sieve, s.confined = included, sieve{}, confinements(s.States)
 }
 
 // part returns the part of the collection whose history the caller depends on.
@@ -56,14 +67,19 @@ func (s *Visibility) part() cache.Part {
 	}}
 }
 
-// copies yields every entry of a snapshot that the caller sees within a range.
-func (s *Visibility) copies(snapshot cache.Snapshot, within cache.Range) iter.Seq[*cache.Entry] {
-	within.Namespace, within.Filter = s.Namespace, s.Selection.Common
-	if s.Selection.Pinned != "" {
+// narrow gives a range the read's own namespace and selectors.
+func (s *Visibility) narrow(within cache.Range) cache.Range {
+	within.Namespace, within.Filter, within.FilterIsHint = s.Namespace, s.Selection.Common, true
+	if within.Cluster == "" {
 		within.Cluster = s.Selection.Pinned
 	}
+	return within
+}
+
+// copies yields every entry of a snapshot that the caller sees within a range.
+func (s *Visibility) copies(snapshot cache.Snapshot, within cache.Range) iter.Seq[*cache.Entry] {
 	return func(yield func(*cache.Entry) bool) {
-		for e := range snapshot.Scan(within) {
+		for e := range snapshot.Scan(s.narrow(within)) {
 			if s.Shows(e) && !yield(e) {
 				return
 			}

@@ -1,19 +1,13 @@
 package search
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"iter"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"k8s.io/apimachinery/pkg/api/resource"
 
-	"fleetlens.io/fleetlens/internal/object/quantity"
-	"fleetlens.io/fleetlens/internal/object/rawjson"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -21,25 +15,24 @@ const (
 	maxGroups = 250_000
 	// maxGroupsPerObject bounds the combinations of the items of an object's lists.
 	maxGroupsPerObject = 1000
+	// keyEnd is a byte that JSON text cannot hold.
+	keyEnd = "\x00"
 )
 
 type group struct {
-	// key is the JSON of each entry of groupBy, and ranks is their places.
+	// key is the JSON of each entry of groupBy, ranks is their places, and id is the same text with keyEnd after each.
 	key   []string
 	ranks []rank
+	id    string
 	count int64
-	sums  []sum // by column
+	sums  []sum // by column, if any is summed
 }
 
 // group answers with the counts and sums that gather finds.
 func (r *run) group(ctx context.Context, gather func([]key) ([]*group, error)) error {
-	var keys []key
-	for i, name := range r.GroupBy {
-		k, err := r.key(ctx, specPath("groupBy").Index(i), name)
-		if err != nil {
-			return err
-		}
-		keys = append(keys, k)
+	keys, err := r.groupKeys(ctx)
+	if err != nil {
+		return err
 	}
 	sort := r.Sort
 	if len(sort) == 0 {
@@ -54,19 +47,29 @@ func (r *run) group(ctx context.Context, gather func([]key) ([]*group, error)) e
 	if err != nil {
 		return err
 	}
-	var ranks []rank
+	ranks := make([]rank, 0, len(groups)*len(rankers))
 	for _, g := range groups {
 		for _, rankOf := range rankers {
 			ranks = append(ranks, rankOf(g))
 		}
 	}
 	r.status.Total = int64(len(groups))
-	for _, place := range cut(r.page, order(len(groups), ranks, sort)) {
-		if !r.full() {
-			r.addGroup(groups[place])
-		}
+	sorted := r.newResults()
+	for _, place := range order(len(groups), ranks, sort) {
+		sorted.groups = append(sorted.groups, groups[place])
 	}
-	return nil
+	return r.reply(ctx, sorted)
+}
+
+func (r *run) groupKeys(ctx context.Context) (keys []key, _ error) {
+	for i, name := range r.GroupBy {
+		k, err := r.key(ctx, specPath("groupBy").Index(i), name)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, k)
+	}
+	return keys, nil
 }
 
 func (r *run) groupRankers(sort []string) ([]func(*group) rank, error) {
@@ -87,79 +90,138 @@ func (r *run) groupRankers(sort []string) ([]func(*group) rank, error) {
 	return rankers, nil
 }
 
-func (r *run) gather(ctx context.Context, matches iter.Seq[item], keys []key) ([]*group, error) {
-	var groups []*group
-	byKey := map[string]*group{}
-	own := make([]sum, len(r.columns))
-	for range matches {
-		for i, column := range r.Columns {
-			if own[i] = (sum{}); !slices.Contains(r.GroupBy, column.Name) && !own[i].read(gjson.Parse(r.value(ctx, i))) {
-				own[i] = sum{}
-				r.fail(ctx, r.columns[i], errors.New("it is not in groupBy, and its value is not a number or a quantity to sum"), true)
+// gather counts and sums the matches.
+func (r *run) gather(ctx context.Context, segments []segment) ([]*group, error) {
+	all := &grouping{byKey: map[string]*group{}}
+	err := r.scan(ctx, segments, func(ctx context.Context, w *run) collector {
+		keys, _ := w.groupKeys(ctx) // which has passed for r
+		g := &grouping{run: w, keys: keys, byKey: map[string]*group{}, values: make([][]string, len(keys)), single: make([]string, len(keys))}
+		for i, column := range w.Columns {
+			if !slices.Contains(w.GroupBy, column.Name) {
+				g.summed = append(g.summed, i)
 			}
 		}
-		combinations, err := r.combine(keys)
-		if err != nil {
-			return nil, err
-		}
-		for _, values := range combinations {
-			id := strings.Join(values, ",")
-			g := byKey[id]
-			if g == nil {
-				if len(groups) == maxGroups {
-					return nil, tooManyGroups()
-				}
-				g = newGroup(values, keys, len(own))
-				groups, byKey[id] = append(groups, g), g
-			}
-			g.count++
-			for i := range own {
-				g.sums[i].add(own[i])
-			}
+		return collector{add: func() { g.add(ctx) }, merge: func() error { return all.merge(g) }}
+	})
+	return all.groups, err
+}
+
+// grouping is the groups of some objects, in the order of their first.
+type grouping struct {
+	groups []*group
+	byKey  map[string]*group
+
+	run    *run
+	keys   []key
+	summed []int // the columns that are not keys
+
+	// These are the subject's: the values of each key, which is one unless it is a list, and what it adds to the sums.
+	values [][]string
+	single []string
+	own    []*sum
+	id     []byte
+}
+
+const notSummable = "it is not in groupBy, and its value is not a number or a quantity to sum"
+
+// add puts the subject in the group of each combination of its keys' values.
+func (g *grouping) add(ctx context.Context) {
+	r := g.run
+	g.own = g.own[:0]
+	for _, column := range g.summed {
+		own, isSummable := r.value(ctx, column).sum()
+		if g.own = append(g.own, own); !isSummable {
+			r.countFailure(r.columns[column].field, notSummable, 1)
 		}
 	}
-	return groups, r.err
+	combinations := 1
+	for i := range g.keys {
+		g.values[i] = g.valuesOf(i)
+		if len(g.values[i])*combinations > maxGroupsPerObject {
+			r.err = cmp.Or(r.err, invalid(specPath("groupBy"), "an object is in more than %d groups", maxGroupsPerObject))
+			return
+		}
+		for _, value := range g.values[i] {
+			r.spend("spec.groupBy", combinations*(1+len(value)/10))
+		}
+		combinations *= len(g.values[i])
+	}
+	for n := 0; n < combinations && r.err == nil; n++ {
+		g.count(n, combinations)
+	}
+}
+
+func (g *grouping) valuesOf(at int) []string {
+	k := &g.keys[at]
+	if g.single[at] = k.json(); g.single[at][0] != '[' {
+		return g.single[at : at+1]
+	} else if k.value != nil {
+		return k.value().items()
+	}
+	return distinctItems(g.single[at])
+}
+
+// count adds the subject to the nth of its groups.
+func (g *grouping) count(n, combinations int) {
+	g.id = g.id[:0]
+	for _, values := range g.values {
+		combinations /= len(values)
+		g.id = append(append(g.id, values[n/combinations%len(values)]...), keyEnd...)
+	}
+	found := g.byKey[string(g.id)]
+	if found == nil {
+		found = g.newGroup(string(g.id))
+		g.run.err = g.insert(found)
+	}
+	found.count++
+	for i, column := range g.summed {
+		found.sums[column].add(g.own[i])
+	}
+}
+
+func (g *grouping) newGroup(id string) *group {
+	made := &group{id: id, key: strings.Split(strings.TrimSuffix(id, keyEnd), keyEnd), ranks: make([]rank, len(g.keys))}
+	if len(g.summed) > 0 {
+		made.sums = make([]sum, len(g.run.columns))
+	}
+	for i, value := range made.key {
+		if value == g.single[i] {
+			made.ranks[i] = g.keys[i].rank()
+		} else { // an item of a list
+			made.ranks[i] = rankOf(gjson.Parse(value), false)
+		}
+	}
+	return made
+}
+
+func (g *grouping) insert(made *group) error {
+	if len(g.groups) == maxGroups {
+		return tooManyGroups()
+	}
+	g.groups, g.byKey[made.id] = append(g.groups, made), made
+	return nil
+}
+
+// merge adds the groups of objects that come after its own.
+func (g *grouping) merge(later *grouping) error {
+	for _, other := range later.groups {
+		found := g.byKey[other.id]
+		if found == nil {
+			if err := g.insert(other); err != nil {
+				return err
+			}
+			continue
+		}
+		found.count += other.count
+		for i := range found.sums {
+			found.sums[i].add(&other.sums[i])
+		}
+	}
+	return nil
 }
 
 func tooManyGroups() error {
 	return invalid(specPath("groupBy"), "there are more than %d groups: narrow the query", maxGroups)
-}
-
-func newGroup(values []string, keys []key, columns int) *group {
-	g := &group{key: values, sums: make([]sum, columns)}
-	for i, value := range values {
-		if value == keys[i].json() {
-			g.ranks = append(g.ranks, keys[i].rank())
-		} else { // an item of a list
-			g.ranks = append(g.ranks, rankOf(gjson.Parse(value), false))
-		}
-	}
-	return g
-}
-
-// combine returns the keys of the groups that the subject is in.
-func (r *run) combine(keys []key) ([][]string, error) {
-	combinations := [][]string{nil}
-	for _, k := range keys {
-		values := []string{k.json()}
-		if values[0][0] == '[' {
-			values = distinctItems(values[0])
-		}
-		if len(values)*len(combinations) > maxGroupsPerObject {
-			return nil, invalid(specPath("groupBy"), "an object is in more than %d groups", maxGroupsPerObject)
-		}
-		var longer [][]string
-		for _, start := range combinations {
-			for _, value := range values {
-				if err := r.evaluator.Spend(1 + len(value)/10); err != nil {
-					return nil, invalid(specPath("groupBy"), "%v", err)
-				}
-				longer = append(longer, append(slices.Clip(start), value))
-			}
-		}
-		combinations = longer
-	}
-	return combinations, nil
 }
 
 // distinctItems returns null for an empty list, so that its object is still in a group.
@@ -175,55 +237,17 @@ func distinctItems(list string) []string {
 }
 
 func (r *run) addGroup(g *group) {
-	out := searchv1alpha1.Group{Count: g.count, Key: map[string]searchv1alpha1.Value{}, Sums: map[string]searchv1alpha1.Value{}}
+	out := searchv1alpha1.Group{Count: g.count, Key: map[string]searchv1alpha1.Value{}}
+	if g.sums != nil {
+		out.Sums = map[string]searchv1alpha1.Value{}
+	}
 	for i, name := range r.GroupBy {
-		out.Key[name] = r.reply(g.key[i])
+		out.Key[name] = r.replyValue(g.key[i])
 	}
 	for i, column := range r.Columns {
 		if !slices.Contains(r.GroupBy, column.Name) {
-			out.Sums[column.Name] = r.reply(g.sums[i].json())
+			out.Sums[column.Name] = r.replyValue(g.sums[i].json())
 		}
 	}
 	r.status.Groups = append(r.status.Groups, out)
-}
-
-// sum adds numbers and quantities.
-type sum struct {
-	number     float64
-	quantity   resource.Quantity
-	isQuantity bool
-}
-
-// read adds a value, and reports whether it is one that can be added.
-func (s *sum) read(value gjson.Result) bool {
-	switch {
-	case value.IsArray():
-		return !slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return !s.read(item) })
-	case value.Type == gjson.String:
-		q, ok := quantity.Parse(value.Str)
-		s.add(sum{quantity: q, isQuantity: true})
-		return ok
-	}
-	s.number += value.Num
-	return value.Type == gjson.Null || value.Type == gjson.Number && math.Abs(value.Num) < 1e100
-}
-
-func (s *sum) add(other sum) {
-	s.number += other.number
-	if other.isQuantity {
-		s.quantity.Add(other.quantity)
-		s.isQuantity = true
-	}
-}
-
-func (s *sum) size() float64 { return s.number + s.quantity.AsApproximateFloat64() }
-
-func (s *sum) json() string {
-	text := strconv.FormatFloat(s.number, 'f', -1, 64)
-	if !s.isQuantity {
-		return text
-	}
-	total := s.quantity.DeepCopy()
-	total.Add(resource.MustParse(text))
-	return rawjson.Quote(total.String())
 }

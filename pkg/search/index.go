@@ -153,6 +153,10 @@ func (x *index) objects(ctx context.Context, reads []*read, n narrowing) iter.Se
 	}
 }
 
+func (x *index) segments(ctx context.Context, reads []*read, n narrowing) []segment {
+	return []segment{x.objects(ctx, reads, n)}
+}
+
 const advice = "narrow it by cluster, namespace, label, field or text"
 
 func (x *index) fetch(ctx context.Context, reads []*read, search opensearch.Search) iter.Seq2[item, error] {

@@ -13,23 +13,26 @@ import (
 
 	"fleetlens.io/fleetlens/internal/object/quantity"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/table"
 )
 
 // key is something of the subject to sort or group by.
 type key struct {
+	// json's result is valid until its next call.
 	json func() string
 	rank func() rank
-	// field is set for a standard key, and cell for a cell.
+	// field is set for a standard key, cell for a cell, and value for a column.
 	field string
 	cell  string
+	value func() *value
 }
 
 // key finds what a name stands for: a column, else a standard key, else a cell, in any letter case if need be.
 func (r *run) key(ctx context.Context, path *field.Path, name string) (key, error) {
 	s := &r.subject
 	if column := r.column(name); column >= 0 {
-		json := func() string { return r.value(ctx, column) }
-		return key{json: json, rank: func() rank { return rankOf(gjson.Parse(json()), false) }}, nil
+		value := func() *value { return r.value(ctx, column) }
+		return key{value: value, json: func() string { return value().json }, rank: func() rank { return value().rank() }}, nil
 	}
 	text := map[string]func() string{
 		"cluster": func() string { return s.Cluster() }, "kind": func() string { return s.Source().Kind.Kind },
@@ -41,8 +44,13 @@ func (r *run) key(ctx context.Context, path *field.Path, name string) (key, erro
 			rank: func() rank { return rank{class: number, number: float64(s.Created().Unix())} },
 		}, nil
 	} else if text != nil {
+		var quoted []byte
 		return key{
-			json: func() string { return rawjson.Quote(text()) }, field: name,
+			field: name,
+			json: func() string {
+				quoted = rawjson.AppendString(quoted[:0], text())
+				return rawjson.View(quoted)
+			},
 			rank: func() rank { return rank{class: word, text: text()} },
 		}, nil
 	}
@@ -65,21 +73,30 @@ func (r *run) key(ctx context.Context, path *field.Path, name string) (key, erro
 func timeJSON(t time.Time) string { return rawjson.Quote(t.UTC().Format(time.RFC3339)) }
 
 func (s *subject) cellKey(name string) key {
+	// Neighbours mostly have the same cell.
+	var last table.Cell
+	var lastRank rank
 	return key{
 		cell: name,
 		json: func() string { return cmp.Or(s.Row().Cell(name).JSON(s.now), "null") },
 		rank: func() rank {
-			cell := s.Row().Cell(name)
-			if since, isAge := cell.Since(); isAge {
-				return rank{class: number, number: s.now.Sub(since).Seconds()}
+			if cell := s.Row().Cell(name); cell != last {
+				last, lastRank = cell, rankOfCell(name, cell, s.now)
 			}
-			value := gjson.Parse(cell.JSON(s.now))
-			if name == "Name" {
-				return rank{class: word, text: value.Str}
-			}
-			return rankOf(value, name == "Duration" || name == "Age")
+			return lastRank
 		},
 	}
+}
+
+func rankOfCell(name string, cell table.Cell, now time.Time) rank {
+	if since, isAge := cell.Since(); isAge {
+		return rank{class: number, number: now.Sub(since).Seconds()}
+	}
+	value := gjson.Parse(cell.JSON(now))
+	if name == "Name" && cell != "" {
+		return rank{class: word, text: value.Str}
+	}
+	return rankOf(value, name == "Duration" || name == "Age")
 }
 
 // rank is a value's place in an order: first what is not set, then what has a size, then words.
@@ -173,14 +190,18 @@ func order(count int, ranks []rank, sort []string) []int {
 		places[i] = i
 	}
 	slices.SortFunc(places, func(a, b int) int {
-		for i, name := range sort {
-			if c := ranks[a*len(sort)+i].compare(ranks[b*len(sort)+i]); c != 0 && strings.HasPrefix(name, "-") {
-				return -c
-			} else if c != 0 {
-				return c
-			}
-		}
-		return a - b
+		return cmp.Or(compareRanks(ranks[a*len(sort):], ranks[b*len(sort):], sort), a-b)
 	})
 	return places
+}
+
+func compareRanks(a, b []rank, sort []string) int {
+	for i, name := range sort {
+		if c := a[i].compare(b[i]); c != 0 && strings.HasPrefix(name, "-") {
+			return -c
+		} else if c != 0 {
+			return c
+		}
+	}
+	return 0
 }

@@ -83,11 +83,11 @@ func (p page) resume(v *view) error {
 }
 
 // next returns the token for the page after a reply, if there is one.
-func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
+func (p page) next(v *view, status *searchv1alpha1.QueryStatus) *token {
 	next := p.token
 	next.Offset += len(status.Rows) + len(status.Groups) + len(status.Drift)
 	if int64(next.Offset) >= status.Total || next.Offset == p.Offset {
-		return ""
+		return nil
 	}
 	next.Version, next.View = cmp.Or(v.version, v.caller.Version()), v.hash()
 	next.Point = v.stores.handle()
@@ -105,7 +105,11 @@ func (p page) next(v *view, status *searchv1alpha1.QueryStatus) string {
 			r.listing.Keep()
 		}
 	}
-	text, _ := json.Marshal(next)
+	return &next
+}
+
+func (t *token) String() string {
+	text, _ := json.Marshal(t)
 	return base64.RawURLEncoding.EncodeToString(text)
 }
 

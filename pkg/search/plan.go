@@ -47,7 +47,8 @@ type plan struct {
 
 type expression struct {
 	*expr.Program
-	field string
+	field  string
+	inputs *inputs
 }
 
 func scopeOf(spec searchv1alpha1.QuerySpec) string {
@@ -228,7 +229,7 @@ func (p *causes) compile(path *field.Path, source string) *expression {
 		p.add(path, "%v", err)
 		return nil
 	}
-	return &expression{program, path.String()}
+	return &expression{program, path.String(), newInputs(program.Reads)}
 }
 
 func (p *causes) parsePaths(path *field.Path, texts []string) []drift.Path {

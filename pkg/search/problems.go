@@ -1,12 +1,10 @@
 package search
 
 import (
+	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/member"
@@ -59,12 +57,9 @@ func (s *survey) problems(ctx context.Context) (*searchv1alpha1.QueryStatus, err
 	return status, nil
 }
 
-// inEachCluster judges the members on half of the processors, and leaves the rest to lists and watches.
+// inEachCluster judges the members, several at once if there are cores to spare.
 func (s *survey) inEachCluster(judge func(int, *member.Member) error) error {
-	var judging errgroup.Group
-	judging.SetLimit(max(runtime.GOMAXPROCS(0)/2, 1))
-	for i, m := range s.picked {
-		judging.Go(func() error { return judge(i, m) })
-	}
-	return judging.Wait()
+	errs := make([]error, len(s.picked))
+	s.cores.each(len(s.picked), func(i int) { errs[i] = judge(i, s.picked[i]) })
+	return cmp.Or(errs...)
 }

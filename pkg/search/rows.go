@@ -1,45 +1,48 @@
 package search
 
 import (
+	"cmp"
 	"context"
-	"iter"
+	"math"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"fleetlens.io/fleetlens/internal/cache"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 // list answers with rows. Of the objects that are not on the page it works out only what they are sorted by.
-func (r *run) list(ctx context.Context, matches iter.Seq[item]) error {
-	keys, err := r.sortKeys(ctx)
+func (r *run) list(ctx context.Context, segments []segment) error {
+	if _, err := r.sortKeys(ctx); err != nil {
+		return err
+	}
+	all := &ranking{sort: r.Sort, keep: r.page.Offset + r.page.limit}
+	if r.page.Version != 0 { // who asks for a second page is likely to ask for the rest
+		all.keep = math.MaxInt
+	}
+	err := r.scan(ctx, segments, func(ctx context.Context, w *run) collector {
+		keys, _ := w.sortKeys(ctx) // which has passed for r
+		own, ranks := &ranking{sort: all.sort, keep: all.keep}, make([]rank, len(keys))
+		return collector{
+			add: func() {
+				for i := range keys {
+					ranks[i] = keys[i].rank()
+				}
+				own.add(w.subject.item, ranks)
+			},
+			merge: func() error { all.merge(own); return nil },
+		}
+	})
 	if err != nil {
 		return err
 	}
-	var items []item
-	var ranks []rank
-	for match := range matches {
-		items = append(items, match)
-		for _, k := range keys {
-			ranks = append(ranks, k.rank())
-		}
-	}
-	if r.err != nil {
-		return r.err
-	}
-	for _, name := range r.Sort {
-		if column := r.column(strings.TrimPrefix(name, "-")); column >= 0 {
-			r.counted[column] = true
-		}
-	}
-	r.status.Total = int64(len(items))
-	for _, place := range cut(r.page, order(len(items), ranks, r.Sort)) {
-		if !r.addRow(ctx, items[place]) {
-			break
-		}
-	}
-	return r.err
+	all.trim()
+	r.status.Total = r.status.Matched
+	sorted := r.newResults()
+	sorted.items = all.items
+	return r.reply(ctx, sorted)
 }
 
 // resumes reports whether the rows come in the stores' own order, and the page before has said where it ended.
@@ -54,12 +57,7 @@ func (r *run) resume(ctx context.Context, kinds []kind) error {
 	if from < 0 {
 		return invalid(specPath("continue"), "it is not the status.continue of a query")
 	}
-	var items []item
-	for match := range r.matches(ctx, kinds[from:], last.Key) {
-		if items = append(items, match); len(items) == r.page.limit {
-			break
-		}
-	}
+	items := r.matchesAfter(ctx, kinds[from:], last.Key)
 	r.status.Total, r.status.Matched, r.status.Unevaluated = r.page.Total, r.page.Total, nil
 	if r.page.Failures != nil {
 		r.status.Unevaluated = append(r.status.Unevaluated, *r.page.Failures)
@@ -70,6 +68,27 @@ func (r *run) resume(ctx context.Context, kinds []kind) error {
 		}
 	}
 	return r.err
+}
+
+// matchesAfter returns a page of the objects that meet the filters. The first kind starts after a key.
+func (r *run) matchesAfter(ctx context.Context, kinds []kind, after cache.Key) (items []item) {
+	for _, k := range kinds {
+		n := r.narrowing()
+		if n.done, after = after, (cache.Key{}); r.where == nil && len(r.columns) == 0 { // then no budget is needed
+			n.After = n.done
+		}
+		for object, err := range k.objects(ctx, n) {
+			if r.err = cmp.Or(r.err, err); !r.turn(ctx, object) {
+				return items
+			}
+			if (n.done.Name == "" || object.Key().Compare(n.done) > 0) && r.meets(ctx) {
+				if items = append(items, object); len(items) == r.page.limit {
+					return items
+				}
+			}
+		}
+	}
+	return items
 }
 
 func (r *run) sortKeys(ctx context.Context) (keys []key, _ error) {
@@ -94,14 +113,14 @@ func (r *run) addRow(ctx context.Context, object item) bool {
 	}
 	row.APIVersion, row.Kind = object.Source().Kind.ToAPIVersionAndKind()
 	for name, json := range r.subject.Cells() {
-		row.Cells[name] = r.reply(json)
+		row.Cells[name] = r.replyValue(json)
 	}
-	row.Matches = r.subject.matches(r.words, r.Exact)
+	row.Matches = r.text.Places(object.Entry, r.subject.JSON)
 	for i, column := range r.Columns {
-		row.Columns[column.Name] = r.reply(r.value(ctx, i))
+		row.Columns[column.Name] = r.replyValue(r.value(ctx, i).json)
 	}
 	if r.IncludeObject {
-		row.Object = new(r.reply(r.subject.JSON()))
+		row.Object = new(r.replyValue(r.subject.JSON()))
 	}
 	r.status.Rows = append(r.status.Rows, row)
 	return true

@@ -1,33 +1,35 @@
 package search
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"iter"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/validation/field"
+	"strings"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/query/expr"
+	"fleetlens.io/fleetlens/internal/query/fulltext"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 // maxReplyBytes is how much of objects and values a page takes before it ends early.
 const maxReplyBytes = 16 << 20
 
-// run is one evaluation of a plan, over objects that the caller may see. It knows nothing of users or members.
+// run is one evaluation of a plan, over objects that the caller may see. It knows nothing of users or members, and
+// belongs to one goroutine.
 type run struct {
 	*plan
-	status    *searchv1alpha1.QueryStatus
-	subject   subject
-	evaluator *expr.Evaluator
+	status  *searchv1alpha1.QueryStatus
+	subject subject
+	text    *fulltext.Matcher
+	memo    *memo
+	budget  budget
+	// cores lets a scan use more than one, if it is set.
+	cores *cores
 	// values holds the subject's columns, as far as they have been evaluated.
-	values []string
+	values []*value
 	// counted marks the columns whose failures have been counted over all objects already.
 	counted []bool
+	// sorted is what the page was cut from.
+	sorted *results
 	// err ends the run: the budget is spent, the store has failed, or the client has left.
 	err        error
 	replyBytes int
@@ -35,8 +37,8 @@ type run struct {
 
 func newRun(p *plan, status *searchv1alpha1.QueryStatus) *run {
 	return &run{
-		plan: p, status: status, subject: subject{now: p.page.Now}, evaluator: expr.NewEvaluator(p.page.Now),
-		values: make([]string, len(p.columns)), counted: make([]bool, len(p.columns)),
+		plan: p, status: status, subject: subject{now: p.page.Now}, text: fulltext.NewMatcher(p.words, p.Exact), memo: newMemo(p),
+		budget: newBudget(baseBudget), values: make([]*value, len(p.columns)), counted: make([]bool, len(p.columns)),
 	}
 }
 
@@ -52,20 +54,24 @@ func (r *run) answer(ctx context.Context, kinds []kind) error {
 	if r.resumes() {
 		return r.resume(ctx, kinds)
 	}
-	return r.evaluate(ctx, r.matches(ctx, kinds, cache.Key{}))
+	var segments []segment
+	for _, k := range kinds {
+		segments = append(segments, k.reads[0].store.segments(ctx, k.reads, r.narrowing())...)
+	}
+	return r.evaluate(ctx, segments)
 }
 
-func (r *run) evaluate(ctx context.Context, matches iter.Seq[item]) error {
+func (r *run) evaluate(ctx context.Context, segments []segment) error {
 	if len(r.GroupBy) == 0 {
-		return r.list(ctx, matches)
+		return r.list(ctx, segments)
 	}
-	return r.group(ctx, func(keys []key) ([]*group, error) { return r.gather(ctx, matches, keys) })
+	return r.group(ctx, func([]key) ([]*group, error) { return r.gather(ctx, segments) })
 }
 
 // narrowing returns what a store may leave out objects by, besides the selectors of its reads.
 func (r *run) narrowing() narrowing {
 	if r.Drift == nil {
-		return narrowing{words: r.words}
+		return narrowing{Range: cache.Range{Preload: r.looksInside()}, words: r.words}
 	}
 	// Drift needs every copy if one meets the filters, and copies are sure to share only these.
 	var n narrowing
@@ -77,85 +83,84 @@ func (r *run) narrowing() narrowing {
 	return n
 }
 
+// looksInside reports whether the run needs more of each object than its member.
+func (r *run) looksInside() bool {
+	return len(r.words) > 0 || r.where != nil || r.LabelSelector != "" || r.FieldSelector != "" || len(r.GroupBy) == 0 && len(r.Sort) > 0 ||
+		slices.ContainsFunc(r.GroupBy, func(name string) bool { return name != "cluster" && name != "kind" })
+}
+
 // turn makes an object the subject, and reports whether the run may go on.
 func (r *run) turn(ctx context.Context, to item) bool {
 	if r.err == nil {
 		r.err = ctx.Err()
 	}
 	r.subject.turn(to)
-	r.evaluator.Turn(&r.subject)
+	r.budget.balance += objectBudget
 	clear(r.values)
 	return r.err == nil
 }
 
-// matches yields the objects that meet the filters, each while it is the subject. The first kind starts after a key.
-func (r *run) matches(ctx context.Context, kinds []kind, after cache.Key) iter.Seq[item] {
-	return func(yield func(item) bool) {
-		for i, k := range kinds {
-			n := r.narrowing()
-			if i == 0 {
-				n.done = after
-			}
-			for object, err := range k.objects(ctx, n) {
-				r.err = cmp.Or(r.err, err)
-				if !r.turn(ctx, object) {
-					return
-				}
-				if (n.done.Name == "" || object.Key().Compare(n.done) > 0) && r.meets(ctx) {
-					r.status.Matched++
-					if !yield(r.subject.item) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
 // meets reports whether the subject meets text and where.
 func (r *run) meets(ctx context.Context) bool {
-	if found := r.subject.has(r.words, r.Exact); !found || r.where == nil {
-		return found
+	if len(r.words) > 0 && !r.text.Has(r.subject.Entry, r.subject.JSON) {
+		return false
 	}
-	holds, err := r.evaluator.Bool(ctx, r.where.Program)
-	if err != nil {
-		r.fail(ctx, r.where, err, true)
-	}
-	return holds
+	return r.where == nil || r.charge(r.where, r.memo.condition(ctx, &r.subject), true).holds
 }
 
-// value returns one of the subject's columns, as JSON.
-func (r *run) value(ctx context.Context, column int) string {
-	if r.values[column] == "" {
-		var err error
-		r.values[column], err = r.evaluator.JSON(ctx, r.columns[column].Program)
-		if err != nil {
-			r.values[column] = "null"
-			r.fail(ctx, r.columns[column], err, !r.counted[column])
-		}
+// value returns one of the subject's columns.
+func (r *run) value(ctx context.Context, column int) *value {
+	if r.values[column] == nil {
+		r.values[column] = r.charge(r.columns[column], r.memo.column(ctx, column, &r.subject), !r.counted[column])
 	}
 	return r.values[column]
 }
 
-// fail notes that an expression has failed on the subject.
-func (r *run) fail(ctx context.Context, e *expression, err error, count bool) {
-	switch {
-	case ctx.Err() != nil:
-		r.err = ctx.Err()
-	case errors.Is(err, expr.ErrTooCostly):
-		r.err = invalid(field.NewPath(e.field), "%v", err)
-	case count:
-		all := &r.status.Unevaluated
-		at := slices.IndexFunc(*all, func(u searchv1alpha1.Unevaluated) bool { return u.Field == e.field })
-		if at < 0 {
-			at, *all = len(*all), append(*all, searchv1alpha1.Unevaluated{Field: e.field, Message: fmt.Sprintf("%.200s", err)})
-		}
-		(*all)[at].Objects++
+// charge takes note of what an expression came to on the subject. It costs the same whether or not it was remembered.
+func (r *run) charge(e *expression, v *value, countsFailure bool) *value {
+	if r.spend(e.field, v.cost); v.fatal != nil && r.err == nil {
+		r.err = v.fatal
+	} else if v.failure != "" && countsFailure {
+		r.countFailure(e.field, v.failure, 1)
 	}
+	return v
 }
 
-// reply returns JSON as a value of the reply.
-func (r *run) reply(json string) searchv1alpha1.Value {
+// countFailure notes that an expression has failed on some objects. The first message is the one that is kept.
+func (r *run) countFailure(field, message string, objects int64) {
+	all := &r.status.Unevaluated
+	at := slices.IndexFunc(*all, func(u searchv1alpha1.Unevaluated) bool { return u.Field == field })
+	if at < 0 {
+		at, *all = len(*all), append(*all, searchv1alpha1.Unevaluated{Field: field, Message: message})
+	}
+	(*all)[at].Objects += objects
+}
+
+// reply fills the page from results.
+func (r *run) reply(ctx context.Context, sorted *results) error {
+	r.sorted = sorted
+	r.status.Total, r.status.Matched, r.status.Unevaluated = sorted.total, sorted.matched, slices.Clone(sorted.unevaluated)
+	r.budget = sorted.budget
+	for _, name := range r.Sort {
+		if column := r.column(strings.TrimPrefix(name, "-")); column >= 0 {
+			r.counted[column] = true
+		}
+	}
+	for _, object := range cut(r.page, sorted.items) {
+		if !r.addRow(ctx, object) {
+			break
+		}
+	}
+	for _, g := range cut(r.page, sorted.groups) {
+		if !r.full() {
+			r.addGroup(g)
+		}
+	}
+	return r.err
+}
+
+// replyValue returns JSON as a value of the reply.
+func (r *run) replyValue(json string) searchv1alpha1.Value {
 	r.replyBytes += len(json)
 	return searchv1alpha1.Value{Raw: []byte(json)}
 }

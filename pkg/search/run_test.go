@@ -31,23 +31,17 @@ func somePods(t testing.TB, count int) (pods []item) {
 	return pods
 }
 
-// listOf evaluates a spec over pods, and calls each for every match.
+// listOf evaluates a spec over pods, and calls each after every one that is looked at.
 func listOf(ctx context.Context, spec searchv1alpha1.QuerySpec, pods []item, each func()) error {
 	p, err := newPlan(spec)
 	if err != nil {
 		return err
 	}
-	r := newRun(p, &searchv1alpha1.QueryStatus{})
-	return r.evaluate(ctx, func(yield func(item) bool) {
-		for _, pod := range pods {
-			if !r.turn(ctx, pod) {
-				return
-			}
-			if r.meets(ctx) && yield(pod) {
-				each()
-			}
+	return newRun(p, &searchv1alpha1.QueryStatus{}).evaluate(ctx, []segment{func(yield func(item, error) bool) {
+		for i := 0; i < len(pods) && yield(pods[i], nil); i++ {
+			each()
 		}
-	})
+	}})
 }
 
 func TestAClientThatLeavesStopsItsQuery(t *testing.T) {
@@ -91,30 +85,5 @@ func TestValuesSortAsPeopleReadThem(t *testing.T) {
 				t.Errorf("%s is not before %s", values[i].Raw, value.Raw)
 			}
 		}
-	}
-}
-
-func BenchmarkPageOf100000Pods(b *testing.B) {
-	pods := somePods(b, 100_000)
-	for name, spec := range map[string]searchv1alpha1.QuerySpec{
-		"offset":       {Offset: 50_000},
-		"sort by cell": {Offset: 50_000, Sort: []string{"-Restarts", "Age"}},
-		"text":         {Text: "no-such-word"},
-		"where cells":  {Where: "cells.Status == 'Pending'"},
-		"where object": {Where: "object.spec.nodeName == 'n1'"},
-		"where list":   {Where: "object.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True')"},
-		"count cells":  {GroupBy: []string{"cluster", "Status"}},
-		"sum requests": {GroupBy: []string{"cluster"}, Columns: []searchv1alpha1.Column{
-			{Name: "cpu", Expression: "podRequest(object, 'cpu')"}, {Name: "memory", Expression: "podRequest(object, 'memory')"},
-		}},
-	} {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				if err := listOf(b.Context(), spec, pods, func() {}); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
 	}
 }

@@ -28,6 +28,8 @@ type storage struct {
 	host    authorizer.Authorizer
 	limiter userLimiter
 	points  points
+	cores   *cores
+	kept    *keptResults
 }
 
 var _ interface {
@@ -38,7 +40,7 @@ var _ interface {
 
 // New returns the storage of the queries resource. The authorizer decides who may use which scope.
 func New(f *fleet.Fleet, host authorizer.Authorizer) rest.Storage {
-	return &storage{fleet: f, host: host}
+	return &storage{fleet: f, host: host, cores: newCores(), kept: newKeptResults()}
 }
 
 func (*storage) New() runtime.Object     { return &searchv1alpha1.Query{} }
@@ -97,7 +99,7 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 		return nil, err
 	}
 	stores := newStores(caller, &s.points, &p.page)
-	status, err := answerPlan(ctx, caller, stores, p)
+	status, err := s.answerPlan(ctx, caller, stores, p)
 	if apierrors.IsServiceUnavailable(err) || err == nil && (!status.Complete || len(status.Kinds) == 0 && len(p.Kinds) == 0 && !isSurvey(spec)) {
 		caller.NotePartial()
 	}
@@ -106,33 +108,48 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	return status, err
 }
 
-func answerPlan(ctx context.Context, caller *fleet.Caller, stores *stores, p *plan) (*searchv1alpha1.QueryStatus, error) {
+func (s *storage) answerPlan(ctx context.Context, caller *fleet.Caller, stores *stores, p *plan) (*searchv1alpha1.QueryStatus, error) {
 	if p.Related != nil {
 		return related(ctx, caller, stores, p)
 	}
 	if isSurvey(p.QuerySpec) {
-		s, err := newSurvey(ctx, caller, stores, p)
+		survey, err := newSurvey(ctx, caller, stores, s.cores, p)
 		switch {
 		case err != nil:
 			return nil, err
 		case p.Problems != nil:
-			return s.problems(ctx)
+			return survey.problems(ctx)
 		case p.Check != nil:
-			return s.check(ctx)
+			return survey.check(ctx)
 		}
-		return s.releases(ctx)
+		return survey.releases(ctx)
 	}
 	v, err := openView(ctx, caller, stores, p)
 	if err != nil {
 		return nil, err
 	}
-	status := v.describe()
+	return s.answerPage(ctx, v, p)
+}
+
+func (s *storage) answerPage(ctx context.Context, v *view, p *plan) (_ *searchv1alpha1.QueryStatus, err error) {
+	r := newRun(p, v.describe())
 	if err := p.page.resume(v); err != nil {
 		return nil, err
 	}
-	if err := newRun(p, status).answer(ctx, v.kinds()); err != nil {
+	if !v.isRemote() {
+		r.cores = s.cores
+	}
+	if sorted := s.kept.take(v, p.page.token); sorted != nil {
+		err = r.reply(ctx, sorted)
+	} else {
+		err = r.answer(ctx, v.kinds())
+	}
+	if err != nil {
 		return nil, err
 	}
-	status.Continue = p.page.next(v, status)
-	return status, nil
+	if next := p.page.next(v, r.status); next != nil {
+		r.status.Continue = next.String()
+		s.kept.put(v, *next, r.sorted)
+	}
+	return r.status, nil
 }

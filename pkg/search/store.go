@@ -23,6 +23,8 @@ type store interface {
 	// objects yields what open reads of one kind hold, by namespace, name and cluster. It may leave out what does
 	// not meet a narrowing, but need not.
 	objects(ctx context.Context, reads []*read, n narrowing) iter.Seq2[item, error]
+	// segments is objects in consecutive pieces.
+	segments(ctx context.Context, reads []*read, n narrowing) []segment
 	// shortcut answers a run without handing it every object, and reports whether it could.
 	shortcut(ctx context.Context, r *run, kinds []kind) (bool, error)
 }
@@ -99,6 +101,9 @@ func (v *view) align() error {
 	return nil
 }
 
+// isRemote reports whether any of the view's objects cost a request.
+func (v *view) isRemote() bool { return slices.ContainsFunc(v.reads, (*read).isRemote) }
+
 // everythingRemote is everything for the index.
 func (n *neighbourhood) everythingRemote(namespace string) []*read {
 	catalog := n.caller.CatalogOf(n.member)
@@ -124,7 +129,8 @@ func (n *neighbourhood) everythingRemote(namespace string) []*read {
 type narrowing struct {
 	cache.Range
 	words []string
-	// done is the last object of earlier pages. The cache yields those again, as each adds to the query's budget.
+	// done is the last object of earlier pages. Unless After is set too, the cache yields those again, as each adds to
+	// the query's budget.
 	done cache.Key
 }
 
@@ -157,9 +163,25 @@ func (memory) objects(_ context.Context, reads []*read, n narrowing) iter.Seq2[i
 		slices.SortFunc(all, func(a, b *cache.Entry) int { return a.Key().Compare(b.Key()) })
 		entries = slices.Values(all)
 	}
+	return itemsOf(entries, reads[0].listing.Collection)
+}
+
+func (m memory) segments(ctx context.Context, reads []*read, n narrowing) (segments []segment) {
+	if len(reads) > 1 && reads[0].namespace == "" { // members that are cached in different namespaces, whose objects interleave
+		return []segment{m.objects(ctx, reads, n)}
+	}
+	for _, r := range reads {
+		for _, entries := range r.listing.Split(n.Range, segmentSize) {
+			segments = append(segments, itemsOf(entries, r.listing.Collection))
+		}
+	}
+	return segments
+}
+
+func itemsOf(entries iter.Seq[*cache.Entry], collection *cache.Collection) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
 		for e := range entries {
-			if !yield(item{e, reads[0].listing.Collection}, nil) {
+			if !yield(item{e, collection}, nil) {
 				return
 			}
 		}

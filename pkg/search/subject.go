@@ -2,7 +2,6 @@ package search
 
 import (
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -10,7 +9,6 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
-	"fleetlens.io/fleetlens/internal/query/fulltext"
 )
 
 // item is an object that the caller may see.
@@ -25,20 +23,51 @@ type subject struct {
 	now    time.Time
 	json   string
 	buffer []byte
+	// opened is the half that is in the buffer while json is empty, if one is.
+	opened half
 }
 
-func (s *subject) turn(to item) { s.item, s.json = to, "" }
+func (s *subject) turn(to item) { s.item, s.json, s.opened = to, "", bothHalves }
 
 // JSON returns the object, which for a Secret has no values. It is valid until the next turn.
 func (s *subject) JSON() string {
 	if s.json == "" {
 		s.buffer = s.AppendJSON(s.buffer[:0], s.collection.Version(s.Entry))
 		s.json = rawjson.View(s.buffer)
-		if kind := s.Source().Kind; kind.Group == "" && kind.Kind == "Secret" {
+		if s.isSecret() {
 			s.json = rawjson.View(appendWithout(nil, gjson.Parse(s.json), secretValues))
 		}
 	}
 	return s.json
+}
+
+func (s *subject) isSecret() bool {
+	kind := &s.Source().Kind
+	return kind.Group == "" && kind.Kind == "Secret"
+}
+
+// half is one of the two blocks that an object is stored in, or both.
+type half int
+
+const (
+	bothHalves half = iota
+	frontHalf       // up to the end of the metadata
+	backHalf
+)
+
+// open is JSON for a reader who expects to need only half of the object's fields. It may return more, and what it
+// returns is valid until the next call of either.
+func (s *subject) open(only half) string {
+	if only == bothHalves || s.json != "" || s.isSecret() {
+		return s.JSON()
+	}
+	if s.opened != only && only == frontHalf {
+		s.buffer = s.AppendFront(s.buffer[:0], s.collection.Version(s.Entry))
+	} else if s.opened != only {
+		s.buffer = s.AppendBack(s.buffer[:0])
+	}
+	s.opened = only
+	return rawjson.View(s.buffer)
 }
 
 // cuts names the fields to drop, with nil, or to drop fields from.
@@ -70,31 +99,4 @@ func (s *subject) Cells() iter.Seq2[string, string] {
 			}
 		}
 	}
-}
-
-// has reports whether each of some lower-case words occurs. It opens the object only if it must.
-func (s *subject) has(words []string, exact bool) bool {
-	return len(words) == 0 || s.find(words, exact, func(fulltext.Text) {})
-}
-
-// matches says where each of the words first occurs.
-func (s *subject) matches(words []string, exact bool) (places []string) {
-	if len(words) > 0 {
-		s.find(words, exact, func(text fulltext.Text) { places = append(places, text.Place()) })
-	}
-	return places
-}
-
-func (s *subject) find(words []string, exact bool, found func(fulltext.Text)) bool {
-	words = slices.Clone(words)
-	for text := range fulltext.Of(s.Entry, s.JSON) {
-		before := len(words)
-		if words = text.Lacking(words, exact); len(words) < before {
-			found(text)
-		}
-		if len(words) == 0 {
-			return true
-		}
-	}
-	return false
 }

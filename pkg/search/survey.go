@@ -29,7 +29,8 @@ const maxSurveyKinds = 300
 // own version of a kind. What cannot be read does not fail the query, but is named as unchecked.
 type survey struct {
 	view
-	plan *plan
+	plan  *plan
+	cores *cores
 	// picked are the members that the query picks, and whose APIs are known.
 	picked   []*member.Member
 	clusters map[string]*snapshot.Cluster
@@ -55,12 +56,12 @@ const (
 	neededLast
 )
 
-func newSurvey(ctx context.Context, caller *fleet.Caller, stores *stores, p *plan) (*survey, error) {
+func newSurvey(ctx context.Context, caller *fleet.Caller, stores *stores, cores *cores, p *plan) (*survey, error) {
 	members, err := p.pick(caller)
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{view: view{caller: caller, stores: stores}, plan: p, clusters: map[string]*snapshot.Cluster{}, aids: map[*read]bool{}}
+	s := &survey{view: view{caller: caller, stores: stores}, plan: p, cores: cores, clusters: map[string]*snapshot.Cluster{}, aids: map[*read]bool{}}
 	if len(members) > 0 {
 		if _, err := caller.Catalog(ctx); err != nil { // this waits for members that have just joined
 			return nil, err
@@ -153,20 +154,17 @@ func (s *survey) load(ctx context.Context, wants func(*member.Member, *discovery
 func (s *survey) fill(ctx context.Context, k kind) {
 	entries, known := map[string][]*cache.Entry{}, map[string][]string{}
 	for _, r := range k.reads {
-		var all []*cache.Entry
-		for object, err := range r.store.objects(ctx, []*read{r}, narrowing{}) {
-			if err != nil {
-				r.parts = nil
-				r.fail(err)
-				break
-			}
-			all = append(all, object.Entry)
-		}
-		if r.err != nil {
+		byMember, err := s.entriesOf(ctx, r)
+		if err != nil {
+			r.parts = nil
+			r.fail(err)
 			continue
 		}
-		for _, e := range all {
-			entries[e.Cluster()] = append(entries[e.Cluster()], e)
+		for name, own := range byMember { // the reads are in the order of their namespaces, so this keeps key order
+			if entries[name] != nil {
+				own = append(entries[name], own...)
+			}
+			entries[name] = own
 		}
 		for i := range r.visibility.States {
 			state := &r.visibility.States[i]
@@ -186,6 +184,32 @@ func (s *survey) fill(ctx context.Context, k kind) {
 	for name, namespaces := range known {
 		s.clusters[name].Set(groupKind(k.Resource).String(), entries[name], namespaces...)
 	}
+}
+
+// entriesOf returns each member's objects of a read, in key order.
+func (s *survey) entriesOf(ctx context.Context, r *read) (map[string][]*cache.Entry, error) {
+	byMember := map[string][]*cache.Entry{}
+	if r.listing == nil || r.namespace != "" {
+		for object, err := range r.store.objects(ctx, []*read{r}, narrowing{}) {
+			if err != nil {
+				return nil, err
+			}
+			byMember[object.Cluster()] = append(byMember[object.Cluster()], object.Entry)
+		}
+		return byMember, nil
+	}
+	// There may be very many, and one member's are close together in memory.
+	names := r.visibility.Clusters()
+	found := make([][]*cache.Entry, len(names))
+	s.cores.each(len(names), func(i int) {
+		for _, entries := range r.listing.Split(cache.Range{Cluster: names[i]}, segmentSize) {
+			found[i] = slices.AppendSeq(found[i], entries)
+		}
+	})
+	for i, name := range names {
+		byMember[name] = found[i]
+	}
+	return byMember, nil
 }
 
 func (s *survey) noteGaps(r *read) {

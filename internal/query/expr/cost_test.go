@@ -5,12 +5,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 )
 
 type document string
 
 func (document) Cluster() string                  { return "m1" }
 func (d document) JSON() string                   { return string(d) }
+func (document) Facts() *podfacts.Facts           { return &podfacts.Facts{} }
 func (document) Cells() iter.Seq2[string, string] { return func(func(string, string) bool) {} }
 
 func evaluate(t *testing.T, source string) (string, error) {
@@ -18,9 +21,8 @@ func evaluate(t *testing.T, source string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	e := NewEvaluator(time.Now())
-	e.Turn(document(`{"l":[2,1,2],"s":"abc","o":[{"a":1,"b":2},{"b":2,"a":1},{"a":1}]}`))
-	return e.JSON(t.Context(), program)
+	json, _, err := NewEvaluator(time.Now()).JSON(t.Context(), program, document(`{"l":[2,1,2],"s":"abc","o":[{"a":1,"b":2},{"b":2,"a":1},{"a":1}]}`))
+	return json, err
 }
 
 func TestAShortExpressionCannotRunAway(t *testing.T) {

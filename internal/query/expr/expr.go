@@ -18,6 +18,8 @@ import (
 	"github.com/google/cel-go/interpreter"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/cel/environment"
+
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 )
 
 // Costs are in CEL's units: about one for each field read or comparison.
@@ -26,10 +28,6 @@ const (
 	MaxLength = 4096
 	// MaxCost is the most that one expression may cost on one object.
 	MaxCost = 100_000
-	// BaseBudget is what any query may cost.
-	BaseBudget = 2_000_000
-	// ObjectBudget is how much more it may cost for each object that it looks at.
-	ObjectBudget = 500
 )
 
 // ErrTooCostly ends a query. Any other failure of an expression concerns one object.
@@ -51,6 +49,8 @@ var environmentOnce = sync.OnceValues(func() (*cel.Env, error) {
 type Program struct {
 	program cel.Program
 	result  *cel.Type
+	// Reads must not be changed.
+	Reads *Reads
 }
 
 // Compile compiles an expression. An error that has a place starts with "LINE:COLUMN: ", and goes on to show it.
@@ -71,7 +71,7 @@ func Compile(source string) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{program, ast.OutputType()}, nil
+	return &Program{program, ast.OutputType(), readsOf(ast.NativeRep().Expr())}, nil
 }
 
 func pointAt(source string, problem *cel.Error) error {
@@ -87,78 +87,60 @@ func (p *Program) MayBeBool() bool { return p.result.IsAssignableType(cel.BoolTy
 // Subject is an object to evaluate on. Each part is asked for only if an expression uses it.
 type Subject interface {
 	Cluster() string
+	// JSON returns the object, or at least what the program's Reads want of it and the facts do not have.
 	JSON() string
+	Facts() *podfacts.Facts
 	// Cells yields each cell's name and JSON.
 	Cells() iter.Seq2[string, string]
 }
 
-// Evaluator evaluates one query's expressions within its budget. It is not safe for concurrent use.
+// Evaluator evaluates one query's expressions. It is not safe for concurrent use.
 type Evaluator struct {
-	budget int64
-	vars   variables
+	vars variables
 }
 
 // NewEvaluator returns an evaluator for a query that was asked at now.
 func NewEvaluator(now time.Time) *Evaluator {
-	return &Evaluator{budget: BaseBudget, vars: variables{now: types.Timestamp{Time: now.UTC()}}}
+	return &Evaluator{variables{now: types.Timestamp{Time: now.UTC()}}}
 }
 
-// Turn makes an object the subject of the evaluations that follow.
-func (e *Evaluator) Turn(subject Subject) {
-	e.budget += ObjectBudget
+func (e *Evaluator) eval(ctx context.Context, p *Program, subject Subject) (_ ref.Val, cost int, _ error) {
 	e.vars = variables{subject: subject, now: e.vars.now}
-}
-
-// Spend takes work that is done with a result out of the budget.
-func (e *Evaluator) Spend(cost int) error {
-	e.budget -= int64(cost)
-	if e.budget < 0 {
-		return fmt.Errorf("%w: a query may cost %d, and %d more for each object", ErrTooCostly, BaseBudget, ObjectBudget)
-	}
-	return nil
-}
-
-func (e *Evaluator) eval(ctx context.Context, p *Program) (ref.Val, error) {
 	result, details, err := p.program.ContextEval(ctx, &e.vars)
 	if cancelled, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && cancelled.Cause == interpreter.CostLimitExceeded {
-		return nil, errObjectCost
+		return nil, 0, errObjectCost
 	}
-	if cost := details.ActualCost(); cost != nil {
-		if err := e.Spend(int(*cost)); err != nil {
-			return nil, err
-		}
+	if actual := details.ActualCost(); actual != nil {
+		cost = int(*actual)
 	}
-	return result, err
+	return result, cost, err
 }
 
 var errObjectCost = fmt.Errorf("%w: an expression may cost %d on one object", ErrTooCostly, MaxCost)
 
-// Bool evaluates a condition.
-func (e *Evaluator) Bool(ctx context.Context, p *Program) (bool, error) {
-	result, err := e.eval(ctx, p)
+// Bool evaluates a condition. One that fails has a cost too.
+func (e *Evaluator) Bool(ctx context.Context, p *Program, subject Subject) (holds bool, cost int, _ error) {
+	result, cost, err := e.eval(ctx, p, subject)
 	if err != nil {
-		return false, err
+		return false, cost, err
 	}
 	if _, ok := result.(types.Bool); !ok {
-		return false, fmt.Errorf("the result is a %s, not true or false", result.Type().TypeName())
+		return false, cost, fmt.Errorf("the result is a %s, not true or false", result.Type().TypeName())
 	}
-	return result == types.True, nil
+	return result == types.True, cost, nil
 }
 
 // JSON evaluates an expression to JSON text, which shares no memory with the subject.
-func (e *Evaluator) JSON(ctx context.Context, p *Program) (string, error) {
-	result, err := e.eval(ctx, p)
+func (e *Evaluator) JSON(ctx context.Context, p *Program, subject Subject) (_ string, cost int, _ error) {
+	result, cost, err := e.eval(ctx, p, subject)
 	if err != nil {
-		return "", err
+		return "", cost, err
 	}
 	text, err := appendJSON(nil, result)
-	if overspent := e.Spend(len(text) / bytesPerCost); overspent != nil {
-		return "", overspent
+	if cost += len(text) / bytesPerCost; err != nil {
+		return "", cost, err
 	}
-	if err != nil {
-		return "", err
-	}
-	return string(text), nil
+	return string(text), cost, nil
 }
 
 type variables struct {
@@ -172,7 +154,7 @@ func (v *variables) ResolveName(name string) (any, bool) {
 	switch name {
 	case "object":
 		if v.object == nil {
-			v.object = &object{text: v.subject.JSON(), sized: true}
+			v.object = &object{text: v.subject.JSON(), sized: true, facts: v.subject.Facts()}
 		}
 		return v.object, true
 	case "cells":

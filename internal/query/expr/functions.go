@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
@@ -11,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	apiservercel "k8s.io/apiserver/pkg/cel"
-	resourcehelper "k8s.io/component-helpers/resource"
 
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 	"fleetlens.io/fleetlens/internal/object/quantity"
 	"fleetlens.io/fleetlens/internal/query/image"
 )
@@ -77,81 +76,29 @@ func toQuantity(value ref.Val) ref.Val {
 	return apiservercel.Quantity{Quantity: &q}
 }
 
-// objects returns the items of a list of objects. One that is no object is nil.
-func objects(parent *object, key string) (items []*object) {
-	list := parent.field(key)
-	for i := range length(list) {
-		item, _ := list.(traits.Lister).Get(types.Int(i)).(*object)
-		items = append(items, item)
-	}
-	return items
-}
-
 // images returns the images of a pod or a workload, each in its shortest spelling.
 func images(value ref.Val) ref.Val {
 	o, is := value.(*object)
 	if !is {
 		return types.NewErr("images takes an object")
 	}
-	names := image.Of(o.text)
-	for i, name := range names {
-		names[i] = image.Parse(name).String()
+	text := o.text
+	if o.facts != nil && o.facts.Known() {
+		text = o.facts.Containers.Outline
 	}
-	slices.Sort(names)
-	return types.NewStringList(types.DefaultTypeAdapter, slices.Compact(names))
+	return types.NewStringList(types.DefaultTypeAdapter, image.Shortest(text))
 }
 
 // podRequest returns what the scheduler sets aside for a pod, or a pod template, of one resource.
 func podRequest(value, resourceName ref.Val) ref.Val {
-	template, _ := value.(*object)
-	spec, name := template.child("spec"), corev1.ResourceName(resourceName.(types.String))
-	only := func(list *object) corev1.ResourceList {
-		if amount := list.field(string(name)); amount != nil {
-			text, _ := amount.ConvertToType(types.StringType).(types.String)
-			if q, ok := quantity.Parse(string(text)); ok {
-				return corev1.ResourceList{name: q}
-			}
+	name := corev1.ResourceName(resourceName.(types.String))
+	if o, is := value.(*object); is {
+		if o.facts != nil && o.facts.Requests.Of(string(name)) != nil {
+			return apiservercel.Quantity{Quantity: new(o.facts.Requests.Of(string(name)).DeepCopy())}
 		}
-		return nil
-	}
-	text := func(parent *object, key string) string {
-		value, _ := parent.field(key).(types.String)
-		return string(value)
-	}
-	containers := func(key string) (out []corev1.Container) {
-		for i, c := range objects(spec, key) {
-			out = append(out, corev1.Container{Name: text(c, "name"), Resources: corev1.ResourceRequirements{Requests: only(c.child("resources").child("requests"))}})
-			if key == "initContainers" && c.field("restartPolicy") == types.String(corev1.ContainerRestartPolicyAlways) {
-				out[i].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-			}
-		}
-		return out
-	}
-	pod := corev1.Pod{Spec: corev1.PodSpec{
-		Containers: containers("containers"), InitContainers: containers("initContainers"), Overhead: only(spec.child("overhead")),
-	}}
-	if resources := spec.child("resources"); resources != nil {
-		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: only(resources.child("requests"))}
-	}
-	if pod.Spec.Containers == nil {
-		return types.NewErr("podRequest takes a pod or a pod template")
-	}
-	// During a resize, and after one that cannot be made, a pod holds what its status says.
-	status := template.child("status")
-	for _, condition := range objects(status, "conditions") {
-		if text(condition, "type") == string(corev1.PodResizePending) {
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: text(condition, "reason")}}
+		if requests := podfacts.Request(o.text, name); requests != nil {
+			return apiservercel.Quantity{Quantity: requests.Name(name, resource.DecimalSI)}
 		}
 	}
-	if text(status, "resize") == corev1.PodReasonInfeasible { // as it was told before 1.33
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible}}
-	}
-	for _, c := range append(objects(status, "containerStatuses"), objects(status, "initContainerStatuses")...) {
-		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
-			Name: text(c, "name"), AllocatedResources: only(c.child("allocatedResources")),
-			Resources: &corev1.ResourceRequirements{Requests: only(c.child("resources").child("requests"))},
-		})
-	}
-	requests := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
-	return apiservercel.Quantity{Quantity: requests.Name(name, resource.DecimalSI)}
+	return types.NewErr("podRequest takes a pod or a pod template")
 }

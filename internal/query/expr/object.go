@@ -8,6 +8,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
 
@@ -20,6 +21,8 @@ type object struct {
 	// at is where the last of fields has its value, or 0 before the first. It is len(text) once all are known.
 	at     int
 	fields []field
+	// facts is set for the subject itself.
+	facts *podfacts.Facts
 }
 
 type field struct {
@@ -91,20 +94,14 @@ func (f *field) get() ref.Val {
 	return f.value
 }
 
-// field returns the value of a key, or nil. Like a missing key, a nil object has no fields.
+// field returns the value of a key, or nil.
 func (o *object) field(key string) ref.Val {
-	for i := 0; o != nil && (i < len(o.fields) || o.next()); i++ {
+	for i := 0; i < len(o.fields) || o.next(); i++ {
 		if o.fields[i].key == key {
 			return o.fields[i].get()
 		}
 	}
 	return nil
-}
-
-// child returns the object that is a key's value, or nil.
-func (o *object) child(key string) *object {
-	child, _ := o.field(key).(*object)
-	return child
 }
 
 func (o *object) Find(key ref.Val) (ref.Val, bool) {

@@ -2,7 +2,6 @@ package expr
 
 import (
 	"encoding/json"
-	"iter"
 	"maps"
 	"math/rand/v2"
 	"reflect"
@@ -11,12 +10,6 @@ import (
 	"testing"
 	"time"
 )
-
-type jsonSubject string
-
-func (jsonSubject) Cluster() string                  { return "m1" }
-func (s jsonSubject) JSON() string                   { return string(s) }
-func (jsonSubject) Cells() iter.Seq2[string, string] { return func(func(string, string) bool) {} }
 
 func randomValue(random *rand.Rand, depth int) any {
 	texts := []string{"", "a", "b", `"`, `\`, `\"}`, "]", "{[", "é<", ", :"}
@@ -66,7 +59,6 @@ func TestFieldsReadInAnyOrderAreThoseOfTheJSON(t *testing.T) {
 			text, _ = json.MarshalIndent(value, " ", "\t")
 		}
 		e := NewEvaluator(time.Now())
-		e.Turn(jsonSubject(text))
 		for range 6 {
 			path, want := randomPath(random, value)
 			program, err := Compile("object" + path)
@@ -74,7 +66,7 @@ func TestFieldsReadInAnyOrderAreThoseOfTheJSON(t *testing.T) {
 				t.Fatal(err)
 			}
 			var got any
-			if result, err := e.JSON(t.Context(), program); err != nil || json.Unmarshal([]byte(result), &got) != nil || !reflect.DeepEqual(got, want) {
+			if result, _, err := e.JSON(t.Context(), program, document(text)); err != nil || json.Unmarshal([]byte(result), &got) != nil || !reflect.DeepEqual(got, want) {
 				t.Fatalf("object%s of %s is %s, %v", path, text, result, err)
 			}
 		}
@@ -95,9 +87,7 @@ func TestPodRequestIsWhatTheSchedulerSetsAside(t *testing.T) {
 		`"containers":[{` + one + `}],` + two:                                                    `"2"`,
 		`"replicas":1`:                                                                           "",
 	} {
-		e := NewEvaluator(time.Now())
-		e.Turn(jsonSubject(`{"spec":{` + spec + `}}`))
-		if got, err := e.JSON(t.Context(), program); got != want {
+		if got, _, err := NewEvaluator(time.Now()).JSON(t.Context(), program, document(`{"spec":{`+spec+`}}`)); got != want {
 			t.Errorf("%s: got %s, %v; want %s", spec, got, err, want)
 		}
 	}

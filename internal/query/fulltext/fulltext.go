@@ -2,13 +2,13 @@
 package fulltext
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -24,24 +24,17 @@ func Words(text string) []string { return strings.Fields(strings.ToLower(text)) 
 
 // Text is one piece of an object that words are looked for in.
 type Text struct {
-	// Source is name, namespace, label, annotation or image. A label or an annotation is written KEY=VALUE.
-	Source, Value string
+	// Source is name, namespace, label, annotation or image. A label or an annotation has a Key, and reads KEY=VALUE.
+	Source, Key, Value string
 }
 
-// Lacking returns the words that do not occur in the text, in the same slice. An exact word must be the whole text,
-// a whole key or value, or an image without some of the path before it.
-func (t Text) Lacking(words []string, exact bool) []string {
-	text := strings.ToLower(t.Value)
-	return slices.DeleteFunc(words, func(word string) bool {
-		if !exact {
-			return strings.Contains(text, word)
-		} else if t.Source == "image" {
-			text, _, _ := strings.Cut(text, "@")
-			return strings.HasSuffix("/"+text, "/"+word) || strings.EqualFold(t.Value, word)
-		}
-		key, value, _ := strings.Cut(text, "=")
-		return word == text || word == key || word == value
-	})
+func (t Text) hasKey() bool { return t.Source == "label" || t.Source == "annotation" }
+
+func (t Text) String() string {
+	if t.hasKey() {
+		return t.Key + "=" + t.Value
+	}
+	return t.Value
 }
 
 // Place says briefly where the text is. An annotation's value may be a whole manifest, and is left out.
@@ -50,31 +43,49 @@ func (t Text) Place() string {
 	case "name", "namespace":
 		return t.Source
 	case "annotation":
-		key, _, _ := strings.Cut(t.Value, "=")
-		return "annotation " + key
+		return "annotation " + t.Key
 	}
-	return t.Source + " " + t.Value
+	return t.Source + " " + t.String()
 }
 
-// Of yields an object's name, namespace, labels, images and annotations. It asks for the JSON only once it must.
-func Of(e *cache.Entry, json func() string) iter.Seq[Text] {
-	return func(yield func(Text) bool) {
-		if !yield(Text{"name", e.Name()}) || !yield(Text{"namespace", e.Namespace()}) {
+// Each calls yield with an object's name, namespace, labels, images and annotations, until that returns false. It asks
+// for the JSON only once it must, which for most pods is never.
+func Each(e *cache.Entry, json func() string, yield func(Text) bool) {
+	if !yield(Text{"name", "", e.Name()}) || !yield(Text{"namespace", "", e.Namespace()}) {
+		return
+	}
+	for key, value := range e.Labels().All {
+		if !yield(Text{"label", key, value}) {
 			return
 		}
-		for key, value := range e.Labels().All {
-			if !yield(Text{"label", key + "=" + value}) {
+	}
+	facts := e.Facts()
+	if facts.Known() {
+		for _, name := range facts.Containers.Images {
+			if !yield(Text{"image", "", name}) {
 				return
 			}
 		}
-		object := json()
-		if !yieldImages(gjson.Get(object, "spec"), yield) {
-			return
+	} else if !yieldImages(gjson.Get(json(), "spec"), yield) {
+		return
+	}
+	if facts.Annotations != nil {
+		yieldAnnotations(*facts.Annotations, yield)
+	} else {
+		yieldAnnotations(gjson.Get(json(), "metadata.annotations").Raw, yield)
+	}
+}
+
+func yieldAnnotations(annotations string, yield func(Text) bool) {
+	rest, isObject := strings.CutPrefix(annotations, "{")
+	for rest = rawjson.Next(rest); isObject && rawjson.More(rest); rest = rawjson.Next(rest) {
+		var key, value string
+		key, rest = rawjson.Cut(rest)
+		if value, rest = rawjson.Cut(rawjson.Next(rest)); value[0] != '"' {
+			value = ""
 		}
-		for key, value := range gjson.Get(object, "metadata.annotations").ForEach {
-			if key.Str != fleetv1alpha1.ClusterKey && !yield(Text{"annotation", key.Str + "=" + value.Str}) {
-				return
-			}
+		if key = rawjson.Unquote(key); key != fleetv1alpha1.ClusterKey && !yield(Text{"annotation", key, rawjson.Unquote(value)}) {
+			return
 		}
 	}
 }
@@ -85,7 +96,7 @@ func yieldImages(spec gjson.Result, yield func(Text) bool) bool {
 		switch key.Str {
 		case "containers", "initContainers", "ephemeralContainers":
 			for _, container := range value.ForEach {
-				if !yield(Text{"image", container.Get("image").Str}) {
+				if !yield(Text{"image", "", container.Get("image").Str}) {
 					return false
 				}
 			}
@@ -102,14 +113,15 @@ func yieldImages(spec gjson.Result, yield func(Text) bool) bool {
 // a term. The terms may share memory with json.
 func Terms(e *cache.Entry, json string) []string {
 	var terms []string
-	for text := range Of(e, func() string { return json }) {
-		for _, word := range Words(text.Value) {
+	Each(e, func() string { return json }, func(text Text) bool {
+		for _, word := range Words(text.String()) {
 			for ; len(word) > maxTermBytes; word = word[maxTermBytes-MaxWordBytes:] {
 				terms = append(terms, strings.ToValidUTF8(word[:maxTermBytes], ""))
 			}
 			terms = append(terms, strings.ToValidUTF8(word, ""))
 		}
-	}
+		return true
+	})
 	slices.Sort(terms)
 	return slices.Compact(terms)
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -238,11 +239,15 @@ var (
 
 // link puts problems under those that were judged after them: a quota, a webhook, an operator's resource, or a Namespace.
 func (j *judge) link() {
-	for _, kind := range j.Kinds() { // in order, so that the answer is the same each time
-		for _, e := range j.Entries(kind, "") {
-			if p := j.problems[e]; p != nil && p.under == nil {
-				p.follow(j.causeOf(p))
-			}
+	kinds := map[*cache.Source]string{}
+	for e := range j.problems {
+		kinds[e.Source()] = snapshot.KindOf(e)
+	}
+	for _, e := range slices.SortedFunc(maps.Keys(j.problems), func(a, b *cache.Entry) int { // so that the answer is the same each time
+		return cmp.Or(strings.Compare(kinds[a.Source()], kinds[b.Source()]), a.Key().Compare(b.Key()))
+	}) {
+		if p := j.problems[e]; p.under == nil {
+			p.follow(j.causeOf(p))
 		}
 	}
 	for _, e := range j.Entries("Namespace", "") {

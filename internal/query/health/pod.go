@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 	"fleetlens.io/fleetlens/internal/query/snapshot"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -22,6 +22,8 @@ const (
 	mountGrace = 30 * time.Second
 	// A container that has crashed flappingRestarts times counts as crashing until it has outlived its last run, if that was short.
 	flappingRestarts = 3
+	// maxProbation is the longest that it has to run for that.
+	maxProbation = 2 * grace
 )
 
 // podState is how a pod is doing, apart from being a problem. The zero value is that of a pod which is ready.
@@ -39,8 +41,13 @@ type workloadKey struct{ kind, namespace, name string }
 
 // pods is what has been learnt of a cluster's pods.
 type pods struct {
-	// states has those that are not ready.
-	states map[*cache.Entry]podState
+	// steady and succeeded count those whose facts tell enough. The others are judged, and states has those of them
+	// that are not ready.
+	steady, succeeded int64
+	judged            []*cache.Entry
+	states            map[*cache.Entry]podState
+	// deadNodes has the problems of the nodes that are not ready, by name.
+	deadNodes map[string]*problem
 	// broken has the problems of each workload's pods. failed has its pods that have failed, which are problems only
 	// if the workload is one. active counts its pods that are starting or at work.
 	broken, failed map[workloadKey][]*problem
@@ -52,42 +59,66 @@ type pods struct {
 func judgePods(ctx context.Context, j *judge) {
 	j.pods = pods{
 		states: map[*cache.Entry]podState{}, broken: map[workloadKey][]*problem{}, failed: map[workloadKey][]*problem{},
-		active: map[workloadKey]int{}, leaving: map[workloadKey]bool{},
+		active: map[workloadKey]int{}, leaving: map[workloadKey]bool{}, deadNodes: map[string]*problem{},
 	}
-	for _, e := range j.Entries("Pod", "") { // these come first, since others may be waiting for their place
-		if e.Deleting() {
-			j.judgePod(snapshot.Open(e))
+	for _, node := range j.Entries("Node", "") {
+		if p := j.problems[node]; p != nil && p.reason == nodeNotReady {
+			j.pods.deadNodes[node.Name()] = p
 		}
 	}
-	var buffer []byte
+	var staying []*cache.Entry
+	settledBefore := SettledBefore(j.now)
 	for _, e := range j.Entries("Pod", "") {
+		switch facts := e.Facts(); {
+		case e.Deleting(): // these come first, since others may be waiting for their place
+			j.pods.judged = append(j.pods.judged, e)
+			j.judgePod(snapshot.Open(e))
+		case facts.State == podfacts.Succeeded:
+			j.pods.succeeded++
+		case facts.State == podfacts.Steady && facts.Restarted().Before(settledBefore) && j.deadNodeOf(e) == nil:
+			j.pods.steady++
+		default:
+			staying = append(staying, e)
+		}
+	}
+	j.pods.judged = append(j.pods.judged, staying...)
+	for _, e := range staying {
 		if ctx.Err() != nil {
 			return
-		} else if e.Deleting() {
-			continue
 		}
-		buffer = e.AppendJSON(buffer[:0], 0)
-		if status := gjson.Get(rawjson.View(buffer), "status"); status.Get("phase").Str == "Succeeded" {
+		pod := snapshot.Open(e)
+		if status := pod.Get("status"); status.Get("phase").Str == "Succeeded" {
 			j.pods.states[e] = finished
 		} else if !isPlainlyWell(status) || j.deadNodeOf(e) != nil {
-			j.judgePod(snapshot.Open(e))
+			j.judgePod(pod)
 		}
 	}
 }
 
-// isPlainlyWell spares most pods the whole judgement.
+// SettledBefore returns the time before which a steady pod must last have restarted to be sure to be no problem of its
+// own. Such a pod is counted without being opened, unless it is being deleted or its node is not ready.
+func SettledBefore(now time.Time) time.Time { return now.Add(-maxProbation) }
+
+// stateOf returns how a pod is doing.
+func (p *pods) stateOf(e *cache.Entry) podState {
+	if e.Facts().State == podfacts.Succeeded && !e.Deleting() {
+		return finished
+	}
+	return p.states[e]
+}
+
+// isPlainlyWell reports whether the kubelet calls a pod ready, and has nothing to say against that.
 func isPlainlyWell(status gjson.Result) bool {
 	return status.Get("phase").Str == "Running" && status.Get(`conditions.#(type=="Ready").status`).Str == "True" &&
 		!strings.Contains(status.Raw, `"lastState":{"terminated"`) && !strings.Contains(status.Raw, `"waiting":`)
 }
 
 func (j *judge) deadNodeOf(pod *cache.Entry) *problem {
-	if name, _ := pod.Field(cache.FieldNode); name != "" {
-		if p := j.problemOf("Node", "", name); p != nil && p.reason == nodeNotReady {
-			return p
-		}
+	if len(j.pods.deadNodes) == 0 {
+		return nil
 	}
-	return nil
+	name, _ := pod.Field(cache.FieldNode)
+	return j.pods.deadNodes[name]
 }
 
 func (j *judge) judgePod(pod *snapshot.Object) {
@@ -270,7 +301,7 @@ func (j *judge) failing(pod *snapshot.Object, c gjson.Result) *problem {
 		return crashed(cmp.Or(ended.Get("reason").Str, "Error"), ended)
 	case restarts >= flappingRestarts && last.Exists() && c.Get("state.running").Exists():
 		lastRun := last.Get("finishedAt").Time().Sub(firstTime(last.Get("startedAt").Time(), last.Get("finishedAt").Time()))
-		if lastRun < time.Hour && !j.isOlder(c.Get("state.running.startedAt").Time(), min(lastRun+10*time.Second, 2*grace)) {
+		if lastRun < time.Hour && !j.isOlder(c.Get("state.running.startedAt").Time(), min(lastRun+10*time.Second, maxProbation)) {
 			p := crashed("Restarting", last)
 			p.severity = warning
 			return p
@@ -339,8 +370,8 @@ func (j *judge) notStarted(pod *snapshot.Object, statuses []gjson.Result) *probl
 }
 
 func (j *judge) countPods() searchv1alpha1.PodCount {
-	counts := searchv1alpha1.PodCount{Cluster: j.Name}
-	for _, e := range j.Entries("Pod", "") {
+	counts := searchv1alpha1.PodCount{Cluster: j.Name, Running: j.pods.steady, Finished: j.pods.succeeded}
+	for _, e := range j.pods.judged {
 		switch state := j.pods.states[e]; {
 		case j.problems[e] != nil:
 			counts.Failing++

@@ -38,7 +38,7 @@ func (j *judge) backendsOf(service *snapshot.Object) backends {
 		if !selector.Matches(pod.Labels()) {
 			continue
 		}
-		switch state, p := j.pods.states[pod], j.problems[pod]; {
+		switch state, p := j.pods.stateOf(pod), j.problems[pod]; {
 		case state == finished || pod.Deleting():
 		case state == ready || takesAny:
 			b.ready = append(b.ready, pod)

@@ -109,3 +109,13 @@ func Of(object string) (images []string) {
 	slices.Sort(images)
 	return slices.Compact(images)
 }
+
+// Shortest is Of with each image in its shortest spelling.
+func Shortest(object string) []string {
+	names := Of(object)
+	for i, name := range names {
+		names[i] = Parse(name).String()
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

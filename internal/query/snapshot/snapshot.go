@@ -34,11 +34,8 @@ func New(name string, now time.Time) *Cluster {
 	return &Cluster{Name: name, now: now, stale: map[string]time.Time{}, entries: map[string][]*cache.Entry{}, known: map[[2]string]bool{}}
 }
 
-// Set gives the cluster its objects of a kind, and says in which namespaces those are all that there are.
+// Set gives the cluster its objects of a kind, in key order, and says in which namespaces those are all that there are.
 func (c *Cluster) Set(kind string, entries []*cache.Entry, namespaces ...string) {
-	if byKey := func(a, b *cache.Entry) int { return a.Key().Compare(b.Key()) }; !slices.IsSortedFunc(entries, byKey) {
-		slices.SortFunc(entries, byKey)
-	}
 	c.entries[kind] = entries
 	for _, namespace := range namespaces {
 		c.known[[2]string{kind, namespace}] = true

@@ -4,6 +4,7 @@ package snapshottest
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,7 +32,7 @@ var (
 // with the fields in YAML's flow style. Its UID is its name, it is a day old unless it says otherwise, and ago(5m) is a time.
 func New(t *testing.T, name string, known []string, objects ...string) *snapshot.Cluster {
 	t.Helper()
-	entries := map[string][]*cache.Entry{}
+	entries, stored := map[string][]*cache.Entry{}, cache.New(Now)
 	for _, kind := range known {
 		entries[kind] = nil
 	}
@@ -51,7 +52,7 @@ func New(t *testing.T, name string, known []string, objects ...string) *snapshot
 		kind := schema.FromAPIVersionAndKind(part[1], part[2])
 		resource := schema.GroupResource{Group: kind.Group, Resource: strings.ToLower(kind.Kind) + "s"}
 		source := &cache.Source{Cluster: name, Kind: kind, Layout: table.NewLiveLayout(nil), Fields: cache.SelectableFields(resource, nil)}
-		e, err := source.LiveEntry(json, nil)
+		e, err := stored.Collection(resource.WithVersion(kind.Version)).NewEntry(source, json, nil)
 		if err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
@@ -59,6 +60,7 @@ func New(t *testing.T, name string, known []string, objects ...string) *snapshot
 	}
 	c := snapshot.New(name, Now)
 	for kind, all := range entries {
+		slices.SortFunc(all, func(a, b *cache.Entry) int { return a.Key().Compare(b.Key()) })
 		c.Set(kind, all, "")
 	}
 	return c

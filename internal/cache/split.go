@@ -1,0 +1,61 @@
+package cache
+
+import (
+	"iter"
+	"runtime"
+)
+
+// Split is Scan for a reader of very many entries. It returns consecutive parts of at most size entries, which may be
+// read at the same time.
+func (s Snapshot) Split(r Range, size int) (parts []iter.Seq[*Entry]) {
+	x := s.index
+	within := x.stretchOf(&r)
+	start := x.place(func(p posting) bool { return x.tree.Less(p, within.first) })
+	end := x.place(func(p posting) bool { return x.tree.Less(p, within.first) || within.reaches(p) })
+	for ; start < end; start += size {
+		first, _ := x.tree.GetAt(start)
+		parts = append(parts, x.part(&r, first, min(size, end-start)))
+	}
+	return parts
+}
+
+const batchSize = 64
+
+// part yields the entries of a range among count postings.
+func (x index) part(r *Range, first posting, count int) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		var room [batchSize]*Entry
+		batch, left := room[:0], count
+		x.tree.Ascend(first, func(p posting) bool {
+			batch, left = append(batch, p.entry), left-1
+			if len(batch) < batchSize && left > 0 {
+				return true
+			}
+			preload(batch, r.Preload)
+			for _, e := range batch {
+				if r.holds(e) && !yield(e) {
+					return false
+				}
+			}
+			batch = batch[:0]
+			return left > 0
+		})
+	}
+}
+
+// preload brings entries into the processor's cache. Neighbours in key order are far apart in memory, and waiting for
+// that is most of a scan's time. Here the waits overlap, since no load depends on the one before.
+func preload(batch []*Entry, blobs bool) {
+	const line, lines = 64, 6
+	var sum byte
+	for _, e := range batch {
+		sum += byte(e.source.Member) + byte(e.ends[partCells])
+	}
+	for i := 0; blobs && i < len(batch); i++ {
+		e := batch[i]
+		for at := 0; at < min(int(e.ends[partCells]), lines*line); at += line {
+			sum += e.blob[at]
+		}
+	}
+	runtime.KeepAlive(sum)
+}

@@ -1,0 +1,99 @@
+package search
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"fleetlens.io/fleetlens/internal/fairlru"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+const maxKept, keptFor = 16, time.Minute
+
+// results is a query's groups or objects, in order. It does not change once it is made.
+type results struct {
+	groups []*group
+	// items may be only the first.
+	items          []item
+	total, matched int64
+	unevaluated    []searchv1alpha1.Unevaluated
+	// budget is what finding them has left for a page's columns.
+	budget budget
+}
+
+func (r *run) newResults() *results {
+	return &results{total: r.status.Total, matched: r.status.Matched, unevaluated: slices.Clone(r.status.Unevaluated), budget: r.budget}
+}
+
+// keptResults holds results between two pages, so that only the first has to find them. A page that finds none kept
+// works them out again.
+type keptResults struct {
+	mu    sync.Mutex
+	byKey *fairlru.Cache[keptKey, *keptEntry]
+}
+
+type keptEntry struct {
+	*results
+	expiry *time.Timer
+}
+
+// keptKey is all that results depend on. The caller's rights have been checked again by the time it is made.
+type keptKey struct {
+	caller       string
+	spec         uint64
+	version, now int64
+	seen         [sha256.Size]byte
+}
+
+func keyOf(v *view, t token) keptKey {
+	seen := sha256.New()
+	for _, r := range v.reads {
+		fmt.Fprintln(seen, r.resource.GVR, r.namespace, r.isRemote())
+		for i := 0; r.visibility != nil && i < len(r.visibility.States); i++ {
+			if state := &r.visibility.States[i]; state.Answers() {
+				fmt.Fprintln(seen, state.Member.ID, state.Only, state.StaleSince.UnixNano())
+			}
+		}
+	}
+	return keptKey{v.caller.Identity.Key(), t.Spec, t.Version, t.Now.UnixNano(), [sha256.Size]byte(seen.Sum(nil))}
+}
+
+func newKeptResults() *keptResults {
+	k := &keptResults{byKey: fairlru.New[keptKey, *keptEntry](maxKept, keptFor)}
+	k.byKey.Evicted = func(_ string, e *keptEntry) { e.expiry.Stop() }
+	return k
+}
+
+// put keeps results for the page that a token asks for, if they are whole. Objects from the index take too much room.
+func (k *keptResults) put(v *view, next token, sorted *results) {
+	if sorted == nil || int64(len(sorted.groups)+len(sorted.items)) < sorted.total || len(sorted.items) > 0 && v.isRemote() {
+		return
+	}
+	key := keyOf(v, next)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.byKey.Add(v.caller.Identity.GetName(), key, &keptEntry{sorted, time.AfterFunc(keptFor, func() { k.remove(key) })}, time.Now())
+}
+
+// take returns the results for a later page, or nil.
+func (k *keptResults) take(v *view, t token) *results {
+	if t.Version == 0 {
+		return nil
+	}
+	return k.remove(keyOf(v, t))
+}
+
+func (k *keptResults) remove(key keptKey) *results {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	e := k.byKey.Get(key, time.Now())
+	if e == nil {
+		return nil
+	}
+	k.byKey.Remove(key)
+	e.expiry.Stop()
+	return e.results
+}

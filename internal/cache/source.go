@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/object/table"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -42,10 +43,14 @@ func (s *Source) Equal(other *Source) bool {
 type draft struct {
 	entry            Entry
 	object, metadata rawjson.Object
-	// section is the fields of the top-level key sectionName, such as spec.
-	section        rawjson.Object
-	sectionName    string
+	// sections has the fields of the top-level keys that have been looked into, such as spec.
+	sections       []section
 	blob, json, s2 []byte
+}
+
+type section struct {
+	name   string
+	fields rawjson.Object
 }
 
 var drafts = sync.Pool{New: func() any { return new(draft) }}
@@ -79,7 +84,9 @@ func (c *Collection) NewEntry(s *Source, object, cells []byte) (*Entry, error) {
 	}
 	d.fill(cells)
 	if c.facts != nil && !s.ForPrinting {
-		d.entry.facts = c.facts.Of(d.object, d.metadata.Get("annotations"))
+		d.entry.facts = c.facts.OfParts(podfacts.Parts{
+			Annotations: d.metadata.Get("annotations").Raw, Spec: d.section("spec"), Status: d.section("status"), HasSpec: d.object.Get("spec").IsObject(),
+		})
 	}
 	var head int
 	d.s2, head, d.entry.dict = c.compressor.compress(d.s2, d.json, int(d.entry.metadataEnd))
@@ -89,7 +96,7 @@ func (c *Collection) NewEntry(s *Source, object, cells []byte) (*Entry, error) {
 
 func (d *draft) open(s *Source, object []byte) error {
 	d.entry = Entry{source: s, hash: maphash.Bytes(seed, object)}
-	d.object, d.sectionName = rawjson.Split(d.object[:0], rawjson.View(object)), ""
+	d.object, d.sections = rawjson.Split(d.object[:0], rawjson.View(object)), d.sections[:0]
 	metadata := d.object.Get("metadata")
 	if !metadata.IsObject() {
 		return errors.New("an object has no metadata")
@@ -98,16 +105,26 @@ func (d *draft) open(s *Source, object []byte) error {
 	return nil
 }
 
-// get returns the value at a path. A run of paths below one key scans that key's text only once.
+// get returns the value at a path.
 func (d *draft) get(path string) gjson.Result {
 	name, rest, nested := strings.Cut(path, ".")
 	if !nested {
 		return d.object.Get(name)
 	}
-	if name != d.sectionName {
-		d.section, d.sectionName = rawjson.Split(d.section[:0], d.object.Get(name).Raw), name
+	return d.section(name).Get(rest)
+}
+
+// section returns the fields of a top-level key, whose text it scans only once.
+func (d *draft) section(name string) rawjson.Object {
+	for _, s := range d.sections {
+		if s.name == name {
+			return s.fields
+		}
 	}
-	return d.section.Get(rest)
+	d.sections = slices.Grow(d.sections, 1)[:len(d.sections)+1] // with the buffer that an earlier object has left there
+	s := &d.sections[len(d.sections)-1]
+	s.name, s.fields = name, rawjson.Split(s.fields[:0], d.object.Get(name).Raw)
+	return s.fields
 }
 
 func (d *draft) finish(stored []byte) *Entry {

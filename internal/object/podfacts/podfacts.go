@@ -54,18 +54,37 @@ type Finder struct {
 
 // Of returns the facts of a pod. They share no memory with its JSON.
 func (f *Finder) Of(pod rawjson.Object, annotations gjson.Result) Facts {
+	spec := pod.Get("spec")
+	return f.OfParts(Parts{annotations.Raw, rawjson.Split(nil, spec.Raw), rawjson.Split(nil, pod.Get("status").Raw), spec.IsObject()})
+}
+
+// Parts is a pod that has been taken apart.
+type Parts struct {
+	Annotations  string
+	Spec, Status rawjson.Object
+	HasSpec      bool
+}
+
+// OfParts is Of for a caller who has split the pod already.
+func (f *Finder) OfParts(pod Parts) Facts {
 	var room [1024]byte
-	facts, own := Facts{Progress: progressOf(pod.Get("status").Raw)}, 0
-	facts.Containers = f.containers.get(OutlineProjection.AppendObject(room[:0], pod), func(outline string) *Containers {
+	facts, own := Facts{Progress: progressOf(pod.Status)}, 0
+	text := append(room[:0], '{')
+	if pod.HasSpec {
+		text = OutlineProjection.Field("spec").AppendObject(append(text, `"spec":`...), pod.Spec)
+	}
+	facts.Containers = f.containers.get(append(text, '}'), func(outline string) *Containers {
 		own += len(outline) + 64
 		return &Containers{outline, imagesIn(outline)}
 	})
-	facts.Requests = f.requests.get(requestsProjection.AppendObject(room[:0], pod), func(text string) *Requests {
+	text = requestsProjection.Field("spec").AppendObject(append(room[:0], `{"spec":`...), pod.Spec)
+	text = requestsProjection.Field("status").AppendObject(append(text, `,"status":`...), pod.Status)
+	facts.Requests = f.requests.get(append(text, '}'), func(text string) *Requests {
 		own += 128
 		return requestsIn(text)
 	})
-	if len(annotations.Raw) <= maxAnnotationBytes {
-		facts.Annotations = f.annotations.get(rawjson.Bytes(annotations.Raw), func(text string) *string {
+	if len(pod.Annotations) <= maxAnnotationBytes {
+		facts.Annotations = f.annotations.get(rawjson.Bytes(pod.Annotations), func(text string) *string {
 			own += len(text) + 16
 			return &text
 		})

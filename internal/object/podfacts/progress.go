@@ -2,6 +2,7 @@ package podfacts
 
 import (
 	"math"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -30,9 +31,8 @@ type Progress struct {
 // Restarted returns when the last container of a Steady pod that has run before was started again. It is long ago if none has.
 func (p Progress) Restarted() time.Time { return time.Unix(int64(p.restarted), 0) }
 
-func progressOf(statusJSON string) Progress {
-	var room [2][16]rawjson.Field
-	status := rawjson.Split(room[0][:0], statusJSON)
+func progressOf(status rawjson.Object) Progress {
+	var room [16]rawjson.Field
 	if phase := status.Get("phase").Str; phase == "Succeeded" {
 		return Progress{State: Succeeded}
 	} else if phase != "Running" || status.Get("conditions").Get(`#(type=="Ready").status`).Str != "True" {
@@ -40,8 +40,11 @@ func progressOf(statusJSON string) Progress {
 	}
 	steady := Progress{State: Steady}
 	for _, list := range [...]string{"initContainerStatuses", "containerStatuses"} {
-		for _, item := range status.Get(list).ForEach {
-			container := rawjson.Split(room[1][:0], item.Raw)
+		rest, isList := strings.CutPrefix(status.Get(list).Raw, "[")
+		for rest = rawjson.Next(rest); isList && rawjson.More(rest); rest = rawjson.Next(rest) {
+			var item string
+			item, rest = rawjson.Cut(rest)
+			container := rawjson.Split(room[:0], item)
 			state := container.Get("state")
 			if ended := state.Get("terminated"); state.Get("waiting").Exists() || ended.Exists() && (list == "containerStatuses" || ended.Get("exitCode").Int() != 0) {
 				return Progress{}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"regexp"
 	"strings"
 	"time"
@@ -57,8 +56,7 @@ func (l *localServer) sync(ctx context.Context, settle time.Duration) (err error
 		err := harness.Wait(ctx, localSyncTimeout, func(ctx context.Context) error {
 			_, err := l.query(ctx, spec)
 			if err != nil {
-				log.Printf("not synced yet: %.200s", err)
-				_ = pause(ctx, time.Second)
+				_ = pause(ctx, time.Second) // Wait alone would ask five times as often
 			}
 			return err
 		})

@@ -13,11 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"fleetlens.io/fleetlens/internal/cli/report"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 )
 
-// progress prints a line for each change to a local server's contexts and members, and a status line while it waits.
+// progress prints a line for each change to a local server's contexts and members, and a status line while it, or
+// a query to any fleet, waits.
 type progress struct {
 	*completeness
 	mu  sync.Mutex
@@ -27,8 +29,10 @@ type progress struct {
 	// lacksAPIs is set once a client has discovered the fleet without some member.
 	lacksAPIs atomic.Bool
 
-	waiting              bool
-	waitBegan, waitEnded time.Time
+	members, query stopwatch
+	// pending is the latest query, and querySent is set once that has got past the credential plugin.
+	pending   report.Pending
+	querySent bool
 	// drawn is the length of the status line that is on the terminal.
 	drawn int
 }

@@ -34,19 +34,19 @@ func TestStatusLineIsDrawnLateAndErasedBeforeTheAnswer(t *testing.T) {
 	var out bytes.Buffer
 	p, now := newProgress(&out, &completeness{}), fleet.Loading{Members: 3, Objects: 120, Busy: [][2]string{{"eu", "logging in"}}}
 	p.Waiting(true)
-	p.waitBegan = time.Now().Add(time.Hour)
+	p.members.began = time.Now().Add(time.Hour)
 	p.draw(now, 80)
 	if out.Len() > 0 {
 		t.Errorf("a short wait drew %q", &out)
 	}
-	p.waitBegan = time.Now().Add(-time.Hour)
+	p.members.began = time.Now().Add(-time.Hour)
 	p.draw(now, 30)
 	p.Waiting(false)
 	p.draw(now, 30)
 	if want := "\r2 of 3 clusters, 120 objec...\r\r" + strings.Repeat(" ", 29) + "\r"; out.String() != want {
 		t.Errorf("got %q, want %q", &out, want)
 	}
-	if got := statusLine(now, 4200*time.Millisecond, 0); got != "2 of 3 clusters, 120 objects, 4s; waiting for eu (logging in)" {
+	if got := membersLine(now, 4200*time.Millisecond); got != "2 of 3 clusters, 120 objects, 4s; waiting for eu (logging in)" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -24,6 +24,8 @@ type reader struct {
 	wantsHost bool
 	// local is set while a command runs on the kubeconfig's contexts.
 	local *server.Local
+	// progress is set while a command runs.
+	progress *progress
 }
 
 func newReader(streams genericiooptions.IOStreams) *reader {
@@ -61,7 +63,10 @@ func (r *reader) connect(cmd *cobra.Command, use func(context.Context) error) er
 	useContexts, err := r.usesContexts(cmd)
 	if err != nil {
 		return err
-	} else if !useContexts {
+	}
+	r.progress = newProgress(r.ErrOut, &r.completeness)
+	if !useContexts {
+		defer r.progress.show(nil)()
 		return use(cmd.Context())
 	}
 	r.options.Kubeconfig = *r.KubeConfig
@@ -73,13 +78,12 @@ func (r *reader) connect(cmd *cobra.Command, use func(context.Context) error) er
 	}
 	r.options.FitToMachine()
 	quietServerLog()
-	progress := newProgress(r.ErrOut, &r.completeness)
-	if r.local, err = r.options.Complete(cmd.Context(), progress); err != nil {
+	if r.local, err = r.options.Complete(cmd.Context(), r.progress); err != nil {
 		return err
 	}
-	progress.say("%s", usedContexts(r.local.First))
+	r.progress.say("%s", usedContexts(r.local.First))
 	r.embedded = r.local.File.Root
-	defer progress.show(r.local.Fleet.Loading)()
+	defer r.progress.show(r.local.Fleet.Loading)()
 	return r.local.Run(cmd.Context(), use)
 }
 

@@ -87,11 +87,17 @@ func (q *question) asker() (*report.Asker, error) {
 	}
 	// An answer has its warnings in full, and the headers only the first few.
 	config.WarningHandler, config.QPS, q.spec.Scope = rest.NoWarnings{}, -1, cmp.Or(q.spec.Scope, scope)
+	config.Wrap(q.progress.afterLogin)
+	if q.local != nil {
+		config.DisableCompression = true
+	}
 	fleet, err := versioned.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	return &report.Asker{Queries: fleet.SearchV1alpha1().Queries(), Notes: q.ErrOut, Partial: q.Partial, LabelHint: q.labelHint()}, nil
+	return &report.Asker{
+		Queries: report.NewQueries(fleet.SearchV1alpha1().RESTClient()), Notes: q.ErrOut, Progress: q.progress, Partial: q.Partial, LabelHint: q.labelHint(),
+	}, nil
 }
 
 func oneArgument(what string) cobra.PositionalArgs {

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	searchclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/search/v1alpha1"
 )
@@ -26,6 +28,8 @@ type Asker struct {
 	Queries searchclient.QueryInterface
 	// Notes takes what is said about an answer and is no part of it.
 	Notes io.Writer
+	// Progress, if set, is told what is being waited for.
+	Progress Progress
 	// Partial, if set, is called for each answer that is partial or stale.
 	Partial func()
 	// LabelHint says how clusters get labels, for when a selector picks none.
@@ -49,13 +53,16 @@ func (a *Asker) notePartial() {
 
 // pages returns all pages as one, up to the spec's limit if it has one.
 func (a *Asker) pages(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+	defer a.answered()
 	var all *searchv1alpha1.QueryStatus
+	pending := Pending{What: subjectOf(spec)}
 	for wanted, have := spec.Limit, int32(0); all == nil || spec.Continue != "" && (wanted == 0 || have < wanted); {
 		if wanted != 0 {
 			spec.Limit = min(pageSize, wanted-have)
 		} else if spec.Problems == nil && spec.Check == nil && spec.Releases == nil { // those have one page
 			spec.Limit = pageSize
 		}
+		a.asking(pending)
 		reply, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
 		if err != nil {
 			return nil, explain(err)
@@ -67,6 +74,7 @@ func (a *Asker) pages(ctx context.Context, spec searchv1alpha1.QuerySpec) (*sear
 			all.Rows, all.Groups, all.Drift = append(all.Rows, page.Rows...), append(all.Groups, page.Groups...), append(all.Drift, page.Drift...)
 		}
 		spec.Continue, have = page.Continue, int32(len(all.Rows)+len(all.Groups)+len(all.Drift))
+		pending.Received, pending.Total = int64(have), min(all.Total, cmp.Or(int64(wanted), all.Total))
 	}
 	all.Continue = ""
 	return all, nil
@@ -155,7 +163,7 @@ func count[N int | int64](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func parsed(value searchv1alpha1.Value) gjson.Result { return gjson.ParseBytes(value.Raw) }
+func parsed(value searchv1alpha1.Value) gjson.Result { return gjson.Parse(rawjson.View(value.Raw)) }
 
 // shown returns a value as a table shows it.
 func shown(value gjson.Result) string {

@@ -31,7 +31,7 @@ type amounts struct {
 
 // tally is the groups of a query, by cluster and then by namespace or node.
 type tally struct {
-	groups map[[2]string]searchv1alpha1.Group
+	groups map[[2]string]*searchv1alpha1.Group
 	// whole marks the clusters in which no group means none.
 	whole map[string]bool
 }
@@ -66,7 +66,7 @@ func (a *Asker) Capacity(ctx context.Context, spec searchv1alpha1.QuerySpec, by 
 	r := &Report{none: "No pods or nodes.", wide: map[int]bool{}, header: []string{
 		"cluster", by, "pods", "cpu requested", "cpu allocatable", "cpu%", "memory requested", "memory allocatable", "memory%",
 	}}
-	usages := []usage{}
+	usages := make([]usage, 0, len(keys))
 	for _, key := range slices.SortedFunc(maps.Keys(keys), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
 		u, room := usage{Cluster: key[0]}, key
 		if by == "namespace" {
@@ -97,9 +97,9 @@ func (a *Asker) tally(ctx context.Context, spec searchv1alpha1.QuerySpec, part, 
 	if err != nil {
 		return tally{}, err
 	}
-	t := tally{map[[2]string]searchv1alpha1.Group{}, map[string]bool{}}
-	for _, g := range status.Groups {
-		t.groups[[2]string{parsed(g.Key["cluster"]).Str, parsed(g.Key["part"]).Str}] = g
+	t := tally{make(map[[2]string]*searchv1alpha1.Group, len(status.Groups)), map[string]bool{}}
+	for i, g := range status.Groups {
+		t.groups[[2]string{parsed(g.Key["cluster"]).Str, parsed(g.Key["part"]).Str}] = &status.Groups[i]
 	}
 	for _, m := range status.Members {
 		t.whole[m.Name] = m.State == searchv1alpha1.MemberCurrent || m.State == searchv1alpha1.MemberStale
@@ -111,6 +111,8 @@ func (t tally) get(key [2]string) (*int64, *amounts) {
 	g, found := t.groups[key]
 	if !found && !t.whole[key[0]] {
 		return nil, nil
+	} else if !found {
+		return new(int64), &amounts{}
 	}
 	var sums amounts
 	sums.CPU, _ = quantity.Parse(parsed(g.Sums["cpu"]).String())
@@ -119,7 +121,7 @@ func (t tally) get(key [2]string) (*int64, *amounts) {
 }
 
 func (u usage) cells() []string {
-	cells := []string{""}
+	cells := make([]string, 1, 7)
 	if u.Pods != nil {
 		cells[0] = strconv.FormatInt(*u.Pods, 10)
 	}
@@ -131,7 +133,7 @@ func (u usage) cells() []string {
 			}
 		}
 		if u.Requested != nil && u.Allocatable != nil && size(u.Allocatable) > 0 {
-			three[2] = fmt.Sprintf("%.0f%%", 100*size(u.Requested)/size(u.Allocatable))
+			three[2] = strconv.FormatFloat(100*size(u.Requested)/size(u.Allocatable), 'f', 0, 64) + "%"
 		}
 		cells = append(cells, three...)
 	}

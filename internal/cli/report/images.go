@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,13 +25,24 @@ type imageUse struct {
 
 var imageColumn = searchv1alpha1.Column{Name: "image", Expression: "images(object)"}
 
-// picks reports whether an image is looked for, and notes one that narrowly is not.
-func (a *Asker) picks(pattern image.Pattern, name string) bool {
-	reference := image.Parse(name)
-	if pattern.Resembles(reference) {
-		a.note("Not shown, since the reference is not exactly its own: %s", name)
+// imagePicker returns a function that gives an image's reference if the image matches a text, and otherwise nil. It
+// notes one that narrowly does not. Parsing is slow, and a name comes once for each cluster, so each is judged once.
+func (a *Asker) imagePicker(text string) func(name string) *image.Reference {
+	pattern, judged := image.NewPattern(text), map[string]*image.Reference{"": nil}
+	return func(name string) *image.Reference {
+		if picked, known := judged[name]; known {
+			return picked
+		}
+		reference := image.Parse(name)
+		if pattern.Resembles(reference) {
+			a.note("Not shown, since the reference is not exactly its own: %s", name)
+		}
+		judged[name] = nil
+		if pattern.Matches(reference) {
+			judged[name] = &reference
+		}
+		return judged[name]
 	}
-	return name != "" && pattern.Matches(reference)
 }
 
 // Images reports which versions of the images that match a text are in use where.
@@ -42,14 +52,14 @@ func (a *Asker) Images(ctx context.Context, spec searchv1alpha1.QuerySpec, text 
 	if err != nil {
 		return nil, err
 	}
-	byName, pattern := map[string]*imageUse{}, image.NewPattern(text)
+	byName, pick := map[string]*imageUse{}, a.imagePicker(text)
 	for _, g := range status.Groups {
 		name := parsed(g.Key["image"]).Str
-		if !a.picks(pattern, name) {
+		reference := pick(name)
+		if reference == nil {
 			continue
 		}
 		if byName[name] == nil {
-			reference := image.Parse(name)
 			byName[name] = &imageUse{Image: name, Repository: reference.Repository, Version: reference.Version(), Clusters: map[string]int64{}}
 		}
 		byName[name].Pods += g.Count
@@ -66,7 +76,7 @@ func (a *Asker) Images(ctx context.Context, spec searchv1alpha1.QuerySpec, text 
 	for _, i := range images {
 		var where []string
 		for _, cluster := range slices.Sorted(maps.Keys(i.Clusters)) {
-			where = append(where, fmt.Sprintf("%s (%d)", cluster, i.Clusters[cluster]))
+			where = append(where, cluster+" ("+strconv.FormatInt(i.Clusters[cluster], 10)+")")
 		}
 		r.names = append(r.names, i.Image)
 		r.rows = append(r.rows, []string{i.Repository, i.Version, strconv.FormatInt(i.Pods, 10), strings.Join(where, ", ")})

@@ -29,9 +29,11 @@ func (a *Asker) UsualKinds(ctx context.Context, spec searchv1alpha1.QuerySpec) (
 	}
 	var failure error
 	for _, kind := range candidates {
+		a.asking(Pending{What: kind})
 		_, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: searchv1alpha1.QuerySpec{
 			Scope: spec.Scope, Clusters: spec.Clusters, Namespaces: spec.Namespaces, FieldSelector: spec.FieldSelector, Kinds: []string{kind}, Limit: 1,
 		}}, metav1.CreateOptions{})
+		a.answered()
 		switch failure = cmp.Or(failure, err); {
 		case err == nil:
 			kinds = append(kinds, kind)

@@ -18,14 +18,15 @@ func (a *Asker) Problems(ctx context.Context, spec searchv1alpha1.QuerySpec) (*R
 	if err != nil {
 		return nil, err
 	}
+	faults := faultsOf(status.Problems)
 	r := &Report{
 		header: []string{"cluster", "kind", "namespace", "name", "reason", "message", "severity", "since", "root"},
-		none:   noneIn("problems", status), data: append([]searchv1alpha1.Problem{}, status.Problems...), summary: faultTable(faultsOf(status.Problems)),
+		none:   noneIn("problems", status), data: append([]searchv1alpha1.Problem{}, status.Problems...), summary: faultTable(faults),
 	}
 	if since := spec.Problems.Since; since != nil {
 		r.none = noneIn("problems that began in the last "+duration.HumanDuration(since.Duration), status)
 	}
-	for _, f := range faultsOf(status.Problems) {
+	for _, f := range faults {
 		for _, p := range slices.Concat(f.roots, f.effects) {
 			root := ""
 			if p.Root != nil {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
@@ -92,8 +93,9 @@ func (r *Report) encode(w *strings.Builder, format string) error {
 
 func (r *Report) writeTable(w io.Writer, wide bool) {
 	table := printers.GetNewTabWriter(w)
+	var cells []string
 	write := func(row []string, show func(string) string) {
-		var cells []string
+		cells = cells[:0]
 		for i, cell := range row {
 			if wide || !r.wide[i] {
 				cells = append(cells, Plain(show(cell)))
@@ -131,6 +133,9 @@ func (r *Report) writeCSV(w *strings.Builder) {
 
 // steers reports whether a character moves a terminal's cursor, changes its state or reorders its text.
 func steers(c rune) bool {
+	if c >= ' ' && c <= '~' {
+		return false
+	}
 	return unicode.In(c, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 
@@ -140,6 +145,9 @@ func Plain(text string) string {
 }
 
 func escape(text string, needs func(rune) bool, spell func(rune) string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, needs) {
+		return text
+	}
 	var out strings.Builder
 	for _, c := range text {
 		if needs(c) {

@@ -61,7 +61,7 @@ func (a *Asker) WatchProblems(ctx context.Context, spec searchv1alpha1.QuerySpec
 // watchOnce asks, and repeats the answer's notes only when what they are about has changed.
 func (a *Asker) watchOnce(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
 	var notes strings.Builder
-	once := Asker{Queries: a.Queries, Notes: &notes, Partial: a.Partial, LabelHint: a.LabelHint}
+	once := Asker{Queries: a.Queries, Notes: &notes, Progress: a.Progress, Partial: a.Partial, LabelHint: a.LabelHint}
 	status, err := once.survey(ctx, spec)
 	var state []string
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"fleetlens.io/fleetlens/internal/query/image"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -47,7 +46,7 @@ const (
 // Workloads reports the workloads that use the images which match a text: in their templates, or in their pods, where
 // an old revision or an injected sidecar shows.
 func (a *Asker) Workloads(ctx context.Context, spec searchv1alpha1.QuerySpec, text string) (*Report, error) {
-	pods, owners, pattern := map[workloadImage]int64{}, map[workload]workload{}, image.NewPattern(text)
+	pods, owners, pick := map[workloadImage]int64{}, map[workload]workload{}, a.imagePicker(text)
 	var failures []error
 	r := &Report{header: []string{"image", "cluster", "kind", "namespace", "name", "pods"}, none: "No workload has such an image."}
 	for _, kind := range workloadKinds {
@@ -69,7 +68,7 @@ func (a *Asker) Workloads(ctx context.Context, spec searchv1alpha1.QuerySpec, te
 			self, owner := workloadOf(g, "self"), workloadOf(g, "owner")
 			if isPast := kind == "replicasets.apps" || kind == "replicationcontrollers" || kind == "jobs.batch" && owner.Kind == "CronJob"; isPast && owner != self {
 				owners[self] = owner // its template is of a revision or a run, and counts only through its pods
-			} else if name := parsed(g.Key["image"]).Str; !a.picks(pattern, name) {
+			} else if name := parsed(g.Key["image"]).Str; pick(name) == nil {
 				continue
 			} else if kind == "pods" {
 				pods[workloadImage{cmp.Or(owners[owner], owner), name}] += g.Count

@@ -77,7 +77,7 @@ func newSecureServer(info *genericserver.SecureServingInfo, handler http.Handler
 		named.AddListener(certificates)
 	}
 	return &http.Server{
-		Handler: handler, TLSConfig: &tls.Config{GetConfigForClient: certificates.GetConfigForClient},
+		Handler: handler, TLSConfig: &tls.Config{GetConfigForClient: certificates.GetConfigForClient}, ConnContext: withRoomForVerdict,
 		ReadHeaderTimeout: 32 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: log.New(servingLog{}, "", 0),
 	}, certificates
 }

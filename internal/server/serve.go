@@ -173,6 +173,7 @@ func (o *ServeOptions) generic(f *fleet.Fleet) (*genericserver.Config, error) {
 	if err := o.Authentication.ApplyTo(&c.Authentication, c.SecureServing, c.OpenAPIConfig); err != nil {
 		return nil, err
 	}
+	rememberCertificates(c)
 	if err := o.Authorization.ApplyTo(&c.Authorization); err != nil {
 		return nil, err
 	}

@@ -24,7 +24,11 @@ func ServeHTTPS(shared net.Listener, server *http.Server, h2 *http2.Server, isSt
 	// An idle HTTP/1 connection can be told nothing. Left open, it would bring requests to a leader that has resigned.
 	defer context.AfterFunc(shared.(*listener).replica.closing, func() { server.SetKeepAlivesEnabled(false) })()
 	connOf := func(c net.Conn) *conn { return c.(*tls.Conn).NetConn().(*conn) }
+	ownContext := server.ConnContext
 	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		if ownContext != nil {
+			ctx = ownContext(ctx, c)
+		}
 		return context.WithValue(ctx, connKey{}, connOf(c))
 	}
 	server.Handler = trackRequests(server.Handler, isStream)

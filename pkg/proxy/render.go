@@ -26,6 +26,8 @@ type renderer struct {
 	// columns is set for a Table.
 	columns *table.Merged
 	now     time.Time
+	// metadataStart is a PartialObjectMetadata up to its metadata, once one has been written.
+	metadataStart []byte
 	// These are room for one entry at a time.
 	scratch, metadata []byte
 	fields            rawjson.Object
@@ -110,11 +112,15 @@ func (rd *renderer) appendObject(dst []byte, e *cache.Entry, version int64) []by
 		return e.AppendJSON(dst, version)
 	}
 	rd.scratch = e.AppendJSON(rd.scratch[:0], version)
-	return rd.shape.Qualify(dst, rd.scratch, e.Cluster())
+	node, _ := e.Field(cache.FieldNode)
+	return rd.shape.QualifyOnNode(dst, rd.scratch, e.Cluster(), node)
 }
 
 func (rd *renderer) appendMetadata(dst []byte, e *cache.Entry, version int64) []byte {
-	dst = append(appendType(dst, "PartialObjectMetadata", rd.metaVersion), `,"metadata":`...)
+	if rd.metadataStart == nil {
+		rd.metadataStart = append(appendType(make([]byte, 0, 96), "PartialObjectMetadata", rd.metaVersion), `,"metadata":`...)
+	}
+	dst = append(dst, rd.metadataStart...)
 	if !rd.qualifies(e) {
 		return append(rd.appendBareMetadata(dst, e, version), '}')
 	}

@@ -35,7 +35,7 @@ type field struct {
 	qualified bool
 }
 
-const clusterKey = fleetv1alpha1.ClusterKey
+const clusterKey, nodePath = fleetv1alpha1.ClusterKey, "spec nodeName"
 
 // fieldsOf is the one table that drives both directions. The cache adds the annotation and the version.
 func fieldsOf(resource string) []field {
@@ -76,7 +76,7 @@ func fieldsOf(resource string) []field {
 	}
 	switch resource {
 	case "pods":
-		return append(fields, field{"spec nodeName", reference, true}, field{"spec containers * name", copiedName, false})
+		return append(fields, field{nodePath, reference, true}, field{"spec containers * name", copiedName, false})
 	case "deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch", "poddisruptionbudgets.policy":
 		return append(fields, field{"spec selector +matchLabels +" + clusterKey, selectorMark, true})
 	case "cronjobs.batch":
@@ -114,6 +114,10 @@ type Shape struct {
 	adds string
 	// qualified is set if qualifying changes this field or one below it.
 	qualified bool
+	// qualifiedKeys counts the keys whose shapes are qualified.
+	qualifiedKeys int
+	// withoutNode is set at the root for pods. It is their shape without spec.nodeName.
+	withoutNode *Shape
 	// freeNames is set at the root for kinds whose names may contain "@".
 	freeNames bool
 }
@@ -141,6 +145,14 @@ func shapeNamed(name string) *Shape {
 	for _, f := range fieldsOf(name) {
 		root.insert(f)
 	}
+	if name == "pods" {
+		root.withoutNode = &Shape{}
+		for _, f := range fieldsOf(name) {
+			if f.path != nodePath {
+				root.withoutNode.insert(f)
+			}
+		}
+	}
 	shapes.Store(name, root)
 	return root
 }
@@ -160,6 +172,9 @@ func (s *Shape) insert(f field) {
 		}
 		if added && f.qualified {
 			s.adds = key
+		}
+		if key != "*" && f.qualified && !s.keys[key].qualified {
+			s.qualifiedKeys++
 		}
 		s = s.child(key)
 		s.added = s.added || added

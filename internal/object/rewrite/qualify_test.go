@@ -141,3 +141,22 @@ func TestUndoingAReadGivesBackTheMembersObject(t *testing.T) {
 		}
 	}
 }
+
+func TestShortcutsQualifyAsAFullReadingDoes(t *testing.T) {
+	for seed := range uint64(3000) {
+		g := generator{rand.New(rand.NewPCG(seed, 1))}
+		shape, held := shapeFor(pick(g, "pods", "pods", "deployments.apps", "services", "events", "widgets.example.com")), g.object(t, "web")
+		spec, _ := held["spec"].(object)
+		node, _ := spec["nodeName"].(string)
+		if spec != nil && g.IntN(2) == 0 { // before or after the real one
+			spec[pick(g, "csi", "nodeSelector")] = object{pick(g, "nodeName", "hostName", `a"nodeName`): pick(g, "n1", "n2")}
+		}
+		text := encode(t, held, pick(g, "", "", "\t"))
+		want, _ := shape.qualify(nil, string(text), "m1", false)
+		for _, got := range [][]byte{shape.Qualify(nil, text, "m1"), shape.QualifyOnNode([]byte(" "), text, "m1", node)} {
+			if !reflect.DeepEqual(decode(t, got), decode(t, want)) {
+				t.Fatalf("seed %d:\nwant %s\n got %s", seed, want, got)
+			}
+		}
+	}
+}

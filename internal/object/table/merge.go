@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
@@ -112,6 +111,6 @@ func appendCell(dst []byte, cell string, now time.Time) []byte {
 	unix, after, _ := strings.Cut(rest, timeMark)
 	seconds, _ := strconv.ParseInt(unix, 10, 64)
 	dst = append(append(dst, '"'), before...)
-	dst = append(dst, duration.HumanDuration(now.Sub(time.Unix(seconds, 0)))...)
+	dst = appendAge(dst, now.Sub(time.Unix(seconds, 0)))
 	return append(append(dst, after...), '"')
 }

@@ -94,16 +94,21 @@ func (r *run) groupRankers(sort []string) ([]func(*group) rank, error) {
 func (r *run) gather(ctx context.Context, segments []segment) ([]*group, error) {
 	all := &grouping{byKey: map[string]*group{}}
 	err := r.scan(ctx, segments, func(ctx context.Context, w *run) collector {
-		keys, _ := w.groupKeys(ctx) // which has passed for r
-		g := &grouping{run: w, keys: keys, byKey: map[string]*group{}, values: make([][]string, len(keys)), single: make([]string, len(keys))}
-		for i, column := range w.Columns {
-			if !slices.Contains(w.GroupBy, column.Name) {
-				g.summed = append(g.summed, i)
-			}
-		}
+		g := w.newGrouping(ctx)
 		return collector{add: func() { g.add(ctx) }, merge: func() error { return all.merge(g) }}
 	})
 	return all.groups, err
+}
+
+func (r *run) newGrouping(ctx context.Context) *grouping {
+	keys, _ := r.groupKeys(ctx) // which has passed in group
+	g := &grouping{run: r, keys: keys, byKey: map[string]*group{}, values: make([][]string, len(keys)), single: make([]string, len(keys))}
+	for i, column := range r.Columns {
+		if !slices.Contains(r.GroupBy, column.Name) {
+			g.summed = append(g.summed, i)
+		}
+	}
+	return g
 }
 
 // grouping is the groups of some objects, in the order of their first.

@@ -1,12 +1,16 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"maps"
 	"net/http"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -27,8 +31,9 @@ type index struct {
 	points *points
 	page   *page
 	// scratch compresses what is fetched. It numbers nothing, so each object has a version that is never issued.
-	scratch        *cache.Cache
-	fetched, bytes int
+	scratch *cache.Cache
+	fetched int
+	bytes   atomic.Int64
 
 	mu      sync.Mutex
 	held    *point
@@ -132,16 +137,16 @@ var keyOrder = []opensearch.Order{{Field: opensearch.Namespace}, {Field: opensea
 
 func (x *index) objects(ctx context.Context, reads []*read, n narrowing) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
-		search := opensearch.Search{Filter: filterOf(reads, n), Order: keyOrder, Limit: maxFetched - x.fetched + 1}
+		// One more than there is room for tells a read that is too large from one that is over.
+		search := opensearch.Search{Filter: filterOf(reads, n), Order: keyOrder, Limit: max(maxFetched-x.fetched, 0) + 1}
 		if n.done.Name != "" {
 			search.After = []any{n.done.Namespace, n.done.Name, n.done.Cluster}
 		}
-		for object, err := range x.fetch(ctx, reads, search) {
-			x.fetched++
-			if err == nil && (x.fetched > maxFetched || x.bytes > maxFetchedBytes) {
-				err = invalid(specPath("kinds"), "the query has to look at more of the index than %d objects or %d MiB: %s", maxFetched, maxFetchedBytes>>20, advice)
+		for object, err := range x.fetch(ctx, generationsOf(reads), search) {
+			if x.fetched++; err == nil && x.fetched > maxFetched {
+				err = tooMuch()
 			}
-			if err != nil {
+			if err = cmp.Or(err, x.checkBytes()); err != nil {
 				yield(item{}, err)
 				return
 			}
@@ -159,21 +164,59 @@ func (x *index) segments(ctx context.Context, reads []*read, n narrowing) []segm
 
 const advice = "narrow it by cluster, namespace, label, field or text"
 
-func (x *index) fetch(ctx context.Context, reads []*read, search opensearch.Search) iter.Seq2[item, error] {
+func tooMuch() error {
+	return invalid(specPath("kinds"), "the query has to look at more of the index than %d objects or %d MiB: %s", maxFetched, maxFetchedBytes>>20, advice)
+}
+
+// generationsOf returns the generations of reads in the index, by ID.
+func generationsOf(reads []*read) map[string]fleet.Generation {
+	generations := map[string]fleet.Generation{}
+	for _, r := range reads {
+		maps.Copy(generations, r.indexListing.Generations)
+	}
+	return generations
+}
+
+// anyHasFacts reports whether the index has pods' facts to ask for. Pods that lack them are fetched.
+func anyHasFacts(generations map[string]fleet.Generation) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(generations)), func(g fleet.Generation) bool { return g.HasFacts })
+}
+
+// rebuilding ends a refusal that pods' facts would have avoided. It is empty if they all have them.
+func rebuilding(generations map[string]fleet.Generation) string {
+	var clusters []string
+	for _, g := range generations {
+		if !g.HasFacts {
+			clusters = append(clusters, g.Cluster)
+		}
+	}
+	if slices.Sort(clusters); len(clusters) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", or wait: the index is being rebuilt for %s, which lifts this limit (if that does not end, see the workers' log)", fleet.Some(slices.Compact(clusters)))
+}
+
+// checkBytes returns an error once too much has been fetched.
+func (x *index) checkBytes() error {
+	if x.bytes.Load() > maxFetchedBytes {
+		return tooMuch()
+	}
+	return nil
+}
+
+// fetch may be called by several goroutines at once.
+func (x *index) fetch(ctx context.Context, generations map[string]fleet.Generation, search opensearch.Search) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
 		if len(search.Slices) == 0 {
 			return
-		}
-		generations := map[string]fleet.Generation{}
-		for _, r := range reads {
-			maps.Copy(generations, r.indexListing.Generations)
 		}
 		for hit, err := range x.held.Scan(ctx, search) {
 			var object item
 			if g, asked := generations[hit.Generation]; err == nil && !asked {
 				err = errors.New("OpenSearch sent a document that was not asked for")
 			} else if err == nil {
-				object.collection, x.bytes = x.scratch.Collection(g.GVR()), x.bytes+len(hit.Object)
+				x.bytes.Add(int64(len(hit.Object)))
+				object.collection = x.scratch.Collection(g.GVR())
 				object.Entry, err = object.collection.NewEntry(g.Source, hit.Object, hit.Cells)
 			}
 			if !yield(object, x.explain(ctx, err)) || err != nil {

@@ -52,6 +52,9 @@ func (s *survey) problems(ctx context.Context) (*searchv1alpha1.QueryStatus, err
 			status.Pods = append(status.Pods, result.Pods)
 		}
 	}
+	if len(all) == 0 && s.overflow != nil { // so many pods in doubt must not pass for no problems
+		return nil, s.overflow
+	}
 	slices.SortFunc(all, health.Compare)
 	status.Problems = cutToLimit(status, s.plan, all)
 	return status, nil

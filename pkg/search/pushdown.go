@@ -17,7 +17,7 @@ import (
 // maxOffset bounds the documents that a jump passes over, one request for each 10,000.
 const maxOffset = 100_000
 
-// shortcut has the index sort or count, if the query names nothing but what the index holds as fields. Otherwise it
+// shortcut has the index sort or count, if the query names nothing but what the index holds as fields or facts. Otherwise it
 // makes sure that there are few enough objects to fetch.
 func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, err error) {
 	var reads []*read
@@ -28,13 +28,16 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 	if len(filter.Slices) == 0 {
 		return false, nil
 	}
+	isExact := filter.Exact() && (!r.Exact || len(r.words) == 0)
+	summing, hasEnoughFacts := summingOf(r.plan)
+	isSummable := hasEnoughFacts && isExact && len(kinds) == 1 && opensearch.ResourceName(kinds[0].GVR) == opensearch.Pods
 	why := "the selectors or the text"
 	switch {
 	case r.Drift != nil:
 		why = "drift"
 	case r.where != nil:
 		why = "where"
-	case !filter.Exact() || r.Exact && len(r.words) > 0:
+	case !isExact:
 	case len(r.GroupBy) > 0:
 		why = "groupBy"
 		done, err = x.count(ctx, r, &filter)
@@ -45,10 +48,16 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 	if done || err != nil {
 		return done, err
 	}
+	remedy := advice
+	if generations := generationsOf(reads); isSummable && anyHasFacts(generations) {
+		return true, x.sumPods(ctx, r, generations, filter, summing)
+	} else if isSummable {
+		remedy += rebuilding(generations)
+	}
 	total, err := x.held.Count(ctx, &filter)
 	if err == nil && total > maxFetched {
 		return false, invalid(specPath("kinds"), "because of its %s, the query has to fetch %d objects from the index, and the limit is %d: %s",
-			strings.TrimPrefix(why, "the "), total, maxFetched, advice)
+			strings.TrimPrefix(why, "the "), total, maxFetched, remedy)
 	}
 	return false, x.explain(ctx, err)
 }
@@ -123,7 +132,7 @@ func (x *index) fetchPage(ctx context.Context, r *run, kinds []kind, reads []*re
 	if search.Skip > maxOffset {
 		return false, invalid(specPath("offset"), "in the index it may be at most %d: use continue, or %s", maxOffset, advice)
 	}
-	for object, err := range x.fetch(ctx, reads, search) {
+	for object, err := range x.fetch(ctx, generationsOf(reads), search) {
 		if err != nil {
 			return false, err
 		}

@@ -42,6 +42,8 @@ type survey struct {
 	mu       sync.Mutex
 	failure  error
 	answered bool
+	// overflow is set if there were too many pods to fetch.
+	overflow error
 }
 
 // need is how much a survey wants a kind.
@@ -140,7 +142,14 @@ func (s *survey) load(ctx context.Context, wants func(*member.Member, *discovery
 		return err
 	}
 	for _, k := range s.kinds() {
-		s.fill(ctx, k)
+		if !s.siftsPods(k) {
+			s.fill(ctx, k, nil)
+		}
+	}
+	for _, k := range s.kinds() {
+		if s.siftsPods(k) {
+			s.fillPods(ctx, k)
+		}
 	}
 	for _, r := range s.reads {
 		if !s.aids[r] {
@@ -150,11 +159,16 @@ func (s *survey) load(ctx context.Context, wants func(*member.Member, *discovery
 	return ctx.Err()
 }
 
-// fill gives the clusters their objects of a kind. A read that fails on the way counts as not made.
-func (s *survey) fill(ctx context.Context, k kind) {
+// fill gives the clusters their objects of a kind, but for those of the reads that are left for later. A read that
+// fails on the way counts as not made.
+func (s *survey) fill(ctx context.Context, k kind, later []*read) {
 	entries, known := map[string][]*cache.Entry{}, map[string][]string{}
 	for _, r := range k.reads {
-		byMember, err := s.entriesOf(ctx, r)
+		var byMember map[string][]*cache.Entry
+		var err error
+		if !slices.Contains(later, r) {
+			byMember, err = s.entriesOf(ctx, r)
+		}
 		if err != nil {
 			r.parts = nil
 			r.fail(err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/index/opensearch"
@@ -20,7 +22,7 @@ import (
 
 const (
 	indexWorkers, indexShards = 2, 2
-	queryRounds               = 11
+	queryRounds, factRounds   = 11, 3
 )
 
 // indexing is a site's OpenSearch and workers.
@@ -159,6 +161,12 @@ func (b *bench) indexQueries(ctx context.Context, s *site) error {
 	if err != nil {
 		return err
 	}
+	ask := func(spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, time.Duration, error) {
+		spec.Scope = "all"
+		began := time.Now()
+		answer, err := client.SearchV1alpha1().Queries().Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
+		return &answer.Status, time.Since(began), err
+	}
 	like := workload.Pod{Index: workload.MinPods / 2}
 	byLabel, byNode, byNamespace := selections()[0], selections()[1], selections()[2]
 	inNamespace := len(byNamespace.answer(s.shape))
@@ -176,12 +184,11 @@ func (b *bench) indexQueries(ctx context.Context, s *site) error {
 		{"count by cluster", spec{GroupBy: []string{"cluster"}}, s.total()},
 		{"CEL over one namespace", spec{Namespaces: []string{like.Namespace()}, Where: "has(object.spec.nodeName)"}, inNamespace},
 	} {
-		q.spec.Kinds, q.spec.Scope = []string{"pods"}, "all"
-		medians, err := race(queryRounds, func() (took time.Duration, err error) {
-			began := time.Now()
-			answer, err := client.SearchV1alpha1().Queries().Create(ctx, &searchv1alpha1.Query{Spec: q.spec}, metav1.CreateOptions{})
-			if took = time.Since(began); err == nil && (!answer.Status.Complete || answer.Status.Matched != int64(q.want)) {
-				err = fmt.Errorf("%d pods match, want %d: %v", answer.Status.Matched, q.want, answer.Status.Warnings)
+		q.spec.Kinds = []string{"pods"}
+		medians, err := race(queryRounds, func() (time.Duration, error) {
+			status, took, err := ask(q.spec)
+			if err == nil && (!status.Complete || status.Matched != int64(q.want)) {
+				err = fmt.Errorf("%d pods match, want %d: %v", status.Matched, q.want, status.Warnings)
 			}
 			return took, err
 		})
@@ -190,5 +197,84 @@ func (b *bench) indexQueries(ctx context.Context, s *site) error {
 		}
 		b.add(s, row{name: fmt.Sprintf("indexed query, %s, matching %s", q.name, count(q.want)), measured: span(medians[0])})
 	}
+	for _, q := range factQuestions() {
+		check := q.checker(s.shape)
+		medians, err := race(factRounds, func() (total time.Duration, _ error) {
+			var pages []*searchv1alpha1.QueryStatus
+			for spec, more := q.spec, true; more; more = spec.Continue != "" {
+				status, took, err := ask(spec)
+				if err != nil {
+					return 0, err
+				}
+				pages, total, spec.Continue = append(pages, status), total+took, status.Continue
+			}
+			reply, err := json.Marshal(pages)
+			return total, errors.Join(err, check(reply))
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", q.name, err)
+		}
+		b.add(s, row{name: "indexed query, " + q.name, measured: span(medians[0])})
+	}
 	return nil
+}
+
+// factQuestion is what a command asks about pods. Its answer reads the list of the pages' statuses.
+type factQuestion struct {
+	name string
+	spec searchv1alpha1.QuerySpec
+	answer
+}
+
+func factQuestions() []factQuestion {
+	const unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+	grouped := func(name, fieldSelector, part string, partsOf func(workload.Pod) []string, summed ...string) factQuestion {
+		q := factQuestion{name: name, spec: searchv1alpha1.QuerySpec{
+			Kinds: []string{"pods"}, FieldSelector: fieldSelector, GroupBy: []string{"cluster", "part"}, Limit: 10_000,
+			Columns: []searchv1alpha1.Column{{Name: "part", Expression: part}},
+		}}
+		for _, name := range summed {
+			q.spec.Columns = append(q.spec.Columns, searchv1alpha1.Column{Name: name, Expression: fmt.Sprintf("podRequest(object, '%s')", name)})
+		}
+		q.want = func(s shape, f figures) {
+			for cluster, pod := range s.eachPod() {
+				for _, part := range partsOf(pod) {
+					if f[figure{"pods", cluster, part}]++; len(summed) > 0 {
+						f.addAmounts("requested", cluster, part, pod.Facts().MilliCPU, pod.Facts().Memory)
+					}
+				}
+			}
+		}
+		q.read = func(pages gjson.Result, f figures) {
+			for _, g := range pages.Get("#.groups|@flatten").Array() {
+				cluster, part := g.Get("key.cluster").Str, g.Get("key.part").Str
+				if f[figure{"pods", cluster, part}] += g.Get("count").Int(); len(summed) > 0 {
+					f.readAmounts("requested", cluster, part, g.Get("sums"))
+				}
+			}
+		}
+		return q
+	}
+	requests := func(name, part string, partOf func(workload.Pod) string) factQuestion {
+		return grouped(name, unfinished+",spec.nodeName!=", part, func(p workload.Pod) []string { return []string{partOf(p)} }, "cpu", "memory")
+	}
+	return []factQuestion{
+		grouped("`images`", unfinished, "images(object)", func(p workload.Pod) []string { return p.Facts().Images }),
+		requests("`capacity`", "''", func(workload.Pod) string { return "" }),
+		requests("`capacity --by namespace`", "object.metadata.namespace", workload.Pod.Namespace),
+		requests("`capacity --by node`", "object.spec.nodeName", workload.Pod.Node),
+		{"`problems`", searchv1alpha1.QuerySpec{Problems: &searchv1alpha1.ProblemsSpec{}}, answer{
+			want: func(s shape, f figures) {
+				for member := range s.members {
+					f[figure{what: "running", cluster: memberName(member)}] = int64(s.pods)
+				}
+			},
+			read: func(pages gjson.Result, f figures) {
+				f[figure{what: "problems"}] = pages.Get("0.total").Int()
+				for _, pods := range pages.Get("0.pods").Array() {
+					f[figure{what: "running", cluster: pods.Get("cluster").Str}] = pods.Get("running").Int()
+				}
+			},
+		}},
+	}
 }

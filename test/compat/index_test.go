@@ -21,6 +21,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"fleetlens.io/fleetlens/test/harness"
 )
@@ -135,7 +136,11 @@ func writeIndex(t *testing.T, store *harness.OpenSearch) (dump indexDump, scrape
 // format describes an index without what differs between two runs, such as generations, UIDs and times.
 func (dump indexDump) format(t *testing.T) facts {
 	f := facts{}
-	f.add("mapping", compact(dump.Mappings)) // It is strict, so a stored index would refuse even a new field.
+	// The mapping is strict, so a stored index refuses a new field until a worker has added it, as rebuildPods sees to.
+	f.add("mapping.dynamic", compact(dump.Mappings["dynamic"]))
+	for field, mapping := range at[object](dump.Mappings, "properties") {
+		f.add("mapping.properties."+field, compact(mapping))
+	}
 	for _, d := range dump.Documents {
 		switch {
 		case d.Source["record"] != nil:
@@ -200,6 +205,10 @@ func TestAStoredIndexOpensWhole(t *testing.T) {
 		t.Errorf("today's worker does not write the format of %s: %s", storedIndex, problem)
 	}
 
+	if added := sets.KeySet(at[object](today.Mappings, "properties")).Difference(sets.KeySet(at[object](stored.Mappings, "properties"))); !added.Equal(sets.New("pod")) {
+		t.Errorf("today's mapping adds %v, and workers add only pod to a stored index", sets.List(added))
+	}
+
 	// The member has no Jobs by now, so every answer comes from the stored documents.
 	stored.restore(t, store)
 	for filter, want := range map[string][]string{
@@ -231,4 +240,5 @@ func TestAStoredIndexOpensWhole(t *testing.T) {
 			return nil
 		})
 	}
+	rebuildPods(t, store)
 }

@@ -252,6 +252,8 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 		t.Error(r)
 	}
 
+	askOfFactsAgain := askOfFacts(t)
+
 	// What a registry without a store names is served from the cache.
 	queryCache(t, "query-both", queryKinds...)
 	registryIs(t, queryRegistry, "^Ready: .*pods, replicasets.apps, widgets.queries.example.com are served from memory")
@@ -266,6 +268,7 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 			t.Errorf("%.200s\nthe cache: %.3000s\nthe index: %.3000s", question, got, want)
 		}
 	}
+	askOfFactsAgain()
 	if sent := searches(); len(sent) > 0 {
 		t.Errorf("the index was asked for what is cached: %.300s", sent[0])
 	}

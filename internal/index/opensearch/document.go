@@ -15,6 +15,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/query/fulltext"
 )
@@ -70,6 +71,8 @@ type Generation struct {
 	ID       string
 	Resource string
 	Source   *cache.Source
+	// Facts is set for pods whose documents get facts, which the index must have the fields for.
+	Facts *podfacts.Finder
 }
 
 // Put returns the operation that stores an object, given its entry from the generation's source.
@@ -109,6 +112,9 @@ func (g *Generation) Put(e *cache.Entry, object, cells []byte) (Operation, error
 	op = appendList(op, `"fields"`, fields)
 	op = appendList(op, `"owners"`, owners)
 	op = appendList(op, `"text"`, fulltext.Terms(e, rawjson.View(object)))
+	if g.Facts != nil {
+		op = appendFacts(op, g.Facts, e, object)
+	}
 	return append(base64.StdEncoding.AppendEncode(append(op, `,"payload":"`...), payload), "\"}\n"...), nil
 }
 

@@ -39,6 +39,14 @@ type Filter struct {
 	Selectors cache.Filter
 	// Words are from fulltext.Words.
 	Words []string
+
+	// also are further conditions, on pods' facts.
+	also []clause
+}
+
+func (f Filter) and(more ...clause) Filter {
+	f.also = slices.Concat(f.also, more)
+	return f
 }
 
 // Exact reports whether every document that the index picks meets the filter. It picks more if a label is compared
@@ -67,7 +75,7 @@ func (f *Filter) query() clause {
 		word = strings.ToValidUTF8(word[:min(len(word), fulltext.MaxWordBytes)], "")
 		all = append(all, clause{"wildcard": clause{"text": clause{"value": "*" + wildcards.Replace(word) + "*"}}})
 	}
-	return allOf(all)
+	return allOf(append(all, f.also...))
 }
 
 // sliceClause joins the generations that are read alike, since a request may have only 1,024 clauses.
@@ -102,6 +110,10 @@ func sliceClause(all []Slice) clause {
 			choices = append(choices, allOf(append(slices.Clip(within), oneOf("generation", some...))))
 		}
 	}
+	return anyOf(choices)
+}
+
+func anyOf(choices []clause) clause {
 	if len(choices) == 0 { // a bool without clauses would match everything
 		return clause{"match_none": clause{}}
 	}
@@ -111,7 +123,7 @@ func sliceClause(all []Slice) clause {
 func selectorClauses(f *cache.Filter) (all []clause) {
 	add := func(operator selection.Operator, c clause) {
 		if operator == selection.NotEquals || operator == selection.NotIn || operator == selection.DoesNotExist {
-			c = clause{"bool": clause{"must_not": c}}
+			c = not(c)
 		}
 		all = append(all, c)
 	}
@@ -138,5 +150,16 @@ func selectorClauses(f *cache.Filter) (all []clause) {
 }
 
 func oneOf(field string, values ...string) clause { return clause{"terms": clause{field: values}} }
+
+// anyTerm is oneOf for any number of values.
+func anyTerm(field string, values []string) clause {
+	var choices []clause
+	for some := range slices.Chunk(values, maxTerms) {
+		choices = append(choices, oneOf(field, some...))
+	}
+	return anyOf(choices)
+}
+
+func not(c clause) clause { return clause{"bool": clause{"must_not": c}} }
 
 func allOf(clauses []clause) clause { return clause{"bool": clause{"filter": clauses}} }

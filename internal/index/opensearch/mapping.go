@@ -6,8 +6,8 @@ import (
 	"net/http"
 )
 
-// mappingVersion is in the index's name. A change to the mapping or to what documents mean needs a new version,
-// which workers then build from the members.
+// mappingVersion is in the index's name. A change to a field or to what it means needs a new version, which workers
+// then build from the members. A new field can be added in place, as AddFactFields does.
 const mappingVersion = 1
 
 // mapping has every field of objects, tombstones and records. Keys that users choose are values here, never fields.
@@ -26,6 +26,7 @@ const mapping = `{"dynamic": "strict", "properties": {
 	"owners":     {"type": "keyword", "doc_values": false},
 	"text":       {"type": "keyword", "doc_values": false},
 	"payload":    {"type": "binary"},
+	"pod":        ` + factsMapping + `,
 
 	"deleted":    {"type": "long"},
 
@@ -33,6 +34,30 @@ const mapping = `{"dynamic": "strict", "properties": {
 	"recordID":   {"type": "keyword"},
 	"record":     {"type": "object", "enabled": false}
 }}`
+
+const factsMapping = `{"properties": {
+	"formats":    {"type": "keyword"},
+	"images":     {"type": "keyword", "index": false},
+	"node":       {"type": "keyword", "index": false},
+	"cpuHigh":    {"type": "long", "index": false},
+	"cpuLow":     {"type": "long", "index": false},
+	"memoryHigh": {"type": "long", "index": false},
+	"memoryLow":  {"type": "long", "index": false},
+
+	"state":      {"type": "keyword", "doc_values": false},
+	"restarted":  {"type": "long"},
+	"backend":    {"type": "keyword", "index": false}
+}}`
+
+// AddFactFields gives an index the fields for pods' facts, which one from an earlier release lacks. It looks first,
+// since that takes only the right to read.
+func (c *Client) AddFactFields(ctx context.Context) error {
+	var reply struct{ Fields map[Field]any }
+	if err := c.Do(ctx, http.MethodGet, "/"+c.Index()+"/_field_caps?fields="+string(formats), nil, &reply); err == nil && reply.Fields[formats] != nil {
+		return nil
+	}
+	return c.Do(ctx, http.MethodPut, "/"+c.Index()+"/_mapping", []byte(`{"properties": {"pod": `+factsMapping+`}}`), nil)
+}
 
 // CreateIndex makes the index and its alias, unless the index is there. Every write demands the alias, so that
 // OpenSearch never replaces a lost index by one with a mapping of its own guessing.

@@ -49,6 +49,9 @@ type Shape struct {
 	Columns          []metav1.TableColumnDefinition `json:"columns,omitempty"`
 	DatePaths        map[string]string              `json:"datePaths,omitempty"`
 	SelectableFields []string                       `json:"selectableFields,omitempty"`
+	// HasFacts is set if the objects are pods that were all written with their facts. A worker from before there were
+	// facts drops it when it takes the record.
+	HasFacts bool `json:"hasFacts,omitempty"`
 }
 
 // Record says which documents are a stream's objects, and how fresh they are. It lives in the index that it

@@ -147,16 +147,27 @@ type Bucket struct {
 	// Values has the JSON of each field's value, or null where the documents lack it.
 	Values []json.RawMessage
 	Count  int64
+
+	measures measures
 }
 
 // Buckets yields the counts of documents by fields, and ends with the first error.
 func (p Point) Buckets(ctx context.Context, filter *Filter, fields []Field) iter.Seq2[Bucket, error] {
+	return p.buckets(ctx, filter, fields, nil)
+}
+
+// buckets is Buckets with aggregations within each.
+func (p Point) buckets(ctx context.Context, filter *Filter, fields []Field, within clause) iter.Seq2[Bucket, error] {
 	return func(yield func(Bucket, error) bool) {
 		var sources []clause
 		for i, field := range fields {
-			sources = append(sources, clause{strconv.Itoa(i): clause{"terms": clause{"field": field, "missing_bucket": field == Status}}})
+			sources = append(sources, clause{strconv.Itoa(i): clause{"terms": clause{"field": field, "missing_bucket": field == Status || field == Node || field == formats}}})
 		}
 		composite := clause{"sources": sources, "size": window}
+		aggregation := clause{"composite": composite}
+		if len(within) > 0 {
+			aggregation["aggs"] = within
+		}
 		for {
 			var reply struct {
 				shards
@@ -166,18 +177,19 @@ func (p Point) Buckets(ctx context.Context, filter *Filter, fields []Field) iter
 						Buckets  []struct {
 							Key   map[string]json.RawMessage
 							Count int64 `json:"doc_count"`
+							measures
 						}
 					}
 				}
 			}
-			body := clause{"size": 0, "track_total_hits": false, "aggs": clause{"groups": clause{"composite": composite}}}
+			body := clause{"size": 0, "track_total_hits": false, "aggs": clause{"groups": aggregation}}
 			if err := p.search(ctx, filter, body, &reply); err != nil {
 				yield(Bucket{}, err)
 				return
 			}
 			groups := reply.Aggregations.Groups
 			for _, found := range groups.Buckets {
-				bucket := Bucket{Count: found.Count}
+				bucket := Bucket{Count: found.Count, measures: found.measures}
 				for i := range fields {
 					bucket.Values = append(bucket.Values, found.Key[strconv.Itoa(i)])
 				}

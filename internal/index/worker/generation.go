@@ -53,6 +53,9 @@ func (x *session) newGeneration() *generation {
 		session:    x, began: time.Now(),
 		progress: progress{problem: errResuming}, receipt: newReceipt(),
 	}
+	if x.writesFacts {
+		g.Facts = &x.worker.facts
+	}
 	g.ctx, g.cancel = context.WithCancelCause(x.ctx)
 	g.follower = listwatch.Follower{Remote: x.remote, Handler: g, PageSize: firstPage, Lists: x.worker.lists, Unordered: true}
 	return g
@@ -62,6 +65,9 @@ func (x *session) newGeneration() *generation {
 func (x *session) resumed() *generation {
 	g, r := x.newGeneration(), x.record
 	g.ID, g.position, g.objects, g.complete = r.Generation, r.Position, r.Objects, true
+	if !r.HasFacts {
+		g.Facts = nil
+	}
 	g.follower.Cursor = listwatch.Cursor{
 		Version: r.Position, Outages: x.remote.Member.Health().Outages, Suspect: true,
 		Shape: listwatch.Shape{Columns: r.Columns, DatePaths: r.DatePaths, SelectableFields: r.SelectableFields},
@@ -74,7 +80,9 @@ func (x *session) resumed() *generation {
 func (g *generation) describe() {
 	if g.Source == nil {
 		x, shape := g.session, g.follower.Shape
-		g.shape = opensearch.Shape{Kind: x.remote.Resource.Kind, Columns: shape.Columns, DatePaths: shape.DatePaths, SelectableFields: shape.SelectableFields}
+		g.shape = opensearch.Shape{
+			Kind: x.remote.Resource.Kind, Columns: shape.Columns, DatePaths: shape.DatePaths, SelectableFields: shape.SelectableFields, HasFacts: g.Facts != nil,
+		}
 		g.Source = (&opensearch.Record{Stream: x.name, Shape: g.shape}).Source(x.remote.Member)
 	}
 }

@@ -18,6 +18,8 @@ type session struct {
 	end context.CancelCauseFunc
 	// news asks for the record to be written before its time.
 	news chan struct{}
+	// writesFacts is set for pods, if the index has the fields for their facts.
+	writesFacts bool
 
 	publishing sync.Mutex
 	record     *opensearch.Record
@@ -27,6 +29,8 @@ type session struct {
 	mu sync.Mutex
 	// active is the generation that is being written, or nil.
 	active *generation
+	// outgoing is a generation without facts, which counts and is kept current until active can take its place.
+	outgoing *generation
 	// problem is why there is no complete generation to keep current.
 	problem error
 }
@@ -71,6 +75,22 @@ func (x *session) keepRecord() {
 	}
 }
 
+// generations returns the complete generation that is to count, if there is one, and the ID of one that does not count
+// yet. It needs mu.
+func (x *session) generations() (counts *generation, building string) {
+	g := x.active
+	switch {
+	case g == nil:
+		return x.outgoing, ""
+	case !g.complete || x.outgoing != nil && g.problem != nil:
+		return x.outgoing, g.ID
+	case x.outgoing != nil:
+		x.outgoing.cancel(nil)
+		x.outgoing = nil
+	}
+	return g, ""
+}
+
 // publish writes the record, and returns the problem that it states. Its position moves only past changes that are
 // in the index.
 func (x *session) publish() (problem, err error) {
@@ -78,12 +98,12 @@ func (x *session) publish() (problem, err error) {
 	defer x.publishing.Unlock()
 	heartbeat, r := x.worker.options.heartbeat(), x.record
 	x.mu.Lock()
-	g, problem := x.active, x.problem
-	complete := g != nil && g.complete
+	g, building := x.generations()
+	problem = x.problem
 	x.mu.Unlock()
 
-	r.Building = ""
-	if complete {
+	r.Building = building
+	if g != nil {
 		ctx, cancel := context.WithTimeout(x.ctx, heartbeat)
 		defer cancel()
 		reached, err := g.settle(ctx)
@@ -98,9 +118,6 @@ func (x *session) publish() (problem, err error) {
 		r.Generation, r.Shape = g.ID, g.shape
 	} else {
 		r.Position = ""
-		if g != nil {
-			r.Building = g.ID
-		}
 	}
 	if time.Since(x.attempted) > x.worker.options.maxGap() { // the process was frozen, and so saw no outage
 		x.end(errAway)

@@ -140,10 +140,19 @@ func (s *stream) put(ctx context.Context, r *opensearch.Record, problem error, h
 func (s *stream) hold(record *opensearch.Record, problem error) error {
 	x := &session{stream: s, record: record, attempted: time.Now(), problem: problem, news: make(chan struct{}, 1)}
 	x.ctx, x.end = context.WithCancelCause(s.ctx)
-	if record.Position != "" {
+	var running sync.WaitGroup
+	if s.name.Resource == opensearch.Pods {
+		if x.writesFacts = record.HasFacts || x.addFactFields(); !x.writesFacts {
+			running.Go(x.awaitFactFields)
+		}
+	}
+	if record.Position != "" && x.writesFacts && !record.HasFacts {
+		outgoing := x.resumed()
+		x.outgoing = outgoing
+		running.Go(func() { x.followOutgoing(outgoing) })
+	} else if record.Position != "" {
 		x.active = x.resumed()
 	}
-	var running sync.WaitGroup
 	running.Go(x.follow)
 	running.Go(x.audit)
 	x.keepRecord()

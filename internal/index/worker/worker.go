@@ -22,6 +22,7 @@ import (
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/member/listwatch"
 	"fleetlens.io/fleetlens/internal/notify"
+	"fleetlens.io/fleetlens/internal/object/podfacts"
 )
 
 // Options are fixed for a worker's lifetime.
@@ -52,6 +53,7 @@ type Worker struct {
 	directory discovery.Directory
 	inventory *member.Inventory
 	metrics   *workerMetrics
+	facts     podfacts.Finder
 
 	configuring sync.Mutex
 	// config is nil until the first Configure.

@@ -20,6 +20,8 @@ type Reads struct {
 	// Images is set by images(object), and Requests has each NAME of podRequest(object, 'NAME').
 	Images   bool
 	Requests []string
+	// IsRequest is set if the expression is one such call of podRequest, and nothing more.
+	IsRequest bool
 }
 
 // places are the parts of the subject that a value may be.
@@ -31,6 +33,9 @@ type scope map[string]places
 func readsOf(e ast.Expr) *Reads {
 	r := &Reads{}
 	r.use(e, scope{})
+	if call := e.AsCall(); call.FunctionName() == "podRequest" {
+		r.IsRequest = call.Args()[0].AsIdent() == "object" && call.Args()[1].Kind() == ast.LiteralKind && len(r.Requests) == 1
+	}
 	return r
 }
 

@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -19,11 +20,20 @@ func judged(t *testing.T, cluster string, objects ...string) Result {
 	for _, kind := range Catalogue() {
 		known = append(known, kind.Kind)
 	}
-	result, err := Judge(t.Context(), snapshottest.New(t, cluster, known, objects...), func(*cache.Entry, time.Time) bool { return true })
-	if err != nil {
-		t.Fatal(err)
+	c := snapshottest.New(t, cluster, known, objects...)
+	judge := func() Result {
+		result, err := Judge(t.Context(), c, func(*cache.Entry, time.Time) bool { return true })
+		if err != nil {
+			t.Fatal(err)
+		}
+		slices.SortFunc(result.Problems, Compare)
+		return result
 	}
-	slices.SortFunc(result.Problems, Compare)
+	result := judge()
+	sift(t, c)
+	if sifted := judge(); !reflect.DeepEqual(sifted, result) {
+		t.Errorf("without the pods that pass the sieve: %+v\nwith them: %+v", sifted, result)
+	}
 	return result
 }
 

@@ -59,12 +59,8 @@ type pods struct {
 func judgePods(ctx context.Context, j *judge) {
 	j.pods = pods{
 		states: map[*cache.Entry]podState{}, broken: map[workloadKey][]*problem{}, failed: map[workloadKey][]*problem{},
-		active: map[workloadKey]int{}, leaving: map[workloadKey]bool{}, deadNodes: map[string]*problem{},
-	}
-	for _, node := range j.Entries("Node", "") {
-		if p := j.problems[node]; p != nil && p.reason == nodeNotReady {
-			j.pods.deadNodes[node.Name()] = p
-		}
+		active: map[workloadKey]int{}, leaving: map[workloadKey]bool{}, deadNodes: j.deadNodes(),
+		steady: j.Counted.Steady, succeeded: j.Counted.Succeeded,
 	}
 	var staying []*cache.Entry
 	settledBefore := SettledBefore(j.now)
@@ -111,6 +107,16 @@ func (p *pods) stateOf(e *cache.Entry) podState {
 func isPlainlyWell(status gjson.Result) bool {
 	return status.Get("phase").Str == "Running" && status.Get(`conditions.#(type=="Ready").status`).Str == "True" &&
 		!strings.Contains(status.Raw, `"lastState":{"terminated"`) && !strings.Contains(status.Raw, `"waiting":`)
+}
+
+func (j *judge) deadNodes() map[string]*problem {
+	dead := map[string]*problem{}
+	for _, node := range j.Entries("Node", "") {
+		if p := j.problems[node]; p != nil && p.reason == nodeNotReady {
+			dead[node.Name()] = p
+		}
+	}
+	return dead
 }
 
 func (j *judge) deadNodeOf(pod *cache.Entry) *problem {

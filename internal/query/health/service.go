@@ -48,6 +48,11 @@ func (j *judge) backendsOf(service *snapshot.Object) backends {
 			b.starting = append(b.starting, pod)
 		}
 	}
+	for _, standIn := range j.Counted.StandIns[service.Namespace()] {
+		if selector.Matches(standIn.Labels()) {
+			b.ready = append(b.ready, standIn)
+		}
+	}
 	return b
 }
 

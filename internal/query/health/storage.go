@@ -40,7 +40,7 @@ func (j *judge) unbound(claim *snapshot.Object) *problem {
 	class := j.Get(classes, "", name)
 	p := &problem{reason: "Pending", cause: "no volume has been bound to it"}
 	waitsForPod := class != nil && class.Get("volumeBindingMode").Str == "WaitForFirstConsumer" || class == nil && j.event(claim, firstConsumerEvent) != nil
-	waitsForPod = waitsForPod && !claim.Get(`metadata.annotations.volume\.kubernetes\.io/selected-node`).Exists()
+	waitsForPod = waitsForPod && !hasSelectedNode(claim)
 	switch failure := j.event(claim, ""); {
 	// A class's name may also just pair a claim with a volume that was made by hand, which takes a moment.
 	case name != "" && class == nil && j.Knows(classes, "") && (failure != nil || j.isOlder(claim.Created(), mountGrace)):
@@ -55,9 +55,14 @@ func (j *judge) unbound(claim *snapshot.Object) *problem {
 	return p
 }
 
-// hasNewConsumer reports whether an old claim may only just have got the pod that it was waiting for.
+func hasSelectedNode(claim *snapshot.Object) bool {
+	return claim.Get(`metadata.annotations.volume\.kubernetes\.io/selected-node`).Exists()
+}
+
+// hasNewConsumer reports whether an old claim may only just have got the pod that it was waiting for. SieveOf keeps
+// the pods that it looks at.
 func (j *judge) hasNewConsumer(claim *snapshot.Object) bool {
-	return claim.Get(`metadata.annotations.volume\.kubernetes\.io/selected-node`).Exists() && slices.ContainsFunc(j.Entries("Pod", claim.Namespace()), func(pod *cache.Entry) bool {
+	return hasSelectedNode(claim) && slices.ContainsFunc(j.Entries("Pod", claim.Namespace()), func(pod *cache.Entry) bool {
 		return !j.isOlder(pod.Created(), grace) &&
 			snapshot.Open(pod).Get(fmt.Sprintf(`spec.volumes.#(persistentVolumeClaim.claimName==%q)`, claim.Name())).Exists()
 	})

@@ -5,6 +5,7 @@ package snapshot
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"slices"
 	"sort"
 	"strings"
@@ -20,6 +21,8 @@ import (
 // Cluster is one member's objects. A kind is written Kind or Kind.group, as in Pod and Deployment.apps.
 type Cluster struct {
 	Name string
+	// Counted is the pods that are known to be well, and are not among the objects.
+	Counted Counted
 
 	now time.Time
 	// stale has the time that the objects of a kind are from, if that is not now.
@@ -27,6 +30,13 @@ type Cluster struct {
 	entries map[string][]*cache.Entry
 	// known has the namespaces in which all of a kind is there. "" stands for all.
 	known map[[2]string]bool
+}
+
+// Counted is pods of which little more than the number is known.
+type Counted struct {
+	Steady, Succeeded int64
+	// StandIns has, by namespace, one entry for all steady pods with the same labels and names of ports.
+	StandIns map[string][]*cache.Entry
 }
 
 // New returns a cluster of which nothing is known.
@@ -40,6 +50,12 @@ func (c *Cluster) Set(kind string, entries []*cache.Entry, namespaces ...string)
 	for _, namespace := range namespaces {
 		c.known[[2]string{kind, namespace}] = true
 	}
+}
+
+// Forget undoes Set.
+func (c *Cluster) Forget(kind string) {
+	delete(c.entries, kind)
+	maps.DeleteFunc(c.known, func(key [2]string, _ bool) bool { return key[0] == kind })
 }
 
 // SetStale says that the objects of a kind are as they were at an earlier time.

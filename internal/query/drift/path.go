@@ -10,10 +10,17 @@ import (
 // pattern, it covers all below it, and a step that ends in * matches every step that starts alike.
 type Path []string
 
-var (
-	plainStep = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
-	nextStep  = regexp.MustCompile(`^(?:\.?\[([^\]]+)\]|\.([^.\[\]]+))`)
-)
+var nextStep = regexp.MustCompile(`^(?:\.?\[([^\]]+)\]|\.([^.\[\]]+))`)
+
+// isPlain reports whether a step can be written after a dot.
+func isPlain(step string) bool {
+	for i, c := range []byte(step) {
+		if isLetter := c|0x20 >= 'a' && c|0x20 <= 'z' || c == '_'; !isLetter && (i == 0 || c != '-' && (c < '0' || c > '9')) {
+			return false
+		}
+	}
+	return step != ""
+}
 
 // ParsePath reads a path as String writes it.
 func ParsePath(text string) (Path, error) {
@@ -31,7 +38,7 @@ func ParsePath(text string) (Path, error) {
 func (p Path) String() string {
 	var text strings.Builder
 	for _, step := range p {
-		if plainStep.MatchString(step) {
+		if isPlain(step) {
 			text.WriteString("." + step)
 		} else {
 			text.WriteString("[" + step + "]")

@@ -40,9 +40,13 @@ func judgeNode(j *judge, node *snapshot.Object) *problem {
 		case name == "NetworkUnavailable":
 			p.severity = critical
 			return p
-		case strings.HasSuffix(name, "Pressure") || slices.Contains(nodeFaults, name):
+		case isNodeFault(name):
 			return p
 		}
 	}
 	return nil
+}
+
+func isNodeFault(condition string) bool {
+	return strings.HasSuffix(condition, "Pressure") || slices.Contains(nodeFaults, condition)
 }

@@ -46,6 +46,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.VirtualNodeStatus{}.OpenAPIModelName():       schema_pkg_apis_fleet_v1alpha1_VirtualNodeStatus(ref),
 		v1alpha1.VirtualNodeTemplate{}.OpenAPIModelName():     schema_pkg_apis_fleet_v1alpha1_VirtualNodeTemplate(ref),
 		searchv1alpha1.CertificatesCheck{}.OpenAPIModelName(): schema_pkg_apis_search_v1alpha1_CertificatesCheck(ref),
+		searchv1alpha1.Change{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Change(ref),
+		searchv1alpha1.ChangedField{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ChangedField(ref),
+		searchv1alpha1.ChangesSpec{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_ChangesSpec(ref),
 		searchv1alpha1.CheckSpec{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_CheckSpec(ref),
 		searchv1alpha1.Column{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Column(ref),
 		searchv1alpha1.Drift{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Drift(ref),
@@ -53,7 +56,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		searchv1alpha1.DriftSpec{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_DriftSpec(ref),
 		searchv1alpha1.Edge{}.OpenAPIModelName():              schema_pkg_apis_search_v1alpha1_Edge(ref),
 		searchv1alpha1.Finding{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Finding(ref),
+		searchv1alpha1.Gap{}.OpenAPIModelName():               schema_pkg_apis_search_v1alpha1_Gap(ref),
 		searchv1alpha1.Group{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Group(ref),
+		searchv1alpha1.HistoryStatus{}.OpenAPIModelName():     schema_pkg_apis_search_v1alpha1_HistoryStatus(ref),
 		searchv1alpha1.Member{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Member(ref),
 		searchv1alpha1.MemberList{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_MemberList(ref),
 		searchv1alpha1.MemberStatus{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_MemberStatus(ref),
@@ -1563,6 +1568,242 @@ func schema_pkg_apis_search_v1alpha1_CertificatesCheck(ref common.ReferenceCallb
 	}
 }
 
+func schema_pkg_apis_search_v1alpha1_Change(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Change is one change to one object.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ID is the same on every replica that has seen the change.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Time is when Fleetlens learnt of it, which is a moment after it happened unless since is set.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Since is set for a change that was found after a gap. It happened between since and time, perhaps in several steps.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member that holds the object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion is the object's group and version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is the object's kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the object's namespace.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the object's name in its member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Type is what happened.\n\nPossible enum values:\n - `\"Created\"` is an object that came to be.\n - `\"Deleted\"` is an object that ceased to be.\n - `\"Updated\"` is an object of which some fields changed.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Created", "Deleted", "Updated"},
+						},
+					},
+					"manager": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Manager is the field manager that made the change, as far as the object's managed fields tell. It may be empty.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "User is who made the change, if that is known, as it is for a write through Fleetlens.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"fields": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Fields are those that an update has changed. Timestamps that controllers keep are left out.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.ChangedField{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"moreFields": {
+						SchemaProps: spec.SchemaProps{
+							Description: "MoreFields counts those that were too many to keep.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"health": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Health is set if the object's health changed: to one word for its trouble, such as NotReady, or to Recovered.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reconstructed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Reconstructed is set for a change that was not recorded, but worked out from what the cluster remembers.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says what a reconstructed change was, and what it is known from.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"group": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Group is equal for the same change in other members, and for the same change of health in one workload's pods.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"id", "time", "cluster", "kind", "name", "type", "manager", "fields", "group"},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.ChangedField{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_ChangedField(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChangedField is one field of a change.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"path": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Path is written as in DriftField.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"before": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Before is the value that it had, or null if it had none.",
+							Ref:         ref(searchv1alpha1.Value{}.OpenAPIModelName()),
+						},
+					},
+					"after": {
+						SchemaProps: spec.SchemaProps{
+							Description: "After is the value that it got, or null if it was removed.",
+							Ref:         ref(searchv1alpha1.Value{}.OpenAPIModelName()),
+						},
+					},
+					"hidden": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Hidden is set if the values are not known, and before and after only stand for them. A Secret's never are.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"path", "before", "after"},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.Value{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_ChangesSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChangesSpec asks what has changed. It goes with scope, kinds, clusters, namespaces, labelSelector, limit and continue. The label selector picks the objects that had the labels before or after the change.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Since is the time after which to look. The default is an hour before until.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"until": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Until is the last moment to look at. The default is now.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name keeps only the objects of this name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"all": {
+						SchemaProps: spec.SchemaProps{
+							Description: "All also returns what controllers did in turn. Without it, the answer has what people and deployers did, and changes of health.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_search_v1alpha1_CheckSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1986,6 +2227,80 @@ func schema_pkg_apis_search_v1alpha1_Finding(ref common.ReferenceCallback) commo
 	}
 }
 
+func schema_pkg_apis_search_v1alpha1_Gap(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Gap is a time in which some resources of some members were not recorded. What differed afterwards is among the changes, unless the record begins there. What was changed and changed back is lost.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Clusters are the members in which that is so.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"what": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "What lists resources, or other sources such as /metrics. Empty means everything.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"why": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Why says what stood in the way.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Since is when it began.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"until": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Until is when it ended. It is not set while the gap lasts.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"clusters", "why", "since"},
+			},
+		},
+		Dependencies: []string{
+			v1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_search_v1alpha1_Group(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -2035,6 +2350,58 @@ func schema_pkg_apis_search_v1alpha1_Group(ref common.ReferenceCallback) common.
 		},
 		Dependencies: []string{
 			searchv1alpha1.Value{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_HistoryStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "HistoryStatus says how far an answer about changes reaches.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Since and Until are the times that were looked at. To follow changes, ask again with until as since.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"until": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Until is at most the time up to which the record has been written.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"recordedSince": {
+						SchemaProps: spec.SchemaProps{
+							Description: "RecordedSince is the earliest time of which anything that was asked for is recorded. It is not set if nothing is.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"gaps": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Gaps are the times within the answer's in which something that was asked for was not recorded.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.Gap{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"since", "until"},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.Gap{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
 	}
 }
 
@@ -2815,12 +3182,18 @@ func schema_pkg_apis_search_v1alpha1_Problem(ref common.ReferenceCallback) commo
 							Format:      "",
 						},
 					},
+					"lastChange": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastChange is the latest thing that a person or a deployer did to a workload, or to a ConfigMap that it uses.",
+							Ref:         ref(searchv1alpha1.Change{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"cluster", "kind", "name", "severity", "since", "reason", "group"},
 			},
 		},
 		Dependencies: []string{
-			searchv1alpha1.ObjectRef{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			searchv1alpha1.Change{}.OpenAPIModelName(), searchv1alpha1.ObjectRef{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3003,7 +3376,7 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "QuerySpec picks objects, and says what to return of them. An object must meet every filter that is set. At most one of groupBy, related, drift, problems, check and releases may be set. The last three go with scope, clusters, namespaces, labelSelector and limit only, and answer in one page.",
+				Description: "QuerySpec picks objects, and says what to return of them. An object must meet every filter that is set. At most one of groupBy, related, drift, changes, problems, check and releases may be set. The last three go with scope, at, clusters, namespaces, labelSelector and limit only, and answer in one page.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"scope": {
@@ -3011,6 +3384,12 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 							Description: "Scope is the scope, or the member, to search. The caller must be allowed to use it. The default is view.",
 							Type:        []string{"string"},
 							Format:      "",
+						},
+					},
+					"at": {
+						SchemaProps: spec.SchemaProps{
+							Description: "At asks about the fleet as it was at a time, which the server must have recorded.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
 						},
 					},
 					"kinds": {
@@ -3214,11 +3593,17 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 							Ref:         ref(searchv1alpha1.ReleasesSpec{}.OpenAPIModelName()),
 						},
 					},
+					"changes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Changes asks what has changed, newest first.",
+							Ref:         ref(searchv1alpha1.ChangesSpec{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterSelector{}.OpenAPIModelName(), searchv1alpha1.CheckSpec{}.OpenAPIModelName(), searchv1alpha1.Column{}.OpenAPIModelName(), searchv1alpha1.DriftSpec{}.OpenAPIModelName(), searchv1alpha1.ObjectName{}.OpenAPIModelName(), searchv1alpha1.ProblemsSpec{}.OpenAPIModelName(), searchv1alpha1.ReleasesSpec{}.OpenAPIModelName()},
+			v1alpha1.ClusterSelector{}.OpenAPIModelName(), searchv1alpha1.ChangesSpec{}.OpenAPIModelName(), searchv1alpha1.CheckSpec{}.OpenAPIModelName(), searchv1alpha1.Column{}.OpenAPIModelName(), searchv1alpha1.DriftSpec{}.OpenAPIModelName(), searchv1alpha1.ObjectName{}.OpenAPIModelName(), searchv1alpha1.ProblemsSpec{}.OpenAPIModelName(), searchv1alpha1.ReleasesSpec{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
 	}
 }
 
@@ -3513,12 +3898,36 @@ func schema_pkg_apis_search_v1alpha1_QueryStatus(ref common.ReferenceCallback) c
 							},
 						},
 					},
+					"changes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Changes answer spec.changes. Total counts only those of the page.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.Change{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"history": {
+						SchemaProps: spec.SchemaProps{
+							Description: "History says how far they reach, and where they have gaps.",
+							Ref:         ref(searchv1alpha1.HistoryStatus{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"total", "matched", "complete"},
 			},
 		},
 		Dependencies: []string{
-			searchv1alpha1.Drift{}.OpenAPIModelName(), searchv1alpha1.Edge{}.OpenAPIModelName(), searchv1alpha1.Finding{}.OpenAPIModelName(), searchv1alpha1.Group{}.OpenAPIModelName(), searchv1alpha1.PodCount{}.OpenAPIModelName(), searchv1alpha1.Problem{}.OpenAPIModelName(), searchv1alpha1.QueryKind{}.OpenAPIModelName(), searchv1alpha1.QueryMember{}.OpenAPIModelName(), searchv1alpha1.Release{}.OpenAPIModelName(), searchv1alpha1.Row{}.OpenAPIModelName(), searchv1alpha1.Unchecked{}.OpenAPIModelName(), searchv1alpha1.Unevaluated{}.OpenAPIModelName(), searchv1alpha1.UpgradeVerdict{}.OpenAPIModelName()},
+			searchv1alpha1.Change{}.OpenAPIModelName(), searchv1alpha1.Drift{}.OpenAPIModelName(), searchv1alpha1.Edge{}.OpenAPIModelName(), searchv1alpha1.Finding{}.OpenAPIModelName(), searchv1alpha1.Group{}.OpenAPIModelName(), searchv1alpha1.HistoryStatus{}.OpenAPIModelName(), searchv1alpha1.PodCount{}.OpenAPIModelName(), searchv1alpha1.Problem{}.OpenAPIModelName(), searchv1alpha1.QueryKind{}.OpenAPIModelName(), searchv1alpha1.QueryMember{}.OpenAPIModelName(), searchv1alpha1.Release{}.OpenAPIModelName(), searchv1alpha1.Row{}.OpenAPIModelName(), searchv1alpha1.Unchecked{}.OpenAPIModelName(), searchv1alpha1.Unevaluated{}.OpenAPIModelName(), searchv1alpha1.UpgradeVerdict{}.OpenAPIModelName()},
 	}
 }
 

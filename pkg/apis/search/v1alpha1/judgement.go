@@ -59,6 +59,9 @@ type Problem struct {
 	Root *ObjectRef `json:"root,omitempty"`
 	// Group is equal for a root, for all that follow from it, and for the same fault in other members.
 	Group string `json:"group"`
+	// LastChange is the latest thing that a person or a deployer did to a workload, or to a ConfigMap that it uses.
+	// +optional
+	LastChange *Change `json:"lastChange,omitempty"`
 }
 
 // PodCount counts one member's pods by how they are doing.

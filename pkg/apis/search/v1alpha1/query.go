@@ -29,12 +29,15 @@ type Query struct {
 }
 
 // QuerySpec picks objects, and says what to return of them. An object must meet every filter that is set. At most
-// one of groupBy, related, drift, problems, check and releases may be set. The last three go with scope, clusters,
+// one of groupBy, related, drift, changes, problems, check and releases may be set. The last three go with scope, at, clusters,
 // namespaces, labelSelector and limit only, and answer in one page.
 type QuerySpec struct {
 	// Scope is the scope, or the member, to search. The caller must be allowed to use it. The default is view.
 	// +optional
 	Scope string `json:"scope,omitempty"`
+	// At asks about the fleet as it was at a time, which the server must have recorded.
+	// +optional
+	At *metav1.MicroTime `json:"at,omitempty"`
 	// Kinds are spelled as for kubectl: pods, deploy, deployments.apps, Node. A kind that is cached on demand is
 	// cached by naming it. Empty means all that is cached already.
 	// +listType=atomic
@@ -114,6 +117,9 @@ type QuerySpec struct {
 	// Releases asks for Helm releases, which are read from the members as the caller.
 	// +optional
 	Releases *ReleasesSpec `json:"releases,omitempty"`
+	// Changes asks what has changed, newest first.
+	// +optional
+	Changes *ChangesSpec `json:"changes,omitempty"`
 }
 
 // Column is a value computed for each object.
@@ -225,6 +231,13 @@ type QueryStatus struct {
 	// +listType=atomic
 	// +optional
 	Unchecked []Unchecked `json:"unchecked,omitempty"`
+	// Changes answer spec.changes. Total counts only those of the page.
+	// +listType=atomic
+	// +optional
+	Changes []Change `json:"changes,omitempty"`
+	// History says how far they reach, and where they have gaps.
+	// +optional
+	History *HistoryStatus `json:"history,omitempty"`
 }
 
 // MemberState is how far a member's part of an answer can be trusted.

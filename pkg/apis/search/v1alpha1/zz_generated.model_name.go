@@ -11,6 +11,21 @@ func (in CertificatesCheck) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Change) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Change"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChangedField) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ChangedField"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChangesSpec) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ChangesSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in CheckSpec) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.CheckSpec"
 }
@@ -46,8 +61,18 @@ func (in Finding) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Gap) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Gap"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Group) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Group"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in HistoryStatus) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.HistoryStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

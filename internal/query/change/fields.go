@@ -1,0 +1,189 @@
+package change
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
+
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/query/drift"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+// maxDepth is the length of path at which a field is compared as one value, whatever it holds.
+const maxDepth = 32
+
+// Field is a field that differs. Before and After are JSON, and empty where it is not set.
+type Field struct {
+	Path          drift.Path
+	Before, After string
+	Hidden        bool
+}
+
+// Fields returns the fields in which two objects differ, but for their versions and managed fields.
+func Fields(before, after string) []Field {
+	return fieldsBetween(rawjson.Split(nil, before), rawjson.Split(nil, after))
+}
+
+// Export returns fields as the API has them.
+func Export(fields []Field) []searchv1alpha1.ChangedField {
+	out := make([]searchv1alpha1.ChangedField, len(fields))
+	for i, f := range fields {
+		out[i] = searchv1alpha1.ChangedField{Path: f.Path.String(), Hidden: f.Hidden}
+		out[i].Before.Raw, out[i].After.Raw = []byte(f.Before), []byte(f.After)
+	}
+	return out
+}
+
+func fieldsBetween(before, after rawjson.Object) []Field {
+	var d differ
+	d.objects(make(drift.Path, 0, 8), before, after)
+	return d.fields
+}
+
+type differ struct{ fields []Field }
+
+func (d *differ) values(path drift.Path, before, after string) {
+	if before == "null" {
+		before = ""
+	}
+	if after == "null" {
+		after = ""
+	}
+	if before == after || len(path) == 2 && path[0] == "metadata" && slices.Contains([]string{"resourceVersion", "managedFields", "generation"}, path[1]) {
+		return
+	}
+	// A map that comes with its first key is shown by that key.
+	isMap := slices.Contains([]string{"labels", "annotations", "data", "binaryData", "status"}, path[len(path)-1])
+	isObject := func(value string) bool { return value == "" && isMap || strings.HasPrefix(value, "{") }
+	switch {
+	case len(path) >= maxDepth:
+	case isObject(before) && isObject(after):
+		d.objects(path, rawjson.Split(nil, before), rawjson.Split(nil, after))
+		return
+	case strings.HasPrefix(before, "[") && strings.HasPrefix(after, "[") && d.lists(path, gjson.Parse(before).Array(), gjson.Parse(after).Array()):
+		return
+	}
+	d.fields = append(d.fields, Field{Path: slices.Clone(path), Before: before, After: after})
+}
+
+func (d *differ) objects(path drift.Path, before, after rawjson.Object) {
+	d.pairs(path, stepsOf(before), stepsOf(after))
+}
+
+// step is one field of an object, or one item of a list.
+type step struct{ name, json string }
+
+func stepsOf(object rawjson.Object) []step {
+	steps := make([]step, len(object))
+	for i := range object {
+		steps[i] = step{object[i].Key.Str, object[i].Value.Raw}
+	}
+	return steps
+}
+
+// pairs compares the steps of the same name. They are nearly always in the same order.
+func (d *differ) pairs(path drift.Path, before, after []step) {
+	for len(before) > 0 && len(after) > 0 && before[0].name == after[0].name {
+		d.values(append(path, before[0].name), before[0].json, after[0].json)
+		before, after = before[1:], after[1:]
+	}
+	left := map[string]string{}
+	for _, s := range before {
+		left[s.name] = s.json
+	}
+	for _, s := range after {
+		d.values(append(path, s.name), left[s.name], s.json)
+		delete(left, s.name)
+	}
+	for _, s := range before {
+		d.values(append(path, s.name), left[s.name], "")
+	}
+}
+
+// listKeys are what tells apart the items of the lists in which that is not their name.
+var listKeys = map[string][]string{
+	"conditions": {"type"}, "volumeMounts": {"mountPath"}, "ownerReferences": {"uid"}, "ports": {"containerPort", "port", "name"}, "taints": {"key"},
+}
+
+// lists compares two lists of objects item by item, and reports whether it could. Any other list is one value.
+func (d *differ) lists(path drift.Path, before, after []gjson.Result) bool {
+	if slices.ContainsFunc(slices.Concat(before, after), func(item gjson.Result) bool { return !item.IsObject() }) {
+		return false
+	}
+	for _, key := range append(slices.Clip(listKeys[path[len(path)-1]]), "name") {
+		were, are := keyed(before, key), keyed(after, key)
+		if were == nil || are == nil {
+			continue
+		} else if !isSameOrder(were, are) && path[0] != "status" {
+			return false
+		}
+		d.pairs(path, were, are)
+		return true
+	}
+	if len(before) != len(after) {
+		return false
+	}
+	for i := range before {
+		d.values(append(path, strconv.Itoa(i)), before[i].Raw, after[i].Raw)
+	}
+	return true
+}
+
+// keyed names items by a key, or returns nil if that does not tell them all apart.
+func keyed(items []gjson.Result, key string) []step {
+	steps, seen := []step{}, map[string]bool{}
+	for _, item := range items {
+		value := item.Get(key)
+		if !value.Exists() || seen[value.Raw] {
+			return nil
+		}
+		steps, seen[value.Raw] = append(steps, step{key + "=" + value.String(), item.Raw}), true
+	}
+	return steps
+}
+
+// isSameOrder reports whether the items that both lists have are in one order.
+func isSameOrder(a, b []step) bool {
+	places, last := map[string]int{}, -1
+	for i, s := range a {
+		places[s.name] = i
+	}
+	for _, s := range b {
+		if place, isShared := places[s.name]; isShared && place < last {
+			return false
+		} else if isShared {
+			last = place
+		}
+	}
+	return true
+}
+
+const timestampPattern = `\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[+-]\d\d:?\d\d( UTC)?)?`
+
+var anyTimestamp, onlyTimestamp = regexp.MustCompile(timestampPattern), regexp.MustCompile(`^"` + timestampPattern + `"$`)
+
+func isTimestamp(json string) bool { return onlyTimestamp.MatchString(json) }
+
+// isTimestamp reports whether nothing but the times in a text has changed, as in a heartbeat. A spec's times are meant.
+func (f Field) isTimestamp() bool {
+	const longest = 16 << 10
+	isTimed := func(json string) bool {
+		return len(json) < longest && strings.HasPrefix(json, `"`) && strings.Count(json, ":") >= 2
+	}
+	return f.Path[0] != "spec" && !f.Hidden && isTimed(f.Before) && isTimed(f.After) &&
+		anyTimestamp.ReplaceAllLiteralString(f.Before, "") == anyTimestamp.ReplaceAllLiteralString(f.After, "")
+}
+
+func (f Field) isLastApplied() bool {
+	return slices.Equal(f.Path, drift.Path{"metadata", "annotations", corev1.LastAppliedConfigAnnotation})
+}
+
+// isIntent reports whether a field is one by which people say what they want.
+func (f Field) isIntent() bool {
+	return f.Path[0] != "status" && !f.isLastApplied() && (f.Path[0] != "metadata" || len(f.Path) < 2 || f.Path[1] != "finalizers")
+}

@@ -1,0 +1,127 @@
+package change
+
+import (
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"fleetlens.io/fleetlens/internal/object/rawjson"
+)
+
+// hidden stands in for a value. Where clients expect base64, it is encoded.
+const hidden = `"(hidden)"`
+
+var hiddenData = `"` + base64.StdEncoding.EncodeToString([]byte(strings.Trim(hidden, `"`))) + `"`
+
+// Text that has both of these holds a Secret's manifest, in YAML or in JSON.
+var (
+	secretKind = regexp.MustCompile(`kind\\*["']?\s*:\s*\\*["']?Secret\b`)
+	secretData = regexp.MustCompile(`\b(data|stringData)\\*["']?\s*:`)
+)
+
+// plainAnnotations start the names of the annotations that are known never to copy their object.
+var plainAnnotations = []string{
+	"fleetlens.io/", "kubernetes.io/service-account.", "kubernetes.io/change-cause", "meta.helm.sh/", "cert-manager.io/", "argocd.argoproj.io/", "deployment.kubernetes.io/",
+}
+
+// Scrub returns an object without the values of Secrets: its own if it is one, those of any Secret that it holds as an
+// object or as text, and a Helm release's. Such an object's annotations go too, since tools copy whole objects there,
+// some of them compressed. The keys stay.
+func Scrub(kind, object string) (_ string, hasHidden bool) {
+	isRelease := kind == "ConfigMap" && gjson.Get(object, "metadata.labels.owner").Str == "helm"
+	if kind != "Secret" && !isRelease && !mentionsSecret(object) {
+		return object, false
+	}
+	s := scrubber{}
+	out := s.append(nil, gjson.Parse(object), kind == "Secret" || isRelease, 0)
+	if !s.hasHidden && kind != "Secret" {
+		return object, false
+	}
+	s.hidesAnnotations = true
+	return string(s.append(nil, gjson.ParseBytes(out), false, 0)), true
+}
+
+// mentionsSecret spares nearly every object the regular expression.
+func mentionsSecret(text string) bool {
+	for from := 0; ; {
+		at := strings.Index(text[from:], "Secret")
+		if at < 0 {
+			return false
+		}
+		if from += at + len("Secret"); secretKind.MatchString(text[max(from-64, 0):min(from+1, len(text))]) {
+			return true
+		}
+	}
+}
+
+type scrubber struct {
+	hidesAnnotations, hasHidden bool
+}
+
+func (s *scrubber) append(dst []byte, value gjson.Result, isSecret bool, depth int) []byte {
+	switch {
+	case depth > maxDepth && mentionsSecret(value.Raw), value.Type == gjson.String && mentionsSecret(value.Str) && secretData.MatchString(value.Str):
+		s.hasHidden = true
+		return append(dst, hidden...)
+	case depth > maxDepth || value.Type != gjson.JSON:
+		return append(dst, value.Raw...)
+	case value.IsArray():
+		dst = append(dst, '[')
+		for _, item := range value.ForEach {
+			dst = s.append(rawjson.AppendComma(dst), item, false, depth+1)
+		}
+		return append(dst, ']')
+	}
+	isSecret = isSecret || value.Get("kind").Str == "Secret"
+	dst = append(dst, '{')
+	for key, item := range value.ForEach {
+		switch dst = rawjson.AppendKey(dst, key.Raw); {
+		case isSecret && (key.Str == "data" || key.Str == "stringData" || key.Str == "binaryData"):
+			dst, s.hasHidden = appendHidden(dst, item, hiddenData, nil), true
+		case s.hidesAnnotations && key.Str == "annotations":
+			dst = appendHidden(dst, item, hidden, plainAnnotations)
+		default:
+			dst = s.append(dst, item, false, depth+1)
+		}
+	}
+	return append(dst, '}')
+}
+
+// appendHidden appends a map with standIn for each value, but for the keys that start in some ways.
+func appendHidden(dst []byte, values gjson.Result, standIn string, kept []string) []byte {
+	if !values.IsObject() {
+		return append(dst, "null"...)
+	}
+	dst = append(dst, '{')
+	for key, value := range values.ForEach {
+		if dst = rawjson.AppendKey(dst, key.Raw); slices.ContainsFunc(kept, func(start string) bool { return strings.HasPrefix(key.Str, start) }) {
+			dst = append(dst, value.Raw...)
+		} else {
+			dst = append(dst, standIn...)
+		}
+	}
+	return append(dst, '}')
+}
+
+// withHidden marks the fields whose values Scrub has hidden, and adds those in which it has hidden the difference. Of
+// those it keeps only the paths.
+func withHidden(fields, unscrubbed []Field) []Field {
+	for i := range fields {
+		f := &fields[i]
+		f.Before, f.After = strings.ReplaceAll(f.Before, hiddenData, hidden), strings.ReplaceAll(f.After, hiddenData, hidden)
+		f.Hidden = strings.Contains(f.Before, hidden) || strings.Contains(f.After, hidden)
+	}
+	visible := len(fields)
+	for _, f := range unscrubbed {
+		if !f.isTimestamp() && !slices.ContainsFunc(fields[:visible], func(other Field) bool {
+			shorter := min(len(f.Path), len(other.Path))
+			return slices.Equal(f.Path[:shorter], other.Path[:shorter])
+		}) {
+			fields = append(fields, Field{Path: f.Path, Before: hidden, After: hidden, Hidden: true})
+		}
+	}
+	return fields
+}

@@ -48,7 +48,7 @@ func Judge(s States) Verdict {
 	case s.Before == "":
 		object := rawjson.Split(nil, s.After)
 		manager := creatorOf(object)
-		return Verdict{Manager: manager, IsNotable: s.Kind == "Node" || isDeliberate(s.Kind, object, manager)}
+		return Verdict{Manager: manager, IsNotable: s.Kind == "Node" || IsDeliberate(s.Kind, hasController(object), manager)}
 	case s.After == "":
 		object := rawjson.Split(nil, s.Before) // nothing says who deleted it
 		return Verdict{IsNotable: s.Kind == "Node" || !isBookkeeping(s.Kind) && !hasController(object) && !IsController(creatorOf(object))}
@@ -67,20 +67,20 @@ func Judge(s States) Verdict {
 		fields = slices.DeleteFunc(fields, Field.isLastApplied)
 	}
 	intent := slices.IndexFunc(fields, Field.isIntent)
-	v := Verdict{Manager: managerOf(before, after, fields[max(intent, 0)]), MoreFields: max(len(fields)-maxFields, 0)}
-	v.Fields = Export(fields[:min(len(fields), maxFields)])
+	v := Verdict{Manager: managerOf(before, after, fields[max(intent, 0)])}
+	v.Fields, v.MoreFields = Listed(fields)
 	if v.Trouble = health.TroubleAfter(s.Kind, before, after, s.Trouble); v.Trouble != s.Trouble && v.Trouble != "" {
 		v.Health = v.Trouble
 	} else if v.Trouble != s.Trouble {
 		v.Health = searchv1alpha1.HealthRecovered
 	}
-	v.IsNotable = v.Health != "" || intent >= 0 && isDeliberate(s.Kind, after, v.Manager)
+	v.IsNotable = v.Health != "" || intent >= 0 && IsDeliberate(s.Kind, hasController(after), v.Manager)
 	return v
 }
 
-// isDeliberate reports whether a manager's change to an object is its own doing, and not a controller's answer to another change.
-func isDeliberate(kind string, object rawjson.Object, manager string) bool {
-	return !isBookkeeping(kind) && (isDeployer(manager) || !IsController(manager) && !hasController(object))
+// IsDeliberate reports whether a manager's change to an object is its own doing, and not a controller's answer to another change.
+func IsDeliberate(kind string, hasController bool, manager string) bool {
+	return !isBookkeeping(kind) && (isDeployer(manager) || !IsController(manager) && !hasController)
 }
 
 func isBookkeeping(kind string) bool {

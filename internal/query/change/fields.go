@@ -39,6 +39,17 @@ func Export(fields []Field) []searchv1alpha1.ChangedField {
 	return out
 }
 
+// Listed is Export for as many fields as a change lists. It counts the rest.
+func Listed(fields []Field) (_ []searchv1alpha1.ChangedField, more int) {
+	return Export(fields[:min(len(fields), maxFields)]), max(len(fields)-maxFields, 0)
+}
+
+// Overlaps reports whether two fields are the same, or one holds the other.
+func (f Field) Overlaps(other Field) bool {
+	shorter := min(len(f.Path), len(other.Path))
+	return slices.Equal(f.Path[:shorter], other.Path[:shorter])
+}
+
 func fieldsBetween(before, after rawjson.Object) []Field {
 	var d differ
 	d.objects(make(drift.Path, 0, 8), before, after)

@@ -53,7 +53,7 @@ func managerOf(before, after rawjson.Object, f Field) string {
 	earlier := before.Get("metadata.managedFields").Array()
 	for _, entry := range after.Get("metadata.managedFields").ForEach {
 		manager, at, subresource := entry.Get("manager").Str, entry.Get("time").Str, entry.Get("subresource").Str
-		if f.After != "" && owns(entry.Get("fieldsV1"), f.Path) {
+		if f.After != "" && Owns(entry.Get("fieldsV1"), f.Path) {
 			owners = append(owners, manager)
 		}
 		if (subresource == "status") == (f.Path[0] == "status") && !slices.ContainsFunc(earlier, func(old gjson.Result) bool {
@@ -74,8 +74,8 @@ func managerOf(before, after rawjson.Object, f Field) string {
 	return owners[0]
 }
 
-// owns reports whether a set of managed fields has a path, or a value that holds it and is managed as a whole.
-func owns(set gjson.Result, path drift.Path) bool {
+// Owns reports whether a set of managed fields has a path, or a value that holds it and is managed as a whole.
+func Owns(set gjson.Result, path drift.Path) bool {
 	for i, name := range path {
 		key, value, isItem := strings.Cut(name, "=")
 		var below gjson.Result

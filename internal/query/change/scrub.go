@@ -106,6 +106,18 @@ func appendHidden(dst []byte, values gjson.Result, standIn string, kept []string
 	return append(dst, '}')
 }
 
+// ScrubbedFields is Fields for two states that Scrub has not passed. A field that it hides is there without its values.
+func ScrubbedFields(kind, before, after string) []Field {
+	fields := Fields(before, after)
+	before, hidBefore := Scrub(kind, before)
+	after, hidAfter := Scrub(kind, after)
+	if !hidBefore && !hidAfter {
+		return fields
+	}
+	// Where only one state is scrubbed, its annotations differ from the other's without having changed.
+	return slices.DeleteFunc(withHidden(Fields(before, after), fields), func(f Field) bool { return !slices.ContainsFunc(fields, f.Overlaps) })
+}
+
 // withHidden marks the fields whose values Scrub has hidden, and adds those in which it has hidden the difference. Of
 // those it keeps only the paths.
 func withHidden(fields, unscrubbed []Field) []Field {
@@ -116,10 +128,7 @@ func withHidden(fields, unscrubbed []Field) []Field {
 	}
 	visible := len(fields)
 	for _, f := range unscrubbed {
-		if !f.isTimestamp() && !slices.ContainsFunc(fields[:visible], func(other Field) bool {
-			shorter := min(len(f.Path), len(other.Path))
-			return slices.Equal(f.Path[:shorter], other.Path[:shorter])
-		}) {
+		if !f.isTimestamp() && !slices.ContainsFunc(fields[:visible], f.Overlaps) {
 			fields = append(fields, Field{Path: f.Path, Before: hidden, After: hidden, Hidden: true})
 		}
 	}

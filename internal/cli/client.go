@@ -25,22 +25,31 @@ func newClient(streams genericiooptions.IOStreams) *client {
 }
 
 // root returns the config of the host, or of a local server's root. The current context may be that, or one of
-// its scopes, whose name is then returned too.
+// its scopes, whose name is then returned too. It refuses a context in the past, since the root is in the present.
 func (c *client) root() (config *rest.Config, scope string, err error) {
+	config, where, err := c.rootAndPlace()
+	if err == nil && where.at != nil {
+		return nil, "", onlyInThePresent("this command", where.at)
+	}
+	return config, where.scope, err
+}
+
+// rootAndPlace is root for a command that can look back. It must ask about the place's time, if that has one.
+func (c *client) rootAndPlace() (config *rest.Config, where place, err error) {
 	if config = c.embedded; config == nil {
 		if config, err = c.ToRESTConfig(); err != nil {
-			return nil, "", err
+			return nil, place{}, err
 		}
 	}
 	config = rest.CopyConfig(config)
 	if err := kubeconfig.ObeyKuberc(config); err != nil {
-		return nil, "", err
+		return nil, place{}, err
 	}
 	config.WarningHandler = rest.NewWarningWriter(c.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	config.QPS, config.Burst = 50, 300 // kubectl's, since commands ask about each member
-	config.Host, scope, _ = strings.Cut(config.Host, strings.TrimSuffix(searchv1alpha1.ScopePath(""), "/proxy"))
-	scope, _, _ = strings.Cut(scope, "/")
-	return config, scope, nil
+	where, err = placeOf(config.Host)
+	config.Host = where.root
+	return config, where, err
 }
 
 // fleet returns a clientset for root, and the current scope.

@@ -17,6 +17,7 @@ import (
 	"fleetlens.io/fleetlens/internal/cli/report"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
 
 // A shell has no use for an error, and its user waits for each completion.
@@ -100,11 +101,11 @@ func (r *reader) completeClusters(cmd *cobra.Command, _ []string, typed string) 
 // completeKinds offers resources by their plural names, and with their groups once a dot is typed.
 func (r *reader) completeKinds(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	return r.choices(cmd, typed, func(context.Context) (kinds []string) {
-		root, scope, err := r.root()
+		root, where, err := r.rootAndPlace()
 		if err != nil {
 			return nil
 		}
-		client, err := discovery.NewDiscoveryClientForConfig(inScope(root, cmp.Or(flagValue(cmd, "scope"), scope, fleetv1alpha1.ScopeView)))
+		client, err := discovery.NewDiscoveryClientForConfig(inScope(root, cmp.Or(flagValue(cmd, "scope"), where.scope, fleetv1alpha1.ScopeView)))
 		if err != nil {
 			return nil
 		}
@@ -146,12 +147,16 @@ func (r *reader) completeObject(qualified bool) cobra.CompletionFunc {
 }
 
 func (r *reader) objectsLike(ctx context.Context, cmd *cobra.Command, kind, typed string) []searchv1alpha1.Row {
-	fleet, scope, err := r.fleet()
+	root, where, err := r.rootAndPlace()
+	if err != nil {
+		return nil
+	}
+	fleet, err := versioned.NewForConfig(root)
 	if err != nil {
 		return nil
 	}
 	typed, _, _ = strings.Cut(typed, "@")
-	spec := searchv1alpha1.QuerySpec{Scope: cmp.Or(flagValue(cmd, "scope"), scope), Kinds: strings.Split(kind, ","), Text: typed, Limit: 10_000}
+	spec := searchv1alpha1.QuerySpec{Scope: cmp.Or(flagValue(cmd, "scope"), where.scope), At: where.at, Kinds: strings.Split(kind, ","), Text: typed, Limit: 10_000}
 	spec.Namespaces = strings.FieldsFunc(flagValue(cmd, "namespace"), func(c rune) bool { return strings.ContainsRune("[,]", c) })
 	reply, err := fleet.SearchV1alpha1().Queries().Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
 	if err != nil {

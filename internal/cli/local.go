@@ -108,7 +108,7 @@ func (l *localCommand) run(ctx context.Context) error {
 		defer os.RemoveAll(l.scratch)
 		folder = l.scratch
 		// k9s keys objects by name, so it would show one of each name's copies.
-		if strings.TrimSuffix(strings.ToLower(filepath.Base(l.command[0])), ".exe") == "k9s" {
+		if isK9s(l.command[0]) {
 			l.options.CurrentContext = fleetv1alpha1.ScopeQualified
 			defer progress.holdBack()() // and it takes the whole screen
 		}

@@ -5,11 +5,17 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
 )
+
+func isK9s(program string) bool {
+	return strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe") == "k9s"
+}
 
 // runChild runs a command to its end, and returns its exit code as a shell would report it. Signals are the
 // command's to act on: a shell outlives any number of Ctrl-Cs, and must not lose the fleet to one.

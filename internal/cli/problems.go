@@ -25,6 +25,7 @@ func newProblemsCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Long: `Show what is broken in any cluster, since when, and why.
 
 The table has a line for each fault, with the clusters that have it and what it affects. -o wide lists each object.
+LAST CHANGE is the latest thing that was done to a broken workload, or to a ConfigMap that it uses.
 What is starting, paused, scaled to zero or has been made good is no problem.`,
 		Example: `  # In every cluster
   fleetlens problems
@@ -43,6 +44,8 @@ What is starting, paused, scaled to zero or has been made good is no problem.`,
 		}
 		if !watch {
 			return a.Problems(ctx, q.spec)
+		} else if a.At != nil {
+			return nil, onlyInThePresent("--watch", a.At)
 		} else if !slices.Contains([]string{"table", "wide", "json"}, q.output) {
 			return nil, errors.New("--watch needs -o table, wide or json")
 		}

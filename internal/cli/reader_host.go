@@ -42,8 +42,16 @@ var errSilent = errors.New("it does not answer")
 // usesContexts reports whether a command reads the kubeconfig's contexts themselves, and not a fleet that one leads to.
 // A host that is down must stay an error: its fleet is not the kubeconfig's.
 func (r *reader) usesContexts(cmd *cobra.Command) (bool, error) {
+	current, err := r.contextsPlace()
+	if err != nil {
+		return false, err
+	}
 	override := overridingFlag(cmd.Flags())
 	switch asked := len(r.options.Contexts) > 0 || r.options.Config != ""; {
+	case current.at != nil && asked:
+		return false, onlyInThePresent("--contexts or --config", current.at)
+	case current.at != nil:
+		return false, nil
 	case len(r.options.Contexts) > 0 && *r.Context != "":
 		return false, errors.New("pass --context or --contexts, not both")
 	case asked && override != "":

@@ -40,6 +40,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		newWebhookConfigCommand(streams),
 		newSearchCommand(streams), newTreeCommand(streams), newDriftCommand(streams),
 		newProblemsCommand(streams), newCheckCommand(streams), newImagesCommand(streams), newReleasesCommand(streams), newCapacityCommand(streams),
+		newChangesCommand(streams), newAtCommand(streams),
 		newNodesCommand(streams), newUICommand(streams),
 	)
 	return root

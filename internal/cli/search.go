@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -106,9 +105,6 @@ func newDriftCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var exitCode bool
 	var status *searchv1alpha1.QueryStatus
 	compare := q.answer(func(ctx context.Context, a *report.Asker, args []string) (answer *report.Report, err error) {
-		if !slices.Contains([]string{"auto", "always", "never"}, q.color) {
-			return nil, fmt.Errorf("--color must be auto, always or never, not %q", q.color)
-		}
 		kinds, name, _ := strings.Cut(args[0], "/")
 		q.spec.Kinds = strings.Split(kinds, ",")
 		answer, status, err = a.Drift(ctx, q.spec, name)
@@ -147,7 +143,7 @@ Status, and what a cluster allocates, are ignored. A line with - has the baselin
 	fs.StringSliceVar(&q.spec.Drift.Fields, "field", nil, "Compare only these paths, such as spec.replicas.")
 	fs.StringSliceVar(&q.spec.Drift.Ignore, "ignore", nil, "Leave out these paths.")
 	fs.BoolVar(&exitCode, "exit-code", false, "Exit with 1 if there is drift, else with 2 if not all could be compared.")
-	fs.StringVar(&q.color, "color", "auto", "Colour the diff: auto, always or never.")
+	q.addColorFlag(cmd)
 	return q.withFilters(cmd)
 }
 
@@ -187,6 +183,9 @@ It takes the right to list Secrets, where Helm keeps them. Their values are neve
 		Example: "  fleetlens releases ingress",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: q.run(func(ctx context.Context, a *report.Asker, args []string) (*report.Report, error) {
+			if a.At != nil { // they are in Secrets, whose values are never recorded
+				return nil, onlyInThePresent("releases", a.At)
+			}
 			return a.Releases(ctx, q.spec, strings.Join(args, ""))
 		}),
 	})

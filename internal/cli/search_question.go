@@ -22,10 +22,12 @@ type question struct {
 	*reader
 	spec                           searchv1alpha1.QuerySpec
 	clusterSelector, output, color string
+	// formats are the values of -o.
+	formats []string
 }
 
 func newQuestion(streams genericiooptions.IOStreams) *question {
-	return &question{reader: newReader(streams)}
+	return &question{reader: newReader(streams), formats: report.Formats, color: "never"}
 }
 
 func (q *question) withFilters(cmd *cobra.Command) *cobra.Command {
@@ -41,8 +43,8 @@ func (q *question) withFilters(cmd *cobra.Command) *cobra.Command {
 
 func (q *question) withOutput(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&q.spec.Scope, "scope", "", "The scope to search. The default is the context's, or else view.")
-	cmd.Flags().StringVarP(&q.output, "output", "o", "table", "One of "+strings.Join(report.Formats, ", ")+".")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(report.Formats, cobra.ShellCompDirectiveNoFileComp)) // it has the flag
+	cmd.Flags().StringVarP(&q.output, "output", "o", "table", "One of "+strings.Join(q.formats, ", ")+".")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(q.formats, cobra.ShellCompDirectiveNoFileComp)) // it has the flag
 	q.Namespace = nil
 	return q.bind(cmd)
 }
@@ -57,8 +59,11 @@ func (q *question) run(ask askFunc) func(*cobra.Command, []string) error {
 // answer is run without --require-complete's exit code.
 func (q *question) answer(ask askFunc) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		if !slices.Contains(report.Formats, q.output) {
-			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(report.Formats, ", "), q.output)
+		if !slices.Contains(q.formats, q.output) {
+			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(q.formats, ", "), q.output)
+		}
+		if !slices.Contains([]string{"auto", "always", "never"}, q.color) {
+			return fmt.Errorf("--color must be auto, always or never, not %q", q.color)
 		}
 		if q.clusterSelector != "" {
 			q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector)
@@ -75,18 +80,26 @@ func (q *question) answer(ask askFunc) func(*cobra.Command, []string) error {
 			if err != nil || answer == nil { // a watch prints as it goes
 				return err
 			}
-			return answer.Print(q.Out, q.ErrOut, q.output, q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out))
+			return answer.Print(q.Out, q.ErrOut, q.output, q.usesColor())
 		})
 	}
 }
 
+func (q *question) addColorFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&q.color, "color", "auto", "Colour the diff: auto, always or never.")
+}
+
+func (q *question) usesColor() bool {
+	return q.color == "always" || q.color == "auto" && printers.AllowsColorOutput(q.Out)
+}
+
 func (q *question) asker() (*report.Asker, error) {
-	config, scope, err := q.root()
+	config, where, err := q.rootAndPlace()
 	if err != nil {
 		return nil, err
 	}
 	// An answer has its warnings in full, and the headers only the first few.
-	config.WarningHandler, config.QPS, q.spec.Scope = rest.NoWarnings{}, -1, cmp.Or(q.spec.Scope, scope)
+	config.WarningHandler, config.QPS, q.spec.Scope = rest.NoWarnings{}, -1, cmp.Or(q.spec.Scope, where.scope)
 	config.Wrap(q.progress.afterLogin)
 	if q.local != nil {
 		config.DisableCompression = true
@@ -97,6 +110,7 @@ func (q *question) asker() (*report.Asker, error) {
 	}
 	return &report.Asker{
 		Queries: report.NewQueries(fleet.SearchV1alpha1().RESTClient()), Notes: q.ErrOut, Progress: q.progress, Partial: q.Partial, LabelHint: q.labelHint(),
+		At: where.at,
 	}, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,6 +35,8 @@ type Asker struct {
 	Partial func()
 	// LabelHint says how clusters get labels, for when a selector picks none.
 	LabelHint string
+	// At, if set, is the moment that every question is about, and that ages are counted up to.
+	At *metav1.MicroTime
 
 	noted []string
 }
@@ -51,6 +54,38 @@ func (a *Asker) notePartial() {
 	}
 }
 
+// Now returns the moment that answers are about.
+func (a *Asker) Now() time.Time {
+	if a.At != nil {
+		return a.At.Local()
+	}
+	return time.Now()
+}
+
+// send is the only way to the server, so that no question about the past is asked about the present.
+func (a *Asker) send(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.Query, error) {
+	if spec.Changes == nil { // which has times of its own
+		spec.At = a.At
+	}
+	var options metav1.CreateOptions
+	if spec.At != nil || spec.Changes != nil { // a server that is older than these fields would drop them
+		options.FieldValidation = metav1.FieldValidationStrict
+	}
+	reply, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, options)
+	if apierrors.IsBadRequest(err) && options.FieldValidation != "" && strings.Contains(err.Error(), `unknown field "spec.`) {
+		return nil, errNoHistory
+	}
+	return reply, err
+}
+
+var errNoHistory = errors.New("the server is too old to know the fleet's history: upgrade it")
+
+// CheckPast returns the reason, if the server cannot show a scope as it was at At.
+func (a *Asker) CheckPast(ctx context.Context, scope string) error {
+	_, err := a.send(ctx, searchv1alpha1.QuerySpec{Scope: scope, Limit: 1})
+	return explain(err)
+}
+
 // pages returns all pages as one, up to the spec's limit if it has one.
 func (a *Asker) pages(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
 	defer a.answered()
@@ -63,7 +98,7 @@ func (a *Asker) pages(ctx context.Context, spec searchv1alpha1.QuerySpec) (*sear
 			spec.Limit = pageSize
 		}
 		a.asking(pending)
-		reply, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
+		reply, err := a.send(ctx, spec)
 		if err != nil {
 			return nil, explain(err)
 		}
@@ -73,8 +108,14 @@ func (a *Asker) pages(ctx context.Context, spec searchv1alpha1.QuerySpec) (*sear
 		} else {
 			all.Rows, all.Groups, all.Drift = append(all.Rows, page.Rows...), append(all.Groups, page.Groups...), append(all.Drift, page.Drift...)
 		}
-		spec.Continue, have = page.Continue, int32(len(all.Rows)+len(all.Groups)+len(all.Drift))
-		pending.Received, pending.Total = int64(have), min(all.Total, cmp.Or(int64(wanted), all.Total))
+		if all != page && spec.Changes != nil { // each page of changes has warnings of its own
+			all.Changes, all.Warnings = append(all.Changes, page.Changes...), append(all.Warnings, page.Warnings...)
+			all.Complete = all.Complete && page.Complete
+		}
+		spec.Continue, have = page.Continue, int32(len(all.Rows)+len(all.Groups)+len(all.Drift)+len(all.Changes))
+		if spec.Changes == nil { // nobody knows how many changes are to come
+			pending.Received, pending.Total = int64(have), min(all.Total, cmp.Or(int64(wanted), all.Total))
+		}
 	}
 	all.Continue = ""
 	return all, nil

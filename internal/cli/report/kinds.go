@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -30,9 +29,9 @@ func (a *Asker) UsualKinds(ctx context.Context, spec searchv1alpha1.QuerySpec) (
 	var failure error
 	for _, kind := range candidates {
 		a.asking(Pending{What: kind})
-		_, err := a.Queries.Create(ctx, &searchv1alpha1.Query{Spec: searchv1alpha1.QuerySpec{
+		_, err := a.send(ctx, searchv1alpha1.QuerySpec{
 			Scope: spec.Scope, Clusters: spec.Clusters, Namespaces: spec.Namespaces, FieldSelector: spec.FieldSelector, Kinds: []string{kind}, Limit: 1,
-		}}, metav1.CreateOptions{})
+		})
 		a.answered()
 		switch failure = cmp.Or(failure, err); {
 		case err == nil:

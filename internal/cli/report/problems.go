@@ -18,14 +18,15 @@ func (a *Asker) Problems(ctx context.Context, spec searchv1alpha1.QuerySpec) (*R
 	if err != nil {
 		return nil, err
 	}
-	faults := faultsOf(status.Problems)
+	faults, now := faultsOf(status.Problems), a.Now()
 	r := &Report{
 		header: []string{"cluster", "kind", "namespace", "name", "reason", "message", "severity", "since", "root"},
-		none:   noneIn("problems", status), data: append([]searchv1alpha1.Problem{}, status.Problems...), summary: faultTable(faults),
+		none:   noneIn("problems", status), data: append([]searchv1alpha1.Problem{}, status.Problems...), summary: faultTable(faults, now),
 	}
 	if since := spec.Problems.Since; since != nil {
 		r.none = noneIn("problems that began in the last "+duration.HumanDuration(since.Duration), status)
 	}
+	var lastChanges []string
 	for _, f := range faults {
 		for _, p := range slices.Concat(f.roots, f.effects) {
 			root := ""
@@ -33,13 +34,47 @@ func (a *Asker) Problems(ctx context.Context, spec searchv1alpha1.QuerySpec) (*R
 				root = kindName(p.Root.APIVersion, p.Root.Kind) + "/" + p.Root.Name
 			}
 			r.names = append(r.names, kindName(p.APIVersion, p.Kind)+"/"+p.Name+"@"+p.Cluster)
-			r.rows = append(r.rows, []string{p.Cluster, p.Kind, p.Namespace, p.Name, p.Reason, p.Message, string(p.Severity), ago(p.Since.Time), root})
+			r.rows = append(r.rows, []string{p.Cluster, p.Kind, p.Namespace, p.Name, p.Reason, p.Message, string(p.Severity), ago(p.Since.Time, now), root})
+			lastChanges = append(lastChanges, lastChange(p.LastChange, p.ObjectRef, now))
 		}
 	}
+	r.addIfAny("last change", lastChanges)
 	return r, nil
 }
 
-func ago(t time.Time) string { return duration.HumanDuration(max(time.Since(t), 0)) }
+func ago(t, now time.Time) string { return duration.HumanDuration(max(now.Sub(t), 0)) }
+
+// addIfAny adds a column, with a cell for each row, unless all are empty.
+func (r *Report) addIfAny(name string, cells []string) {
+	if slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) {
+		r.header = append(r.header, name)
+		for i, cell := range cells {
+			r.rows[i] = append(r.rows[i], cell)
+		}
+	}
+}
+
+// lastChange words a change, which may be nil, in a line about an object. It names the change's object if that is another.
+func lastChange(c *searchv1alpha1.Change, about searchv1alpha1.ObjectRef, now time.Time) string {
+	if c == nil {
+		return ""
+	}
+	text := ago(c.Time.Time, now) + " ago"
+	if c.Since != nil && ago(c.Since.Time, now) != ago(c.Time.Time, now) {
+		text = ago(c.Since.Time, now) + " to " + text
+	}
+	if c.Cluster != about.Cluster {
+		text += " in " + c.Cluster
+	}
+	if who := author(c); who != "" {
+		text += " by " + who
+	}
+	text += ", "
+	if c.Kind != about.Kind || c.Name != about.Name {
+		text += strings.ToLower(c.Kind) + "/" + c.Name + " "
+	}
+	return text + entry{c}.account()
+}
 
 // fault is one group of problems: a root in each of some clusters, and what follows from them.
 type fault struct {
@@ -63,15 +98,32 @@ func faultsOf(problems []searchv1alpha1.Problem) (faults []*fault) {
 	return faults
 }
 
-func faultTable(faults []*fault) *Report {
+func faultTable(faults []*fault, now time.Time) *Report {
 	r := &Report{header: []string{"severity", "since", "clusters", "namespace", "object", "reason", "affects", "cause"}}
+	var lastChanges []string
 	for _, f := range faults {
-		r.rows = append(r.rows, f.row())
+		r.rows, lastChanges = append(r.rows, f.row(now)), append(lastChanges, f.lastChange(now))
 	}
+	r.addIfAny("last change", lastChanges)
 	return r
 }
 
-func (f *fault) row() []string {
+// lastChange words the latest change to a root. A change to what only follows from the fault did not cause it.
+func (f *fault) lastChange(now time.Time) string {
+	var latest *searchv1alpha1.Change
+	about := f.roots[0].ObjectRef
+	for _, p := range f.roots {
+		if p.LastChange != nil && (latest == nil || p.LastChange.Time.After(latest.Time.Time)) {
+			latest = p.LastChange
+		}
+		if p.Cluster != about.Cluster {
+			about.Cluster = ""
+		}
+	}
+	return lastChange(latest, about, now)
+}
+
+func (f *fault) row(now time.Time) []string {
 	first := f.roots[0]
 	since, cause, clusters := first.Since.Time, first.Message, []string{}
 	for _, p := range f.roots {
@@ -91,7 +143,7 @@ func (f *fault) row() []string {
 		affects = append(affects, count(kinds[kind], kind))
 	}
 	return []string{
-		string(first.Severity), ago(since), strings.Join(clusters, ","), first.Namespace, strings.ToLower(first.Kind) + "/" + first.Name,
+		string(first.Severity), ago(since, now), strings.Join(clusters, ","), first.Namespace, strings.ToLower(first.Kind) + "/" + first.Name,
 		first.Reason, strings.Join(affects, ", "), cause,
 	}
 }

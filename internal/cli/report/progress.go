@@ -40,6 +40,8 @@ func subjectOf(spec searchv1alpha1.QuerySpec) string {
 	switch {
 	case spec.Problems != nil:
 		return "the list of problems"
+	case spec.Changes != nil:
+		return "the changes"
 	case spec.Check != nil:
 		return "the checks"
 	case spec.Releases != nil:

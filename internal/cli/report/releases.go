@@ -23,7 +23,7 @@ func (a *Asker) Releases(ctx context.Context, spec searchv1alpha1.QuerySpec, tex
 		}
 		updated := ""
 		if one.Updated != nil {
-			updated = ago(one.Updated.Time)
+			updated = ago(one.Updated.Time, a.Now())
 		}
 		releases, r.names = append(releases, one), append(r.names, one.Name+"@"+one.Cluster)
 		r.rows = append(r.rows, []string{one.Cluster, one.Namespace, one.Name, one.Chart, one.Version, one.AppVersion, strconv.FormatInt(one.Revision, 10), one.Status, updated})

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/csv"
 	"encoding/json"
@@ -87,12 +88,21 @@ func (r *Report) encode(w *strings.Builder, format string) error {
 		return nil
 	}
 	converted, err := yaml.JSONToYAML([]byte(text))
+	if bytes.ContainsFunc(converted, func(c rune) bool { return unicode.Is(unicode.Bidi_Control, c) }) {
+		converted = []byte(text) // the converter would leave those bare, and JSON is YAML too
+	}
 	w.Write(converted)
 	return err
 }
 
 func (r *Report) writeTable(w io.Writer, wide bool) {
 	table := printers.GetNewTabWriter(w)
+	r.writeCells(table, wide)
+	table.Flush()
+}
+
+// writeCells writes the header, if there is one, and the rows, with tabs between the cells.
+func (r *Report) writeCells(table io.Writer, wide bool) {
 	var cells []string
 	write := func(row []string, show func(string) string) {
 		cells = cells[:0]
@@ -103,11 +113,12 @@ func (r *Report) writeTable(w io.Writer, wide bool) {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	write(r.header, strings.ToUpper)
+	if r.header != nil {
+		write(r.header, strings.ToUpper)
+	}
 	for _, row := range r.rows {
 		write(row, func(cell string) string { return cmp.Or(cell, "-") })
 	}
-	table.Flush()
 }
 
 var (
@@ -117,8 +128,11 @@ var (
 )
 
 func (r *Report) writeCSV(w *strings.Builder) {
-	records := [][]string{}
-	for _, row := range append([][]string{r.header}, r.rows...) {
+	records, rows := [][]string{}, r.rows
+	if r.header != nil {
+		rows = append([][]string{r.header}, rows...)
+	}
+	for _, row := range rows {
 		var record []string
 		for _, cell := range row {
 			if !numeral.MatchString(cell) {

@@ -22,7 +22,7 @@ func (a *Asker) Search(ctx context.Context, spec searchv1alpha1.QuerySpec) (*Rep
 	if len(spec.GroupBy) > 0 {
 		r.addGroups(spec, status)
 	} else {
-		r.addRows(spec, status)
+		r.addRows(spec, status, a.Now())
 	}
 	if int64(len(r.rows)) < status.Total {
 		a.note("Showing %d of %d.", len(r.rows), status.Total)
@@ -52,7 +52,7 @@ func (r *Report) addGroups(spec searchv1alpha1.QuerySpec, status *searchv1alpha1
 	}
 }
 
-func (r *Report) addRows(spec searchv1alpha1.QuerySpec, status *searchv1alpha1.QueryStatus) {
+func (r *Report) addRows(spec searchv1alpha1.QuerySpec, status *searchv1alpha1.QueryStatus, now time.Time) {
 	kinds := status.Kinds
 	if len(status.Rows) > 0 {
 		kinds = slices.DeleteFunc(slices.Clone(kinds), func(k searchv1alpha1.QueryKind) bool {
@@ -80,7 +80,7 @@ func (r *Report) addRows(spec searchv1alpha1.QuerySpec, status *searchv1alpha1.Q
 		}
 	} else {
 		add("status", len(spec.Columns) > 0, summary)
-		add("age", len(spec.Columns) > 0, age)
+		add("age", len(spec.Columns) > 0, func(row searchv1alpha1.Row) string { return age(row, now) })
 	}
 	if spec.Text != "" { // a name shows by itself why it matches
 		add("match", !slices.ContainsFunc(status.Rows, func(row searchv1alpha1.Row) bool { return !slices.Equal(row.Matches, []string{"name"}) }),
@@ -111,4 +111,6 @@ func summary(row searchv1alpha1.Row) string {
 	return strings.Join(parts, " ")
 }
 
-func age(row searchv1alpha1.Row) string { return duration.HumanDuration(time.Since(row.Created.Time)) }
+func age(row searchv1alpha1.Row, now time.Time) string {
+	return duration.HumanDuration(now.Sub(row.Created.Time))
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,7 +31,7 @@ func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name se
 	t := &tree{
 		Report: &Report{header: []string{"object", "cluster", "namespace", "age", "status"}, wide: map[int]bool{1: true, 2: status.Rows[0].Namespace != ""}, data: status},
 		root:   status.Rows[0].UID, objects: map[string]searchv1alpha1.Row{}, edges: map[string][]searchv1alpha1.Edge{}, drawn: map[string]bool{},
-		opened: map[branch]bool{},
+		opened: map[branch]bool{}, now: a.Now(),
 	}
 	var hidden int
 	for i, row := range status.Rows {
@@ -93,6 +94,7 @@ func (a *Asker) locate(ctx context.Context, scope string, name *searchv1alpha1.O
 type tree struct {
 	*Report
 	root    string
+	now     time.Time
 	objects map[string]searchv1alpha1.Row
 	edges   map[string][]searchv1alpha1.Edge // by each end
 	shared  []branch
@@ -162,7 +164,7 @@ func (t *tree) add(b branch, lead, indent string, path []string) {
 	} else if row.Kind == "Event" {
 		name, status = "event", cmp.Or(status, "-")+": "+shown(parsed(row.Cells["Message"]))
 	}
-	t.rows = append(t.rows, []string{lead + b.label + name, row.Cluster, row.Namespace, age(row), status})
+	t.rows = append(t.rows, []string{lead + b.label + name, row.Cluster, row.Namespace, age(row, t.now), status})
 	t.drawn[b.uid], path = true, append(path, b.uid)
 	if t.opened[b] && len(t.rows) > linesPerObject*len(t.objects) {
 		return

@@ -141,7 +141,10 @@ func printChanges(out io.Writer, changes []problemChange, format string, all []s
 				f.effects = append(f.effects, p)
 			}
 		}
-		cells := append([]string{time.Now().Format(time.TimeOnly), change.Type}, f.row()...)
+		cells := append([]string{time.Now().Format(time.TimeOnly), change.Type}, f.row(time.Now())...)
+		if last := f.lastChange(time.Now()); last != "" {
+			cells = append(cells, last)
+		}
 		for i, cell := range cells {
 			cells[i] = Plain(cmp.Or(cell, "-"))
 		}

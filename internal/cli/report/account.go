@@ -1,0 +1,153 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
+
+const (
+	notSet = "<not set>"
+	// valueWidth and messageWidth are the most characters that an account has of a value, and of a message.
+	valueWidth, messageWidth = 40, 120
+)
+
+// account says in a few words what an entry's changes did. It says only what is true of them all.
+func (e entry) account() string {
+	first := e[0]
+	var parts []string
+	if first.Type != searchv1alpha1.ChangeUpdated {
+		parts = append(parts, string(first.Type))
+	}
+	if objects := e.distinct(func(c *searchv1alpha1.Change) string { return c.Cluster + "/" + c.Name }); len(objects) < len(e) {
+		parts = append(parts, fmt.Sprintf("%s %d times", first.Health, len(e)))
+	} else if first.Health != "" {
+		parts = append(parts, first.Health)
+	}
+	if fields := e.fields(); fields != "" {
+		parts = append(parts, fields)
+	}
+	text := cmp.Or(strings.Join(parts, ", "), string(first.Type))
+	messages := e.distinct(func(c *searchv1alpha1.Change) string { return c.Message })
+	if len(messages) == 1 && first.Message != "" && len(parts) == 0 {
+		text = clip(first.Message, messageWidth)
+	} else if len(messages) == 1 && first.Message != "" {
+		text += ": " + clip(first.Message, messageWidth)
+	}
+	if first.Reconstructed {
+		text += " (reconstructed)"
+	}
+	return text
+}
+
+// fields words the most telling field, and counts the others. A change of health says enough about the status.
+func (e entry) fields() string {
+	fields := slices.DeleteFunc(slices.Clone(e[0].Fields), func(f searchv1alpha1.ChangedField) bool {
+		return e[0].Health != "" && strings.HasPrefix(f.Path, "status")
+	})
+	if len(fields) == 0 {
+		return ""
+	}
+	lead := slices.MinFunc(fields, func(a, b searchv1alpha1.ChangedField) int { return cmp.Compare(dullness(a.Path), dullness(b.Path)) })
+	before, after := shortValues(lead)
+	for _, c := range e[1:] {
+		at := slices.IndexFunc(c.Fields, func(f searchv1alpha1.ChangedField) bool { return f.Path == lead.Path })
+		if at < 0 {
+			return ""
+		}
+		if !bytes.Equal(c.Fields[at].Before.Raw, lead.Before.Raw) {
+			before = "<various>"
+		}
+		if !bytes.Equal(c.Fields[at].After.Raw, lead.After.Raw) {
+			after = "<various>"
+		}
+	}
+	text := fmt.Sprintf("%s: %s → %s", shortPath(lead.Path), before, after)
+	if strings.HasSuffix(lead.Path, "template.metadata.annotations[kubectl.kubernetes.io/restartedAt]") && after != notSet {
+		text = "restarted"
+	} else if lead.Hidden && before == after {
+		text = shortPath(lead.Path) + ": changed (hidden)"
+	}
+	if more := len(fields) - 1 + int(e[0].MoreFields); more > 0 {
+		text += fmt.Sprintf(", +%d more", more)
+	}
+	return text
+}
+
+// dullness orders fields by how little they say about a change.
+func dullness(path string) int {
+	switch {
+	case strings.HasPrefix(path, "status"):
+		return 3
+	case strings.Contains(path, "metadata."):
+		return 2
+	case strings.HasSuffix(path, ".image"):
+		return 0
+	}
+	return 1
+}
+
+var usualStart = regexp.MustCompile(`^metadata\.|^spec\.(jobTemplate\.spec\.)?(template\.spec\.)?(containers\[[^\]]*\]\.)?`)
+
+func shortPath(path string) string { return usualStart.ReplaceAllString(path, "") }
+
+// shortValues returns a field's values, cut down to where they differ.
+func shortValues(f searchv1alpha1.ChangedField) (before, after string) {
+	was, is := parsed(f.Before), parsed(f.After)
+	before, after = bare(was), bare(is)
+	if before == after && !f.Hidden { // as with 80 and "80"
+		before, after = was.Raw, is.Raw
+	}
+	if was.Type == gjson.String && is.Type == gjson.String && strings.Contains(before+after, "\n") {
+		before, after = differingLines(was.Str, is.Str)
+	}
+	b, a := []rune(before), []rune(after)
+	same := 0
+	for same < min(len(b), len(a)) && b[same] == a[same] {
+		same++
+	}
+	if skip := same - valueWidth/2; skip > 1 && max(len(b), len(a)) > valueWidth {
+		before, after = "…"+string(b[skip:]), "…"+string(a[skip:])
+	}
+	return clip(before, valueWidth), clip(after, valueWidth)
+}
+
+// bare writes a value as JSON, but a string without its quotes.
+func bare(value gjson.Result) string {
+	if value.Type == gjson.Null {
+		return notSet
+	}
+	return cmp.Or(value.Str, value.Raw)
+}
+
+// differingLines drops the lines with which two texts both begin, and those with which both end.
+func differingLines(before, after string) (string, string) {
+	b, a := strings.Split(before, "\n"), strings.Split(after, "\n")
+	for len(b) > 0 && len(a) > 0 && b[0] == a[0] {
+		b, a = b[1:], a[1:]
+	}
+	for len(b) > 0 && len(a) > 0 && b[len(b)-1] == a[len(a)-1] {
+		b, a = b[:len(b)-1], a[:len(a)-1]
+	}
+	join := func(lines []string) string {
+		if len(lines) == 0 {
+			return "<no line>"
+		}
+		return cmp.Or(strings.Join(lines, "\n"), "<empty line>")
+	}
+	return join(b), join(a)
+}
+
+func clip(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}

@@ -27,6 +27,30 @@ func EverythingOnDemand() Rule {
 	}}
 }
 
+// WorthRecording returns the rules that keep what an incident is usually about cached for good, in a fleet without
+// registries. A member that may be refused all namespaces is followed in its own too.
+func WorthRecording(members []member.Spec) []Rule {
+	in := func(namespace string) (selectors []fleetv1alpha1.ResourceSelector) {
+		for apiVersion, kinds := range map[string][]string{
+			"v1":      {"Pod", "Node", "Namespace", "Service", "ConfigMap", "Event"},
+			"apps/v1": {"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"}, "batch/v1": {"Job", "CronJob"}, "networking.k8s.io/v1": {"Ingress"},
+		} {
+			for _, kind := range kinds {
+				selectors = append(selectors, fleetv1alpha1.ResourceSelector{APIVersion: apiVersion, Kind: kind, Namespace: namespace})
+			}
+		}
+		return selectors
+	}
+	rules := []Rule{{Selectors: in("")}}
+	for _, spec := range members {
+		only, _ := member.NewSelector(fleetv1alpha1.ClusterSelector{ClusterNames: []string{spec.Name}}) // it has no label selector to be wrong
+		for _, namespace := range spec.Namespaces {
+			rules = append(rules, Rule{Targets: only, Selectors: in(namespace)})
+		}
+	}
+	return rules
+}
+
 // Selects reports whether a selector picks a resource.
 func Selects(s fleetv1alpha1.ResourceSelector, r *discovery.Resource) bool {
 	anyVersion, anyKind := s.APIVersion == fleetv1alpha1.Wildcard, s.Kind == fleetv1alpha1.Wildcard

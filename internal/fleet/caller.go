@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -25,6 +26,8 @@ type Caller struct {
 	Direct *member.Member
 
 	fleet *Fleet
+	// at is the time that the caller looks back to, or zero for the present.
+	at time.Time
 	// named is the member that the caller has named, if any.
 	named *member.Member
 	// picked, if set, are the only members that a personal fleet has contacted for the request.

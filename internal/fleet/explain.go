@@ -67,6 +67,8 @@ func (s *MemberState) leftOut(why string) string {
 func (s *MemberState) Narrowness(resource *discovery.Resource) string {
 	if s.confined {
 		return fmt.Sprintf("%s are shown only for %s, since its context may not list them in all", resource, s.onlyNamespaces())
+	} else if s.isPast {
+		return fmt.Sprintf("%s were recorded only in some namespaces: %s", resource, strings.Join(s.Only, ", "))
 	}
 	return fmt.Sprintf("%s are %s only in some namespaces: %s", resource, s.Mode, strings.Join(s.Only, ", "))
 }
@@ -85,6 +87,8 @@ func (s *MemberState) doubt() string {
 		return ""
 	case s.Answer == access.Unknown:
 		return s.Reason
+	case s.isPast:
+		return s.Problem.Error()
 	case s.Problem != nil:
 		return fmt.Sprintf("it has not synced: %v", s.Problem)
 	}
@@ -95,6 +99,8 @@ func (s *MemberState) doubt() string {
 func (s *MemberState) staleness() string {
 	if !s.Answers() || s.StaleSince.IsZero() {
 		return ""
+	} else if s.isPast {
+		return fmt.Sprintf("cluster %s is shown as it was at %s, where a gap in its history begins: %v", s.Member.Name, Clock(s.StaleSince), s.Problem)
 	}
 	return fmt.Sprintf("the data of cluster %s is %s old: %v", s.Member.Name, duration.HumanDuration(time.Since(s.StaleSince)), s.Problem)
 }

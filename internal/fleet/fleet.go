@@ -49,7 +49,10 @@ type Fleet struct {
 	reviewer      *access.Reviewer
 	visibilityLog *visibilityLog
 	firstLists    firstLists
+	moments       moments
 	waits         waits
+	// ownNames has what each member of a personal fleet calls its person, by its ID and identity epoch.
+	ownNames sync.Map
 	// scopes is nil until the first Configure.
 	scopes       atomic.Pointer[map[string]config.Scope]
 	aliases      atomic.Pointer[map[string]string]
@@ -70,7 +73,12 @@ func New(options Options) *Fleet {
 		}
 	}
 	f.ingester = ingest.New(f.cache, f.directory, options.Ingester)
-	f.inventory = member.NewInventory(f.directory.Follow, f.ingester.Follow)
+	if recorder := options.Ingester.History; recorder != nil {
+		f.inventory = member.NewInventory(f.directory.Follow, f.ingester.Follow, recorder.Follow)
+		f.moments = moments{recorder: recorder, limit: options.Ingester.OnDemandBytes, byKey: map[momentKey]*moment{}}
+	} else {
+		f.inventory = member.NewInventory(f.directory.Follow, f.ingester.Follow)
+	}
 	f.visibilityLog = newVisibilityLog(f.cache)
 	return f
 }
@@ -80,7 +88,13 @@ func (f *Fleet) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { f.cache.Run(ctx) })
 	running.Go(func() { f.ingester.Run(ctx) })
-	running.Go(func() { wait.Until(f.firstLists.expire, 10*time.Second, ctx.Done()) })
+	if f.options.Personal != nil {
+		running.Go(func() { wait.Until(f.firstLists.expire, 10*time.Second, ctx.Done()) })
+	}
+	if recorder := f.options.Ingester.History; recorder != nil {
+		running.Go(func() { recorder.Run(ctx) })
+		running.Go(func() { wait.Until(f.moments.expire, 10*time.Second, ctx.Done()) })
+	}
 	running.Wait()
 }
 

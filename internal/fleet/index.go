@@ -30,7 +30,7 @@ func (c *Caller) Indexed(m *member.Member, resource *discovery.Resource) []strin
 
 // Placement returns where the objects of a read are. It names no member while no registry has a backendStore.
 func (c *Caller) Placement(read Read) (placement Placement) {
-	if !c.Indexes() {
+	if !c.Indexes() || c.IsPast() {
 		return placement
 	}
 	for _, m := range c.Members {

@@ -46,6 +46,8 @@ type MemberState struct {
 	// lapsed is set if the Answer rests on a yes that has lapsed. The caller may then see the member only at asOf.
 	lapsed bool
 	asOf   int64
+	// isPast is set if State says what the history has of the member, and not the cache.
+	isPast bool
 }
 
 // Serves reports whether the member has a part in the read, whatever the caller's rights.

@@ -78,6 +78,9 @@ func (o *Object) held() *cache.Entry {
 // FromCache returns the object's entry and its version, if the member lets the caller read it. Unless the error is
 // a 403 or a 404, it only means that the cache cannot tell.
 func (o *Object) FromCache(ctx context.Context) (*cache.Entry, int64, error) {
+	if o.Caller.IsPast() {
+		return past{o.Caller}.get(ctx, o)
+	}
 	c := *o.Caller
 	c.Members = []*member.Member{o.Member}
 	s := check{Read: Read{Resource: o.Resource, Namespace: o.Namespace, Selection: &Selection{}}, verb: "get", name: o.Name}

@@ -190,6 +190,9 @@ func (c *Caller) Reach(ctx context.Context, picks func(*member.Member) bool) err
 	if err != nil {
 		return err
 	}
+	if now.at = c.at; c.IsPast() {
+		now.Direct = nil
+	}
 	*c = *now
 	if some := picked(); len(some) > 0 && len(some) < len(c.Members) {
 		c.picked = some

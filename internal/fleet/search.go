@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"iter"
+	"slices"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/ingest"
@@ -9,7 +10,13 @@ import (
 )
 
 // Cached returns what is being cached from a member, whether or not the caller may list it.
-func (c *Caller) Cached(m *member.Member) ingest.Report { return c.fleet.ingester.Report(m) }
+func (c *Caller) Cached(m *member.Member) ingest.Report {
+	report := c.fleet.ingester.Report(m)
+	if c.IsPast() { // what is cached on demand is not recorded
+		report.Streams = slices.DeleteFunc(report.Streams, func(s ingest.Stream) bool { return s.OnDemand })
+	}
+	return report
+}
 
 // Advance moves a listing on to a later version, so that listings of several resources can be one snapshot. Its
 // member states stay as they were, so they never promise more than the snapshot holds.

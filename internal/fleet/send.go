@@ -32,9 +32,13 @@ func (c *Caller) gate(m *member.Member, req *http.Request, send sender) (*http.R
 	if err != nil {
 		return nil, err
 	}
-	if !Changes(info, req) {
+	isReview := IsSelfReview(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource})
+	if c.IsPast() && !isReview && (info.IsResourceRequest || info.Path == "/metrics") { // the answer would be of the present
+		return nil, c.onlyObjectsAreRecorded()
+	} else if !Changes(info, req) {
 		return send(m, req)
 	}
+	send = c.attributing(info, send)
 	if err := c.MayChange(m, m == c.named || m == c.Direct, info.Name); err != nil {
 		return nil, err
 	}
@@ -106,7 +110,9 @@ func (c *Caller) MayChange(m *member.Member, named bool, name string) error {
 
 // Writable returns an error if the scope is read-only.
 func (c *Caller) Writable() error {
-	if c.Scope.ReadOnly {
+	if c.IsPast() {
+		return c.onlyObjectsAreRecorded()
+	} else if c.Scope.ReadOnly {
 		return Errorf(http.StatusForbidden, "scope %q is read-only: it refuses writes, exec, attach, port-forward and proxy", c.Scope.Name)
 	}
 	return nil

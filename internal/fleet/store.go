@@ -10,8 +10,8 @@ import (
 	"fleetlens.io/fleetlens/internal/member"
 )
 
-// store is where the objects of a read come from: the cache, the members themselves, or OpenSearch. Only this file
-// chooses among them.
+// store is where the objects of a read come from: the cache, the members themselves, OpenSearch or the history. Only this
+// file chooses among them.
 type store interface {
 	list(ctx context.Context, read Read, version int64) (*Listing, error)
 	watch(ctx context.Context, read Read, after int64) (*Watch, error)
@@ -21,6 +21,8 @@ type store interface {
 
 func (c *Caller) storeOf(read Read) store {
 	switch {
+	case c.IsPast():
+		return past{c}
 	case !read.Resource.Can("watch"):
 		return live{c}
 	case len(c.Placement(read).Indexed) > 0:

@@ -70,6 +70,7 @@ func (s *stream) Commit(version string) error {
 		return (s.namespace == "" || namespace == s.namespace) && s.ahead[namespace] == ""
 	}, s.entries)
 	s.listed.Store(s.staged)
+	s.recordList()
 	s.setCurrent(s.listSource())
 	s.feed.swap(s.resource.GVR, narrower, nil)
 	return nil
@@ -91,15 +92,25 @@ func (s *stream) Change(event listwatch.Event) error {
 	if err != nil {
 		return err
 	}
-	switch ahead := s.ahead[e.Namespace()]; {
-	case ahead != "" && !resourceversion.Newer(event.Version, ahead):
-	case event.Type == watch.Deleted:
-		s.collection.Delete(e)
-	default:
-		s.collection.Put(e)
+	if ahead := s.ahead[e.Namespace()]; ahead == "" || resourceversion.Newer(event.Version, ahead) {
+		s.store(e, event.Type == watch.Deleted)
 	}
 	s.position.change(event.Version)
 	return nil
+}
+
+// store gives a change to the cache, and then to the history, which may compare itself with the cache at any time.
+func (s *stream) store(e *cache.Entry, deleted bool) {
+	var before *cache.Entry
+	if s.track.Load() != nil {
+		before = s.collection.Get(e.Key())
+	}
+	if deleted {
+		s.collection.Delete(e)
+	} else {
+		s.collection.Put(e)
+	}
+	s.track.Load().Change(before, e, deleted)
 }
 
 func (s *stream) Interrupted(err error, stale bool) {

@@ -12,6 +12,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/config"
+	"fleetlens.io/fleetlens/internal/history"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -25,6 +26,8 @@ type Options struct {
 	OnDemandIdle time.Duration
 	// ConcurrentLists bounds the pages of lists that are being decoded at once, over all members.
 	ConcurrentLists int
+	// History, if set, records what is cached for good.
+	History *history.Recorder
 }
 
 // DefaultOptions returns the defaults of the server's flags.

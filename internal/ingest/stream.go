@@ -3,12 +3,14 @@ package ingest
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/history"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/member/listwatch"
 )
@@ -34,6 +36,11 @@ type stream struct {
 	// retired is set when a cluster-wide stream has taken over.
 	retired  atomic.Bool
 	position position
+
+	// track is set while the stream is recorded. recording orders what that is told of lists and pauses, and guards shape.
+	track     atomic.Pointer[history.Track]
+	recording sync.Mutex
+	shape     history.Shape
 
 	// The rest belongs to run, and may be read once that has ended.
 	follower listwatch.Follower
@@ -73,6 +80,7 @@ func (s *stream) inherit(wide *stream) {
 		s.follower.Cursor, s.ahead = wide.follower.Cursor, wide.ahead
 		s.position.reach(s.follower.Version)
 		s.status.Store(wide.status.Load())
+		s.shape = wide.shape
 		s.listed.Store(s.usage().Bytes)
 	}
 }
@@ -83,8 +91,13 @@ func (s *stream) run() {
 }
 
 func (s *stream) stop() {
+	why := notCached
+	if s.ctx.Err() != nil {
+		why = "the cluster was not in the fleet, or Fleetlens was not running"
+	}
 	s.cancel()
 	<-s.done
+	s.track.Swap(nil).Close(why)
 }
 
 func (s *stream) synced() bool { return s.status.Load().source != nil }
@@ -114,11 +127,13 @@ func (s *stream) setStale(err error) {
 	}
 	status.err = err
 	s.status.Store(&status)
+	s.recordStatus()
 	s.feed.member.Notify()
 }
 
 func (s *stream) setCurrent(source *cache.Source) {
 	if was := s.status.Swap(&streamStatus{source: source}); was.source != source || was.err != nil {
+		s.recordStatus()
 		s.feed.member.Notify()
 	}
 }

@@ -56,11 +56,12 @@ func (o *LocalOptions) Complete(ctx context.Context, observer LocalObserver) (*L
 	if err := l.open(o); err != nil {
 		return nil, err
 	}
-	f := fleet.New(fleet.Options{Ingester: o.Limits.ingest(), ReadOnly: o.ReadOnly, Personal: &fleet.Personal{
+	recorder := o.History.recorder(observer.Problem)
+	f := fleet.New(fleet.Options{Ingester: o.Limits.ingest(recorder), ReadOnly: o.ReadOnly, Personal: &fleet.Personal{
 		Wait: o.Wait, DiscoveryFolder: CacheFolder("discovery"),
 		Waiting: observer.Waiting, Partial: observer.Partial, PartialDiscovery: observer.PartialDiscovery,
 	}})
-	l.Config = &Config{Generic: newGeneric(o.Limits, f), Fleet: f, Proxy: o.Limits.Proxy}
+	l.Config = &Config{Generic: newGeneric(o.Limits, f), Fleet: f, Proxy: o.Limits.Proxy, history: recorder}
 	l.Generic.RequestTimeout += o.Wait
 	if o.ForCommand {
 		l.minGarbage = commandGarbage
@@ -83,7 +84,7 @@ func (l *Local) open(o *LocalOptions) error {
 	maps.Copy(l.scopes, settings.Scopes)
 	maps.Copy(l.scopes, flagged)
 	l.source, l.First, err = kubeconfig.Open(kubeconfig.Options{
-		Path: o.Kubeconfig, Loaded: o.Loaded, Ignore: o.WriteKubeconfig, Contexts: o.Contexts, Settings: settings, Asleep: o.ForCommand,
+		Path: o.Kubeconfig, Loaded: o.Loaded, Ignore: o.WriteKubeconfig, Contexts: o.Contexts, Settings: settings, Asleep: o.ForCommand && o.History.Dir == "",
 		Reserved: slices.AppendSeq(kubeconfig.BuiltInNames(), maps.Keys(l.scopes)),
 	})
 	if err != nil {
@@ -144,7 +145,7 @@ func (l *Local) Run(ctx context.Context, use func(context.Context) error) (err e
 		ended <- l.Config.Run(serving)
 	}()
 	err = use(using)
-	if l.forCommand && len(ended) == 0 {
+	if l.forCommand && l.history == nil && len(ended) == 0 {
 		return err
 	}
 	stop()
@@ -161,6 +162,9 @@ func (l *Local) apply(ctx context.Context, reading *kubeconfig.Reading) error {
 		} else if c.Alias != "" {
 			conf.Aliases[c.Alias], namespaces[c.Alias] = c.SameAs, c.Namespace
 		}
+	}
+	if l.history != nil {
+		conf.Rules = append(conf.Rules, config.WorthRecording(conf.Members)...)
 	}
 	for name, globs := range l.scopes {
 		// The name that no member has keeps a scope whose members have all left from selecting every other.

@@ -30,6 +30,7 @@ type LocalOptions struct {
 	ReadOnly bool
 	Port     int
 	Limits   Limits
+	History  HistoryOptions
 	// WriteKubeconfig is the file to write, if any, and CurrentContext its current context.
 	WriteKubeconfig, CurrentContext string
 	// ForCommand is set for a server that lasts for one command. It contacts only the members that requests pick, and
@@ -39,7 +40,7 @@ type LocalOptions struct {
 
 // NewLocalOptions returns the defaults.
 func NewLocalOptions() *LocalOptions {
-	return &LocalOptions{Limits: NewLimits(), CurrentContext: fleetv1alpha1.ScopeAll}
+	return &LocalOptions{Limits: NewLimits(), History: NewHistoryOptions(), CurrentContext: fleetv1alpha1.ScopeAll}
 }
 
 // AddMemberFlags adds the flags that say which contexts to use, and how long to wait for them.
@@ -59,6 +60,7 @@ func (o *LocalOptions) AddFlags(fs *pflag.FlagSet) {
 	fs.IntVar(&o.Port, "secure-port", o.Port, "The port to serve on, at 127.0.0.1. Without it, a free one is used.")
 	fs.StringVar(&o.WriteKubeconfig, "write-kubeconfig", o.WriteKubeconfig,
 		"Where to write the fleet's kubeconfig. Without it, that is ~/.kube/fleetlens, or a temporary file for a COMMAND.")
+	o.History.AddFlags(fs)
 	o.Limits.AddFlags(fs)
 	fs.Lookup("on-demand-memory").Usage += " Without the flag, it is raised to a quarter of this machine's memory."
 }
@@ -74,7 +76,7 @@ func (o *LocalOptions) FitToMachine() {
 // Validate returns what is wrong with the options.
 func (o *LocalOptions) Validate() error {
 	_, err := o.scopes()
-	errs := append(o.Limits.Validate(), err)
+	errs := append(append(o.Limits.Validate(), o.History.Validate()...), err)
 	if o.Port < 0 || o.Port > 65535 {
 		errs = append(errs, fmt.Errorf("--secure-port %d is not between 0 and 65535", o.Port))
 	}

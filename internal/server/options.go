@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"fleetlens.io/fleetlens/internal/history"
 	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/pkg/proxy"
 )
@@ -67,8 +68,8 @@ func (l *Limits) Validate() []error {
 	return errs
 }
 
-func (l *Limits) ingest() ingest.Options {
-	return ingest.Options{OnDemandBytes: l.OnDemandMemory.Value(), OnDemandIdle: l.OnDemandIdle, ConcurrentLists: l.ConcurrentLists}
+func (l *Limits) ingest(recorder *history.Recorder) ingest.Options {
+	return ingest.Options{OnDemandBytes: l.OnDemandMemory.Value(), OnDemandIdle: l.OnDemandIdle, ConcurrentLists: l.ConcurrentLists, History: recorder}
 }
 
 func loadHostConfig(kubeconfig string) (*rest.Config, error) {

@@ -27,6 +27,7 @@ type ServeOptions struct {
 	Namespace     string
 	ShutdownDelay time.Duration
 	Limits        Limits
+	History       HistoryOptions
 	VirtualNodes  VirtualNodeOptions
 	PodPlugins    podplugin.Options
 	Replicas      ReplicaOptions
@@ -46,6 +47,7 @@ type ServeOptions struct {
 func NewServeOptions() *ServeOptions {
 	o := &ServeOptions{
 		Namespace: apiservice.DefaultNamespace, Service: "fleetlens", Limits: NewLimits(), Profiling: true,
+		History:        NewHistoryOptions(),
 		VirtualNodes:   NewVirtualNodeOptions(),
 		Replicas:       NewReplicaOptions(),
 		SecureServing:  genericoptions.NewSecureServingOptions().WithLoopback(),
@@ -73,6 +75,7 @@ func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
 	fs.BoolVar(&o.Profiling, "profiling", o.Profiling, "Serve /debug/pprof to those whom the host allows.")
 	o.Replicas.AddFlags(sets.FlagSet("replicas"))
 	o.Limits.AddFlags(sets.FlagSet("limits"))
+	o.History.AddFlags(sets.FlagSet("history"))
 	o.VirtualNodes.AddFlags(sets.FlagSet("virtual nodes"))
 	fs = sets.FlagSet("secure serving")
 	fs.StringVar(&o.CertificateSecret, "certificate-secret", o.CertificateSecret,
@@ -92,7 +95,7 @@ func (o *ServeOptions) Validate() error {
 	if files := o.SecureServing.ServerCert; o.CertificateSecret != "" && files.CertKey.CertFile+files.CertKey.KeyFile+files.CertDirectory != "" {
 		return errors.New("--certificate-secret cannot be used with --tls-cert-file, --tls-private-key-file or --cert-dir")
 	}
-	return errors.Join(slices.Concat(o.Limits.Validate(), o.validateReplicas(), o.VirtualNodes.Validate(), o.SecureServing.Validate(),
+	return errors.Join(slices.Concat(o.Limits.Validate(), o.History.Validate(), o.validateReplicas(), o.VirtualNodes.Validate(), o.SecureServing.Validate(),
 		o.Authentication.Validate(), o.Authorization.Validate(), o.Audit.Validate(), o.PodPlugins.Validate())...)
 }
 
@@ -106,10 +109,11 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := fleet.New(fleet.Options{Ingester: o.Limits.ingest(), HostCatalog: h.Catalog})
+	recorder := o.History.recorder(nil)
+	f := fleet.New(fleet.Options{Ingester: o.Limits.ingest(recorder), HostCatalog: h.Catalog})
 	privileged := fleet.Privilege(f)
 	c := &Config{
-		Fleet: f, Proxy: o.Limits.Proxy,
+		Fleet: f, Proxy: o.Limits.Proxy, history: recorder,
 		Tasks:       []task{func(ctx context.Context) { h.Configure(ctx, f) }},
 		LeaderTasks: []task{func(ctx context.Context) { h.WriteStatus(ctx, privileged) }},
 	}

@@ -22,6 +22,7 @@ import (
 	"fleetlens.io/fleetlens/internal/api/members"
 	"fleetlens.io/fleetlens/internal/api/nodepatch"
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/history"
 	"fleetlens.io/fleetlens/internal/server/tlsbatch"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/proxy"
@@ -43,6 +44,8 @@ type Config struct {
 	LeaderTasks []task
 	// replication is nil in a process that serves alone.
 	replication *replication
+	// history is nil if nothing is recorded.
+	history *history.Recorder
 	// minGarbage is for fitMemory.
 	minGarbage uint64
 }
@@ -59,6 +62,11 @@ func (c *Config) Run(ctx context.Context) error {
 	}
 	if err := legacyregistry.CustomRegister(newMemberMetrics(fleet.Privilege(c.Fleet))); err != nil {
 		return err
+	}
+	if c.history != nil {
+		if err := legacyregistry.CustomRegister(newHistoryMetrics(c.history)); err != nil {
+			return err
+		}
 	}
 	leading := c.LeaderTasks
 	if c.replication != nil {

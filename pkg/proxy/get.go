@@ -90,7 +90,9 @@ func (r *request) getEveryCopy(w http.ResponseWriter, f format, clusters []strin
 
 // read gets an object from its member, or from the cache if the request allows that or the member does not answer.
 func (r *request) read(f format, object *fleet.Object) *reply {
-	if r.query.Get("resourceVersion") != "" {
+	if r.caller.IsPast() && r.info.Subresource == "" {
+		return r.readCache(object, "")
+	} else if r.query.Get("resourceVersion") != "" {
 		if rp := r.readCache(object, ""); rp.err == nil || apierrors.IsNotFound(rp.err) || apierrors.IsForbidden(rp.err) {
 			return rp
 		}

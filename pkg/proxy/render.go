@@ -38,7 +38,7 @@ type renderer struct {
 
 func (r *request) newRenderer(f format, qualifyAll bool, columns func() *table.Merged) *renderer {
 	rd := &renderer{
-		format: f, resource: r.resource, names: r.caller.Names(), qualifyAll: qualifyAll, now: time.Now(), large: r.large,
+		format: f, resource: r.resource, names: r.caller.Names(), qualifyAll: qualifyAll, now: r.caller.Now(), large: r.large,
 		shape: rewrite.ShapeOf(r.resource.GVR.GroupResource(), r.info.Subresource),
 	}
 	if f.form == tableRow {

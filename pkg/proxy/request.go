@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -67,6 +68,9 @@ func (r *request) parse(f *fleet.Fleet) error {
 	if err != nil {
 		return err
 	}
+	if inner, err = r.lookBack(inner); err != nil {
+		return err
+	}
 	r.query, err = url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return apierrors.NewBadRequest("the query cannot be read: " + err.Error())
@@ -84,6 +88,20 @@ func (r *request) parse(f *fleet.Fleet) error {
 		return fleet.Errorf(http.StatusMethodNotAllowed, "%s is not allowed on %s", r.Method, inner)
 	}
 	return nil
+}
+
+// lookBack turns the caller to the time that a path starts with, if it does, and returns the rest of it.
+func (r *request) lookBack(path string) (string, error) {
+	rest, isPast := strings.CutPrefix(path, searchv1alpha1.PastPrefix)
+	if !isPast {
+		return path, nil
+	}
+	text, rest, _ := strings.Cut(rest, "/")
+	at, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		return "", fleet.Errorf(http.StatusBadRequest, "%.64q is not a time in RFC 3339, such as 2026-01-02T15:04:05Z", text)
+	}
+	return "/" + rest, r.caller.LookBack(at)
 }
 
 // reach contacts the members that a request picks. One that names a member which has been merged into another is

@@ -115,7 +115,10 @@ func (s *watchSession) follow(ctx context.Context) {
 			}
 			return
 		}
-		s.rd.now = time.Now()
+		now := time.Now()
+		if len(changes) > 0 {
+			s.rd.now = now
+		}
 		for _, change := range changes {
 			s.out.send(func(dst []byte) []byte { return s.appendShared(dst, change) })
 		}
@@ -124,14 +127,14 @@ func (s *watchSession) follow(ctx context.Context) {
 			s.sendBookmark(version, false)
 		}
 		reached = version
-		if s.rd.now.Before(due) {
+		if now.Before(due) {
 			continue
 		}
 		// The last bookmark lets a client resume a quiet watch from the present.
-		if s.sendBookmark(version, false); !s.rd.now.Before(end) {
+		if s.sendBookmark(version, false); !now.Before(end) {
 			return
 		}
-		due = s.rd.now.Add(min(bookmarkInterval, end.Sub(s.rd.now)))
+		due = now.Add(min(bookmarkInterval, end.Sub(now)))
 		tick.Reset(time.Until(due))
 	}
 }

@@ -27,6 +27,9 @@ type token struct {
 	// Point is the handle of a remote store's snapshot.
 	Point string `json:",omitempty"`
 
+	// Change is where a page of changes has ended.
+	Change *changeCursor `json:",omitempty"`
+
 	// The rest spares a page of rows from going through the other pages' objects. Failures are those of where.
 	Last     *lastRow                    `json:",omitempty"`
 	Total    int64                       `json:",omitempty"`

@@ -179,7 +179,7 @@ func (p *causes) checkMode(spec searchv1alpha1.QuerySpec) {
 		"where": spec.Where != "", "columns": len(spec.Columns) > 0, "sort": len(spec.Sort) > 0,
 		"continue": spec.Continue != "", "offset": spec.Offset > 0, "includeObject": spec.IncludeObject,
 		"groupBy": len(spec.GroupBy) > 0, "related": spec.Related != nil, "drift": spec.Drift != nil,
-		"problems": spec.Problems != nil, "check": spec.Check != nil, "releases": spec.Releases != nil,
+		"problems": spec.Problems != nil, "check": spec.Check != nil, "releases": spec.Releases != nil, "changes": spec.Changes != nil,
 	}
 	const notInSurveys = "kinds fieldSelector text where columns sort continue offset includeObject groupBy related drift"
 	excludes := map[string]string{
@@ -187,6 +187,7 @@ func (p *causes) checkMode(spec searchv1alpha1.QuerySpec) {
 		"problems": notInSurveys + " check releases",
 		"check":    notInSurveys + " releases",
 		"releases": notInSurveys,
+		"changes":  "fieldSelector text where columns sort offset includeObject groupBy related drift problems check releases",
 		"groupBy":  "includeObject",
 		"drift":    "groupBy columns sort includeObject",
 		"related":  "groupBy drift kinds clusters namespaces labelSelector fieldSelector text where sort continue offset",
@@ -203,6 +204,12 @@ func (p *causes) checkMode(spec searchv1alpha1.QuerySpec) {
 	}
 	if spec.Problems != nil && spec.Problems.Since != nil && spec.Problems.Since.Duration <= 0 {
 		p.add(specPath("problems", "since"), "it must be more than 0")
+	}
+	if spec.At != nil && spec.Releases != nil {
+		p.add(specPath("at"), "releases are in Secrets, whose values are not recorded")
+	}
+	if spec.Changes != nil && len(spec.Changes.Name) > maxTextBytes {
+		p.add(specPath("changes", "name"), "it has more than %d bytes", maxTextBytes)
 	}
 	if spec.AllKinds && !set["related"] {
 		p.add(specPath("allKinds"), "it needs related")

@@ -57,6 +57,7 @@ func (s *survey) problems(ctx context.Context) (*searchv1alpha1.QueryStatus, err
 	}
 	slices.SortFunc(all, health.Compare)
 	status.Problems = cutToLimit(status, s.plan, all)
+	s.addLastChanges(ctx, status)
 	return status, nil
 }
 

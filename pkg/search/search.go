@@ -95,12 +95,18 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	if err != nil {
 		return nil, err
 	}
+	if spec.At != nil {
+		if err := caller.LookBack(spec.At.Time); err != nil {
+			return nil, err
+		}
+		p.page.Now = caller.Now()
+	}
 	if err := caller.Reach(ctx, p.picks); err != nil {
 		return nil, err
 	}
 	stores := newStores(caller, &s.points, &p.page)
 	status, err := s.answerPlan(ctx, caller, stores, p)
-	if apierrors.IsServiceUnavailable(err) || err == nil && (!status.Complete || len(status.Kinds) == 0 && len(p.Kinds) == 0 && !isSurvey(spec)) {
+	if apierrors.IsServiceUnavailable(err) || err == nil && (!status.Complete || len(status.Kinds) == 0 && len(p.Kinds) == 0 && !isSurvey(spec) && spec.Changes == nil) {
 		caller.NotePartial()
 	}
 	// A later page that has failed may be asked for again.
@@ -112,11 +118,13 @@ func (s *storage) answerPlan(ctx context.Context, caller *fleet.Caller, stores *
 	if p.Related != nil {
 		return related(ctx, caller, stores, p)
 	}
-	if isSurvey(p.QuerySpec) {
+	if isSurvey(p.QuerySpec) || p.Changes != nil {
 		survey, err := newSurvey(ctx, caller, stores, s.cores, p)
 		switch {
 		case err != nil:
 			return nil, err
+		case p.Changes != nil:
+			return survey.changes(ctx)
 		case p.Problems != nil:
 			return survey.problems(ctx)
 		case p.Check != nil:

@@ -55,27 +55,53 @@ func Judge(s States) Verdict {
 	}
 	before, after := rawjson.Split(nil, s.Before), rawjson.Split(nil, s.After)
 	fields := withHidden(fieldsBetween(before, after), s.HiddenFields)
+	fields = slices.DeleteFunc(fields, func(f Field) bool {
+		return f.isTimestamp() && (!f.isIntent() || !isDeployer(managerOf(before, after, f)))
+	})
 	if len(fields) == 0 {
-		return Verdict{IsNoise: true}
-	}
-	if slices.ContainsFunc(fields, func(f Field) bool { return !f.isTimestamp() }) {
-		fields = slices.DeleteFunc(fields, Field.isTimestamp)
-	} else if !slices.ContainsFunc(fields, Field.isIntent) || !isDeployer(managerOf(before, after, fields[0])) {
 		return Verdict{IsNoise: true}
 	}
 	if len(fields) > 1 {
 		fields = slices.DeleteFunc(fields, Field.isLastApplied)
 	}
-	intent := slices.IndexFunc(fields, Field.isIntent)
-	v := Verdict{Manager: managerOf(before, after, fields[max(intent, 0)])}
+	var v Verdict
+	v.Manager, v.IsNotable = authorOf(s.Kind, before, after, fields[:min(len(fields), maxFields)])
 	v.Fields, v.MoreFields = Listed(fields)
 	if v.Trouble = health.TroubleAfter(s.Kind, before, after, s.Trouble); v.Trouble != s.Trouble && v.Trouble != "" {
 		v.Health = v.Trouble
 	} else if v.Trouble != s.Trouble {
 		v.Health = searchv1alpha1.HealthRecovered
 	}
-	v.IsNotable = v.Health != "" || intent >= 0 && IsDeliberate(s.Kind, hasController(after), v.Manager)
+	v.IsNotable = v.IsNotable || v.Health != ""
 	return v
+}
+
+// authorOf returns who changed some fields, and whether that was deliberate. A change that was found after a gap may be
+// several managers' work, and then one who acted deliberately is named.
+func authorOf(kind string, before, after rawjson.Object, fields []Field) (author string, isDeliberate bool) {
+	hasIntent := false
+	for _, f := range fields {
+		if !f.isIntent() {
+			continue
+		}
+		manager := managerOf(before, after, f)
+		if manager == "" && f.After == "" && isControllers(before, f) { // it has most likely taken back its own
+			continue
+		}
+		switch isOwnDoing := IsDeliberate(kind, hasController(after), manager); {
+		case isOwnDoing && manager != "":
+			return manager, true
+		case isOwnDoing:
+			author, isDeliberate = "", true
+		case !hasIntent:
+			author = manager
+		}
+		hasIntent = true
+	}
+	if !hasIntent {
+		return managerOf(before, after, fields[0]), false
+	}
+	return author, isDeliberate
 }
 
 // IsDeliberate reports whether a manager's change to an object is its own doing, and not a controller's answer to another change.
@@ -84,7 +110,7 @@ func IsDeliberate(kind string, hasController bool, manager string) bool {
 }
 
 func isBookkeeping(kind string) bool {
-	return slices.Contains([]string{"Event", "Event.events.k8s.io", "ControllerRevision.apps"}, kind)
+	return slices.Contains([]string{"Event", "Event.events.k8s.io", "ControllerRevision.apps", "Lease.coordination.k8s.io"}, kind)
 }
 
 func hasController(object rawjson.Object) bool {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"fleetlens.io/fleetlens/internal/object/rawjson"
@@ -65,7 +66,7 @@ func (d *differ) values(path drift.Path, before, after string) {
 	if after == "null" {
 		after = ""
 	}
-	if before == after || len(path) == 2 && path[0] == "metadata" && slices.Contains([]string{"resourceVersion", "managedFields", "generation"}, path[1]) {
+	if before == after || isCounter(path) {
 		return
 	}
 	// A map that comes with its first key is shown by that key.
@@ -80,6 +81,12 @@ func (d *differ) values(path drift.Path, before, after string) {
 		return
 	}
 	d.fields = append(d.fields, Field{Path: slices.Clone(path), Before: before, After: after})
+}
+
+// isCounter reports whether a field is one that the API server moves on by itself when others change.
+func isCounter(path drift.Path) bool {
+	return len(path) == 2 && path[0] == "metadata" && slices.Contains([]string{"resourceVersion", "managedFields", "generation"}, path[1]) ||
+		slices.Equal(path, drift.Path{"metadata", "annotations", appsv1.DeprecatedTemplateGeneration})
 }
 
 func (d *differ) objects(path drift.Path, before, after rawjson.Object) {
@@ -196,5 +203,18 @@ func (f Field) isLastApplied() bool {
 
 // isIntent reports whether a field is one by which people say what they want.
 func (f Field) isIntent() bool {
-	return f.Path[0] != "status" && !f.isLastApplied() && (f.Path[0] != "metadata" || len(f.Path) < 2 || f.Path[1] != "finalizers")
+	return f.Path[0] != "status" && !f.isLastApplied() && !f.isConditionTaint() && (f.Path[0] != "metadata" || len(f.Path) < 2 || f.Path[1] != "finalizers")
+}
+
+// isConditionTaint reports whether a field holds only taints that mirror a node's conditions. No manager owns the first.
+func (f Field) isConditionTaint() bool {
+	const prefix = "node.kubernetes.io/"
+	if len(f.Path) < 2 || f.Path[0] != "spec" || f.Path[1] != "taints" {
+		return false
+	}
+	isMirror := func(key string) bool { return strings.HasPrefix(key, prefix) && key != corev1.TaintNodeOutOfService }
+	if len(f.Path) > 2 {
+		return isMirror(strings.TrimPrefix(f.Path[2], "key="))
+	}
+	return !slices.ContainsFunc(slices.Concat(gjson.Get(f.Before, "#.key").Array(), gjson.Get(f.After, "#.key").Array()), func(key gjson.Result) bool { return !isMirror(key.Str) })
 }

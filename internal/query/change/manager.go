@@ -35,43 +35,58 @@ func startsWithAny(manager string, names []string) bool {
 	})
 }
 
-// creatorOf returns the manager of the oldest entry that is not of a subresource.
+// creatorOf returns the manager that owns most of an object. The oldest entry will not do, since the creator's is
+// renewed by its next write.
 func creatorOf(object rawjson.Object) (manager string) {
-	var oldest string
+	most := -1
 	for _, entry := range object.Get("metadata.managedFields").ForEach {
-		if at := entry.Get("time").Str; !entry.Get("subresource").Exists() && (manager == "" || at != "" && at < oldest) {
-			manager, oldest = entry.Get("manager").Str, at
+		if size := len(entry.Get("fieldsV1").Raw); size > most && !entry.Get("subresource").Exists() {
+			manager, most = entry.Get("manager").Str, size
 		}
 	}
-	return manager
+	return strings.Clone(manager)
 }
 
-// managerOf returns who changed a field: its owner now. A field that was removed has none, and then it is the one
-// manager, if there is just one, who has written since.
+// managerOf returns who changed a field: the one of its owners who has written since. A field that was removed, or set
+// by admission, has no such owner, and then it is the one manager, if there is just one, who has written since.
 func managerOf(before, after rawjson.Object, f Field) string {
-	var owners, writers []string
+	var owners, writers, writingOwners []string
 	earlier := before.Get("metadata.managedFields").Array()
 	for _, entry := range after.Get("metadata.managedFields").ForEach {
 		manager, at, subresource := entry.Get("manager").Str, entry.Get("time").Str, entry.Get("subresource").Str
-		if f.After != "" && Owns(entry.Get("fieldsV1"), f.Path) {
-			owners = append(owners, manager)
-		}
-		if (subresource == "status") == (f.Path[0] == "status") && !slices.ContainsFunc(earlier, func(old gjson.Result) bool {
+		isOwner := f.After != "" && Owns(entry.Get("fieldsV1"), f.Path)
+		hasWritten := !slices.ContainsFunc(earlier, func(old gjson.Result) bool {
 			return old.Get("manager").Str == manager && old.Get("time").Str == at && old.Get("subresource").Str == subresource
-		}) {
+		})
+		switch {
+		case isOwner && (hasWritten || at == "" && subresource == "scale"): // scaling leaves no time
+			writingOwners = append(writingOwners, manager)
+		case isOwner: // it may have written twice in one second
+			owners = append(owners, manager)
+		case hasWritten && (subresource == "status") == (f.Path[0] == "status"):
 			writers = append(writers, manager)
 		}
 	}
-	if len(owners) > 1 {
-		owners = slices.DeleteFunc(owners, func(manager string) bool { return !slices.Contains(writers, manager) })
+	for _, managers := range [][]string{writingOwners, writers, owners} {
+		if managers = slices.Compact(managers); len(managers) == 1 {
+			return strings.Clone(managers[0])
+		} else if len(managers) > 1 {
+			break
+		}
 	}
-	if len(owners) == 0 {
-		owners = writers
+	return ""
+}
+
+// isControllers reports whether a field of an object is owned by controllers alone.
+func isControllers(object rawjson.Object, f Field) (is bool) {
+	for _, entry := range object.Get("metadata.managedFields").ForEach {
+		if Owns(entry.Get("fieldsV1"), f.Path) {
+			if is = IsController(entry.Get("manager").Str); !is {
+				break
+			}
+		}
 	}
-	if owners = slices.Compact(owners); len(owners) != 1 {
-		return ""
-	}
-	return owners[0]
+	return is
 }
 
 // Owns reports whether a set of managed fields has a path, or a value that holds it and is managed as a whole.

@@ -19,12 +19,12 @@ var hiddenData = `"` + base64.StdEncoding.EncodeToString([]byte(strings.Trim(hid
 // Text that has both of these holds a Secret's manifest, in YAML or in JSON.
 var (
 	secretKind = regexp.MustCompile(`kind\\*["']?\s*:\s*\\*["']?Secret\b`)
-	secretData = regexp.MustCompile(`\b(data|stringData)\\*["']?\s*:`)
+	secretData = regexp.MustCompile(`(\b|\\n)(data|stringData)\\*["']?\s*:`)
 )
 
 // plainAnnotations start the names of the annotations that are known never to copy their object.
 var plainAnnotations = []string{
-	"fleetlens.io/", "kubernetes.io/service-account.", "kubernetes.io/change-cause", "meta.helm.sh/", "cert-manager.io/", "argocd.argoproj.io/", "deployment.kubernetes.io/",
+	"fleetlens.io/", "kubernetes.io/service-account.", "meta.helm.sh/", "cert-manager.io/", "argocd.argoproj.io/", "deployment.kubernetes.io/",
 }
 
 // Scrub returns an object without the values of Secrets: its own if it is one, those of any Secret that it holds as an
@@ -114,8 +114,7 @@ func ScrubbedFields(kind, before, after string) []Field {
 	if !hidBefore && !hidAfter {
 		return fields
 	}
-	// Where only one state is scrubbed, its annotations differ from the other's without having changed.
-	return slices.DeleteFunc(withHidden(Fields(before, after), fields), func(f Field) bool { return !slices.ContainsFunc(fields, f.Overlaps) })
+	return withHidden(Fields(before, after), fields)
 }
 
 // withHidden marks the fields whose values Scrub has hidden, and adds those in which it has hidden the difference. Of
@@ -126,6 +125,10 @@ func withHidden(fields, unscrubbed []Field) []Field {
 		f.Before, f.After = strings.ReplaceAll(f.Before, hiddenData, hidden), strings.ReplaceAll(f.After, hiddenData, hidden)
 		f.Hidden = strings.Contains(f.Before, hidden) || strings.Contains(f.After, hidden)
 	}
+	// Where only one state is scrubbed, its annotations differ from the other's without having changed.
+	fields = slices.DeleteFunc(fields, func(f Field) bool {
+		return f.Hidden && len(unscrubbed) > 0 && slices.Contains(f.Path, "annotations") && !slices.ContainsFunc(unscrubbed, f.Overlaps)
+	})
 	visible := len(fields)
 	for _, f := range unscrubbed {
 		if !f.isTimestamp() && !slices.ContainsFunc(fields[:visible], f.Overlaps) {

@@ -13,6 +13,10 @@ import (
 // if nothing is. It is for a timeline. Unlike Judge it has neither a clock nor other objects, so it tells only of what
 // an object says outright, and of a workload losing pods that it had.
 func TroubleAfter(kind string, before, after rawjson.Object, was string) string {
+	return strings.Clone(troubleAfter(kind, before, after, was)) // the word is kept for longer than the object
+}
+
+func troubleAfter(kind string, before, after rawjson.Object, was string) string {
 	status := after.Get("status")
 	condition := func(name string) gjson.Result { return status.Get(`conditions.#(type=="` + name + `")`) }
 	switch kind {
@@ -36,8 +40,10 @@ func TroubleAfter(kind string, before, after rawjson.Object, was string) string 
 			return phase
 		}
 	default:
-		wasReady := before.Get(`status.conditions.#(type=="Ready").status`).Str == "True"
-		if readiness := condition("Ready").Get("status").Str; isCustom(kind) && readiness != "" && readiness != "True" && (was != "" || wasReady && readiness == "False") {
+		// Many controllers pass through Unknown on their way to False. One that starts at False is only being set up.
+		earlier := before.Get(`status.conditions.#(type=="Ready").status`).Str
+		mayHaveWorked := earlier == "True" || earlier == "Unknown"
+		if readiness := condition("Ready").Get("status").Str; isCustom(kind) && readiness != "" && readiness != "True" && (was != "" || mayHaveWorked && readiness == "False") {
 			return nodeNotReady
 		}
 	}
@@ -82,7 +88,7 @@ func nodeTrouble(before rawjson.Object, status gjson.Result, was string) string 
 	}
 	for _, name := range status.Get(`conditions.#(status=="True")#.type`).ForEach {
 		if isNodeFault(name.Str) {
-			return strings.Clone(name.Str)
+			return name.Str
 		}
 	}
 	return ""
@@ -100,7 +106,9 @@ func replicasOf(kind string, workload rawjson.Object) replicas {
 		desired, present, ready, updated = "status.desiredNumberScheduled", "status.currentNumberScheduled", "status.numberReady", "status.updatedNumberScheduled"
 	}
 	r := replicas{desired: workload.Get(desired).Int(), ready: workload.Get(ready).Int()}
-	r.isRolling = workload.Get(present).Int() > r.desired || workload.Get(updated).Exists() && workload.Get(updated).Int() < r.desired ||
+	// A controller leaves out a count of zero, as that of updated pods is when a rollout begins.
+	isCounted := workload.Get(updated).Exists() || workload.Get("status.observedGeneration").Exists()
+	r.isRolling = workload.Get(present).Int() > r.desired || isCounted && workload.Get(updated).Int() < workload.Get(present).Int() ||
 		workload.Get("status.currentRevision").Str != workload.Get("status.updateRevision").Str
 	return r
 }

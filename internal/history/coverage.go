@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ type Coverage struct {
 	Horizon, Written time.Time
 	// Behind says why Written is not the present, if it has stopped for a reason.
 	Behind string
+	// WasDamaged is set if the record has begun anew, since an earlier file was corrupt.
+	WasDamaged bool
 }
 
 // Stream is one resource of one member.
@@ -61,6 +64,7 @@ func (r *Recorder) Coverage(ctx context.Context, members []uint64, only schema.G
 			err = tx.QueryRow("SELECT alive FROM record").Scan(&written)
 		}
 		c := &Coverage{Horizon: time.UnixMicro(horizon), Written: time.UnixMicro(written), Behind: behind}
+		c.WasDamaged = sizeOf(filepath.Join(r.options.Dir, damagedFile)) > 0
 		for _, id := range members {
 			if who, isKnown := identities[id]; isKnown && err == nil {
 				err = c.add(tx, id, who, only)

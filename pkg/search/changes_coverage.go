@@ -114,6 +114,8 @@ func (t *timeline) noteStream(right fleet.Right) {
 			continue
 		} else if began.Before(t.record.Horizon) {
 			began, why = t.record.Horizon, "the record reaches back no further"
+		} else if t.record.WasDamaged {
+			why = "the record had not begun, or was in an earlier file that was corrupt"
 		}
 		t.began[recordedKey{stream.Cluster, schema.GroupKind{Group: stream.Resource.Group, Kind: stream.Kind}, namespace}] = began
 		if began.After(t.since) {

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -42,6 +43,10 @@ var (
 		"cells.Node == 'n1'":                  func(p memberPod) (bool, bool) { return p.Spec.NodeName == "n1", false },
 		"object.status.containerStatuses.exists(c, c.restartCount > 8)": func(p memberPod) (bool, bool) { return p.restarts() > 8, false },
 		"podRequest(object, 'cpu').isGreaterThan(quantity('0.5'))":      func(p memberPod) (bool, bool) { return p.cpu() > 500, false },
+		"object.spec.containers.exists(c, c.image.endsWith(':1.27'))":   func(p memberPod) (bool, bool) { return p.imageIs("nginx:1.27"), false },
+		"'redis:1.25' in images(object) && object.spec.nodeName == 'n2'": func(p memberPod) (bool, bool) {
+			return p.imageIs("redis:1.25") && p.Spec.NodeName == "n2", false
+		},
 	}
 	texts = map[string]func(memberPod) bool{
 		"":           func(memberPod) bool { return true },
@@ -87,6 +92,15 @@ func addRandomPod(t *testing.T, random *rand.Rand, m *harness.Member, namespace 
 			status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{FinishedAt: metav1.Now()}
 		}
 	})
+	harness.Must(t, err)
+}
+
+func changeRandomPod(t *testing.T, random *rand.Rand, m *harness.Member, namespace string) {
+	client := m.Client.CoreV1().Pods(namespace)
+	pods, err := client.List(t.Context(), metav1.ListOptions{})
+	harness.Must(t, err)
+	patch := fmt.Sprintf(`[{"op":"replace","path":"/spec/containers/0/image","value":%q}]`, pick(random, "nginx:1.25", "nginx:1.27", "redis:1.25"))
+	_, err = client.Patch(t.Context(), pick(random, pods.Items...).Name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
 	harness.Must(t, err)
 }
 
@@ -264,6 +278,11 @@ func CheckAgainstMembers(t *testing.T, fleet *harness.Fleet, admin *harness.User
 	Until(t, admin, int64(len(fleet.Members)*2*each), Spec{Kinds: []string{"pods"}, Namespaces: namespaces, FieldSelector: "status.phase=Running"})
 
 	for i := range cases {
+		if i%10 == 9 { // a pod comes, and another's image changes
+			m, namespace := pick(random, fleet.Members...), pick(random, namespaces...)
+			addRandomPod(t, random, m, namespace, 100+i)
+			changeRandomPod(t, random, m, namespace)
+		}
 		u, spec, jump := users[i%len(users)], randomSpec(random, namespaces), random.IntN(2) == 0
 		truth := askMembers(t, fleet, u, spec)
 		// A busy member may not review a user's access in time, and is then left out of that answer.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/internal/index/opensearch"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -156,7 +157,7 @@ func (x *indexing) size(ctx context.Context) (int64, error) {
 
 func (b *bench) indexQueries(ctx context.Context, s *site) error {
 	config := s.fleet.User("bench", readers).DirectConfig("all")
-	config.Host, config.QPS = s.fleet.Server.URL(), -1
+	config.Host, config.QPS, config.WarningHandler = s.fleet.Server.URL(), -1, rest.NoWarnings{}
 	client, err := versioned.NewForConfig(config)
 	if err != nil {
 		return err

@@ -100,7 +100,7 @@ func (s *MemberState) staleness() string {
 	if !s.Answers() || s.StaleSince.IsZero() {
 		return ""
 	} else if s.isPast {
-		return fmt.Sprintf("cluster %s is shown as it was at %s, where a gap in its history begins: %v", s.Member.Name, Clock(s.StaleSince), s.Problem)
+		return fmt.Sprintf("cluster %s may be shown as it was at %s, where a gap in its history begins: %v", s.Member.Name, Clock(s.StaleSince), s.Problem)
 	}
 	return fmt.Sprintf("the data of cluster %s is %s old: %v", s.Member.Name, duration.HumanDuration(time.Since(s.StaleSince)), s.Problem)
 }

@@ -14,6 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
@@ -106,6 +107,7 @@ func TestThePastEqualsAModelThroughOutagesRestartsAndKills(t *testing.T) {
 
 	for moment, want := range m.moments {
 		config := then(admin, "all", moment)
+		config.WarningHandler = rest.NoWarnings{} // a gap begins when its member last answered a probe, which may be before a moment
 		got := map[string]string{}
 		for options := (metav1.ListOptions{Limit: 3}); ; {
 			page, err := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(m.namespace).List(ctx, options)
@@ -121,7 +123,7 @@ func TestThePastEqualsAModelThroughOutagesRestartsAndKills(t *testing.T) {
 			t.Errorf("at %s the fleet has %v, want %v", moment, got, want)
 		}
 	}
-	expect(t, fleet.Kubectl(then(admin, "all", inOutage)).In(m.namespace), "get cm", 0, "cluster m2 is shown as it was at", "!cluster m1 is")
+	expect(t, fleet.Kubectl(then(admin, "all", inOutage)).In(m.namespace), "get cm", 0, "cluster m2 may be shown as it was at", "!cluster m1")
 
 	spec := changesIn(m.namespace, m.began, "cm")
 	status := awaitChanges(t, admin, spec, m.changes...)

@@ -40,7 +40,7 @@ func TestKubectlSeesTheFleetAsItWas(t *testing.T) {
 	harness.Must(t, m2.Pods(namespace).Delete(ctx, "web", metav1.DeleteOptions{}))
 	harness.Must(t, m2.Events(namespace).Delete(ctx, "web.1", metav1.DeleteOptions{}))
 	setValue(t, "m1", namespace, "later", "x")
-	awaitChanges(t, admin, changesIn(namespace, began, "po", "ev"), append(created, "Deleted web@m2", "Deleted web.1@m2")...)
+	awaitChanges(t, admin, changesIn(namespace, began, "po", "ev"), append(created, "Updated web@m2", "Deleted web@m2", "Deleted web.1@m2")...)
 
 	past := fleet.Kubectl(then(admin, "all", moment)).In(namespace)
 	expect(t, past, "get pods -l app=web", 0, "m1", "m2", "!Warning")

@@ -1,4 +1,4 @@
-// Command demo runs a host, three members with a workload, the server and the dashboard, until Ctrl-C.
+// Command demo runs a host, three members with a workload and a past, the server and the dashboard, until Ctrl-C.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -22,13 +23,20 @@ const instructions = `
 The fleet is up: m1 and m2 are production, m3 is staging. In another terminal:
 
   export KUBECONFIG=%q
-  export PATH=%q:"$PATH"    # if you have no kubectl
+  export PATH=%q:"$PATH"    # fleetlens and kubectl
 
   kubectl get pods -A -o wide                           # three clusters, one list
   kubectl get deploy -l app=web -o wide                 # the same Deployment, and where it has drifted
   kubectl logs deploy/checkout@m2 --previous            # why it crashes there
   kubectl exec -it deploy/web@m3 -- sh                  # a shell, which runs on this machine
   kubectl set image deploy/web@m2 app=registry.example/web:2.4.1    # a write goes to one cluster
+
+checkout was well in m2 a moment ago. What broke it?
+
+  fleetlens changes                                     # what people and deployers did, and what fell ill
+  fleetlens problems                                    # what is broken, and the latest change to it
+  fleetlens changes configmap/checkout@m2 -o diff       # that change, field by field
+  fleetlens at %s -- kubectl get pods -A    # the fleet just before it
 
 The contexts are all (current), qualified, view, m1, m2, m3 and host. No controllers run, so pods do not follow
 their Deployments. The server logs to %s.
@@ -46,8 +54,8 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	fmt.Println("Building the server and starting four kube-apiservers. A first build takes some minutes.")
-	fleet, err := harness.Start(ctx, harness.Options{Members: sample.Members, NoJoin: true})
+	fmt.Println("Starting four kube-apiservers, and building the server. A first build takes some minutes.")
+	fleet, err := harness.Start(ctx, harness.Options{Members: sample.Members, NoJoin: true, NoServer: true})
 	if err != nil {
 		return unlessInterrupted(ctx, err)
 	}
@@ -66,11 +74,18 @@ func unlessInterrupted(ctx context.Context, err error) error {
 }
 
 func show(ctx context.Context, fleet *harness.Fleet) error {
-	logs, err := sample.Fill(ctx, fleet)
+	binary, err := fleet.Server.Binary(ctx)
 	if err != nil {
 		return err
 	}
+	if err := fleet.Server.Start(ctx, "--history-dir="+filepath.Join(fleet.Dir, "history")); err != nil {
+		return err
+	}
 	admin, err := fleet.Admin(ctx, "admin")
+	if err != nil {
+		return err
+	}
+	past, err := sample.FillWithPast(ctx, fleet, admin)
 	if err != nil {
 		return err
 	}
@@ -85,8 +100,9 @@ func show(ctx context.Context, fleet *harness.Fleet) error {
 	defer os.Remove(filepath.Dir(kubeconfig))
 	defer os.Remove(kubeconfig)
 
-	fmt.Printf(instructions, kubeconfig, filepath.Dir(fleet.Host.Kubectl().Program()), fleet.Server.LogPath())
-	go sample.ServeTraffic(ctx, logs)
+	programs := filepath.Dir(binary) + ":" + filepath.Dir(fleet.Host.Kubectl().Program())
+	fmt.Printf(instructions, kubeconfig, programs, past.WellAt.UTC().Format(time.RFC3339), fleet.Server.LogPath())
+	go sample.ServeTraffic(ctx, past.Logs)
 	return ui.Run(ctx, ui.Options{
 		Root: admin.HostConfig(), Scope: fleetv1alpha1.ScopeAll,
 		Announce: func(link string, _ bool) { fmt.Println("\nThe dashboard, by a link that works once:", link) },

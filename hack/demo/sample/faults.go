@@ -49,6 +49,7 @@ func (f fault) setStatus(status *corev1.PodStatus) {
 	for i, condition := range status.Conditions {
 		if condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady {
 			status.Conditions[i].Status, status.Conditions[i].Reason = corev1.ConditionFalse, "ContainersNotReady"
+			status.Conditions[i].LastTransitionTime = metav1.Now()
 		}
 	}
 }

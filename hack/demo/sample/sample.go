@@ -16,6 +16,10 @@ const Members = len(sites)
 // Fill gives members that have not joined their workload, joins them, and waits until it is cached. It returns
 // the logs of the healthy pods.
 func Fill(ctx context.Context, fleet *harness.Fleet) ([]*harness.Log, error) {
+	return fill(ctx, fleet, sites[:])
+}
+
+func fill(ctx context.Context, fleet *harness.Fleet, sites []site) ([]*harness.Log, error) {
 	var logs []*harness.Log
 	for i, member := range fleet.Members {
 		busy, err := populate(ctx, member, sites[i])

@@ -16,6 +16,10 @@ type app struct {
 	// fault is what is wrong with the first broken pods.
 	fault  fault
 	broken int32
+	// settings go in a ConfigMap of the app's name, which its pods mount.
+	settings map[string]string
+	// isWorker is set for an app that has no Service.
+	isWorker bool
 }
 
 // The members differ as real ones do: m2 is a release behind on web and crashes on checkout, and m3 is ahead.

@@ -61,10 +61,24 @@ func (p *populator) deploy(ctx context.Context, app app) error {
 	if err := p.CreateNamespace(ctx, app.namespace); err != nil {
 		return err
 	}
+	if app.settings != nil {
+		settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: app.name}, Data: app.settings}
+		if _, err := p.Client.CoreV1().ConfigMaps(app.namespace).Create(ctx, settings, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
 	deployment, err := p.createDeployment(ctx, app)
 	if err != nil {
 		return err
 	}
+	if err := p.runPods(ctx, app, deployment); err != nil || app.isWorker {
+		return err
+	}
+	return p.Expose(ctx, app.namespace, app.name, deployment.Spec.Selector.MatchLabels)
+}
+
+// runPods makes the ReplicaSet and the pods of a Deployment's template.
+func (p *populator) runPods(ctx context.Context, app app, deployment *appsv1.Deployment) error {
 	replicaSet, err := p.createReplicaSet(ctx, app, deployment)
 	if err != nil {
 		return err
@@ -78,51 +92,65 @@ func (p *populator) deploy(ctx context.Context, app app) error {
 			return err
 		}
 	}
-	return p.Expose(ctx, app.namespace, app.name, deployment.Spec.Selector.MatchLabels)
+	return nil
+}
+
+func (a app) image() string { return "registry.example/" + a.name + ":" + a.version }
+
+func (a app) podSpec() corev1.PodSpec {
+	spec := corev1.PodSpec{Containers: []corev1.Container{{
+		Name:  harness.Container,
+		Image: a.image(),
+		Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU:    resource.MustParse("750m"),
+			corev1.ResourceMemory: resource.MustParse("2Gi"),
+		}},
+	}}}
+	if a.settings != nil {
+		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: a.name}}
+		spec.Volumes = []corev1.Volume{{Name: "settings", VolumeSource: corev1.VolumeSource{ConfigMap: source}}}
+		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "settings", MountPath: "/etc/" + a.name}}
+	}
+	return spec
 }
 
 func (p *populator) createDeployment(ctx context.Context, app app) (*appsv1.Deployment, error) {
 	labels := map[string]string{"app": app.name}
 	deployments := p.Client.AppsV1().Deployments(app.namespace)
 	deployment, err := deployments.Create(ctx, &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: app.name, Labels: labels, Annotations: map[string]string{"deployment.kubernetes.io/revision": "1"}},
+		ObjectMeta: metav1.ObjectMeta{Name: app.name, Labels: labels},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: &app.replicas,
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: labels},
-				Spec: corev1.PodSpec{Containers: []corev1.Container{{
-					Name:  harness.Container,
-					Image: "registry.example/" + app.name + ":" + app.version,
-					Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
-					Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-						corev1.ResourceCPU:    resource.MustParse("750m"),
-						corev1.ResourceMemory: resource.MustParse("2Gi"),
-					}},
-				}}},
-			},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: app.podSpec()},
 		},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
+	deployment.Annotations = map[string]string{revisionAnnotation: "1"}
+	deployment.Status = statusOf(deployment, app.broken)
+	return deployments.UpdateStatus(ctx, deployment, metav1.UpdateOptions{FieldManager: controllerManager})
+}
 
+func statusOf(deployment *appsv1.Deployment, broken int32) appsv1.DeploymentStatus {
 	available := appsv1.DeploymentCondition{
 		Type: appsv1.DeploymentAvailable, Status: corev1.ConditionTrue, Reason: "MinimumReplicasAvailable",
 		LastUpdateTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 	}
-	if app.broken > 0 {
+	if broken > 0 {
 		available.Status, available.Reason = corev1.ConditionFalse, "MinimumReplicasUnavailable"
 		available.Message = "Deployment does not have minimum availability."
 	}
-	ready := app.replicas - app.broken
-	deployment.Status = appsv1.DeploymentStatus{
+	replicas := *deployment.Spec.Replicas
+	ready := replicas - broken
+	return appsv1.DeploymentStatus{
 		ObservedGeneration: deployment.Generation,
-		Replicas:           app.replicas, UpdatedReplicas: app.replicas,
-		ReadyReplicas: ready, AvailableReplicas: ready, UnavailableReplicas: app.broken,
+		Replicas:           replicas, UpdatedReplicas: replicas,
+		ReadyReplicas: ready, AvailableReplicas: ready, UnavailableReplicas: broken,
 		Conditions: []appsv1.DeploymentCondition{available},
 	}
-	return deployments.UpdateStatus(ctx, deployment, metav1.UpdateOptions{})
 }
 
 func (p *populator) createReplicaSet(ctx context.Context, app app, owner *appsv1.Deployment) (*appsv1.ReplicaSet, error) {
@@ -138,7 +166,7 @@ func (p *populator) createReplicaSet(ctx context.Context, app app, owner *appsv1
 			OwnerReferences: ownedBy(owner, "Deployment"),
 		},
 		Spec: appsv1.ReplicaSetSpec{Replicas: &app.replicas, Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: *template},
-	}, metav1.CreateOptions{})
+	}, metav1.CreateOptions{FieldManager: controllerManager})
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +179,7 @@ func (p *populator) createReplicaSet(ctx context.Context, app app, owner *appsv1
 		Replicas:           app.replicas, FullyLabeledReplicas: app.replicas,
 		ReadyReplicas: owner.Status.ReadyReplicas, AvailableReplicas: owner.Status.AvailableReplicas,
 	}
-	return replicaSets.UpdateStatus(ctx, replicaSet, metav1.UpdateOptions{})
+	return replicaSets.UpdateStatus(ctx, replicaSet, metav1.UpdateOptions{FieldManager: controllerManager})
 }
 
 func (p *populator) createPod(ctx context.Context, owner *appsv1.ReplicaSet, fault fault) error {
@@ -171,7 +199,7 @@ func (p *populator) createPod(ctx context.Context, owner *appsv1.ReplicaSet, fau
 		return err
 	}
 
-	log, starting := p.Kubelet.Log(pod.Namespace, pod.Name, harness.Container), "starting "+pod.Spec.Containers[0].Image+" in "+p.Name
+	log, starting := p.Kubelet.Log(pod.Namespace, pod.Name, harness.Container), p.firstLine(pod)
 	switch fault {
 	case healthy:
 		log.Append(starting, "listening on :8080")
@@ -183,6 +211,10 @@ func (p *populator) createPod(ctx context.Context, owner *appsv1.ReplicaSet, fau
 		log.Append(crash...)
 	}
 	return p.record(ctx, pod, "v1", "Pod", fault.event(pod))
+}
+
+func (p *populator) firstLine(pod *corev1.Pod) string {
+	return "starting " + pod.Spec.Containers[0].Image + " in " + p.Name
 }
 
 func ownedBy(owner metav1.Object, kind string) []metav1.OwnerReference {

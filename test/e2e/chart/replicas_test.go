@@ -71,9 +71,11 @@ func TestReplicasFailOver(t *testing.T) {
 	harness.Must(t, err)
 
 	f.allowWebhook()
-	a, _ := f.startWithWebhook(replicaPatient)
+	// As the pods of a StatefulSet do, c takes over b's volume, and d takes over a's.
+	record := newReplicaRecord(t, namespace)
+	a, _ := f.startWithWebhook(record.onVolume(0, replicaPatient))
 	harness.Eventually(t, a.Leads)
-	b, webhook := f.startWithWebhook(replicaHasty)
+	b, webhook := f.startWithWebhook(record.onVolume(1, replicaHasty))
 	f.Route(b)
 	f.AwaitAPIService()
 	f.checkHealthPort(b)
@@ -82,6 +84,7 @@ func TestReplicasFailOver(t *testing.T) {
 	f.load = startReplicaLoad(t, f.client, ahead)
 	defer f.load.stop()
 
+	record.change("seen-by-both")
 	shell := f.openShell()
 	f.load.through("a follower is stopped", false, func() { f.stopWithRequestsInFlight(b, a) })
 	harness.Eventually(t, func(context.Context) error {
@@ -91,19 +94,24 @@ func TestReplicasFailOver(t *testing.T) {
 		return nil
 	})
 	f.checkAlertMetrics(a)
-	c := f.Start(replicaHasty...)
+	record.change("missed-by-one")
+	c := f.Start(record.onVolume(1, replicaHasty)...)
 	f.handOver(a, c)
+	record.check("after a handover", "missed-by-one")
 	var d *harness.Replica
 	f.load.through("the leader is frozen", true, func() {
-		d = f.Start(replicaHasty...) // from here on, a busy machine can cost a leader its short Lease
+		d = f.Start(record.onVolume(0, replicaHasty)...) // from here on, a busy machine can cost a leader its short Lease
 		f.freeze(c, d)
 	})
+	record.check("after a rolling restart")
+	record.change("before-the-kill")
 	f.load.through("the leader is killed", true, func() {
 		f.Route(c)
 		d.Kill()
 		harness.Eventually(t, c.Leads)
 		f.AwaitAPIService()
 	})
+	record.check("after the leader was killed", "missed-by-one")
 	f.load.through("the Lease is deleted", true, f.deleteLease)
 	f.load.finish()
 	harness.Eventually(t, converged)

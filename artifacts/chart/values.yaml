@@ -14,6 +14,7 @@ extraArgs: []
 
 # One replica answers, and the others stand by with a whole cache each.
 replicas: 2
+# Not used with history, where each pod stops before its successor starts.
 rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
 # Empty spreads the replicas over nodes as far as it can, and over zones too unless affinity is set.
 topologySpreadConstraints: []
@@ -48,6 +49,21 @@ defaultRegistry:
     - {apiVersion: batch/v1, kind: Job}
     - {apiVersion: batch/v1, kind: CronJob}
     - {apiVersion: "*", kind: "*", onDemand: true} # never Secrets
+
+# Records what is cached for good, for fleetlens changes and fleetlens at. The servers are then a StatefulSet, with a
+# volume each. Read docs/operations.md before you turn it on or off in a live release.
+history:
+  enabled: false
+  # The oldest changes go when either limit is reached. Whole days (d) or hours (h).
+  retention: 7d
+  # For each replica, in whole Mi, Gi or Ti. Its claim is a fifth larger, and does not grow when this does.
+  size: 10Gi
+  # Empty means the host's default class. SQLite needs a block volume, not a network file system.
+  storageClassName: ""
+  # Added to defaultRegistry, so that changes to these are recorded too. They take memory in each replica.
+  resourceSelectors:
+    - {apiVersion: v1, kind: ConfigMap}
+    - {apiVersion: networking.k8s.io/v1, kind: Ingress}
 
 # Lets the host schedule Jobs onto members. The server gets rights to the host's nodes and pods.
 virtualNodes:

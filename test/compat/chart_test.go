@@ -56,7 +56,7 @@ func TestTheChartKeepsItsDefaults(t *testing.T) {
 func TestStoredValuesKeepTheirEffect(t *testing.T) {
 	output(t, exec.CommandContext(t.Context(), root+"/hack/tools.sh", "helm"))
 	defaults, used := render(t), facts{}
-	for _, name := range []string{"values-on", "values-off"} {
+	for _, name := range []string{"values-on", "values-off", "values-history"} {
 		file := filepath.Join("testdata", "stored", name+".yaml")
 		hold(t, "chart-"+name+".txt", effect(defaults, render(t, "--values="+file)), nothingLost)
 		used.addValues("values", decode(t, read(t, file))[0])

@@ -54,7 +54,27 @@ func (h *BareHost) RunDeployment(t testing.TB) (stop func()) {
 	t.Helper()
 	deployment, err := h.Client.AppsV1().Deployments(Namespace).Get(t.Context(), serviceName, metav1.GetOptions{})
 	Must(t, err)
-	pod := deployment.Spec.Template.Spec
+	return h.runPod(t, deployment.Spec.Template.Spec)
+}
+
+// RunStatefulSet is RunDeployment for the chart with a history. A folder stands in for the pod's volume.
+func (h *BareHost) RunStatefulSet(t testing.TB, volume string) (stop func()) {
+	t.Helper()
+	set, err := h.Client.AppsV1().StatefulSets(Namespace).Get(t.Context(), serviceName, metav1.GetOptions{})
+	Must(t, err)
+	container := set.Spec.Template.Spec.Containers[0]
+	for _, mount := range container.VolumeMounts {
+		for i, arg := range container.Args {
+			if mount.Name == set.Spec.VolumeClaimTemplates[0].Name {
+				container.Args[i] = strings.Replace(arg, "="+mount.MountPath+"/", "="+volume+"/", 1)
+			}
+		}
+	}
+	return h.runPod(t, set.Spec.Template.Spec)
+}
+
+func (h *BareHost) runPod(t testing.TB, pod corev1.PodSpec) (stop func()) {
+	t.Helper()
 	container := pod.Containers[0]
 	token, err := h.token(t.Context(), pod.ServiceAccountName, nil)
 	Must(t, err)

@@ -1,12 +1,24 @@
+{{- /* Each replica records into a volume of its own that must outlive its pod, which takes a StatefulSet. */}}
+{{- $history := (.Values.history).enabled -}}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ if $history }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   name: fleetlens
   {{- include "fleetlens.metadata" . | nindent 2 }}
 spec:
   replicas: {{ include "fleetlens.replicas" . }}
+  {{- if $history }}
+  serviceName: fleetlens
+  # A replica whose volume is out of reach must not keep the others from starting. Updates still go one by one.
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata: {name: history}
+      spec:
+        {{- include "fleetlens.historyClaim" . | nindent 8 }}
+  {{- else }}
   strategy:
     {{- include "fleetlens.strategy" . | nindent 4 }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "fleetlens.labels" . | nindent 6 }}
@@ -27,6 +39,10 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        {{- if $history }}
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch # or each mount would open the record's files to the group
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
@@ -59,6 +75,11 @@ spec:
             - {{ print "--webhook-url=" (required "podPlugins.url must say where members reach the Service fleetlens-webhook" .Values.podPlugins.url) | quote }}
             - --host-port-range={{ .Values.podPlugins.hostPortRange | default "20000-29999" }}
             {{- end }}
+            {{- if $history }}
+            - --history-dir=/history/record # a folder that the server owns, unlike the volume's root
+            - --history-retention={{ .Values.history.retention | default "7d" }}
+            - --history-size={{ include "fleetlens.historySize" . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -86,8 +107,13 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- if .Values.certManager.enabled }}
+          {{- if or $history .Values.certManager.enabled }}
           volumeMounts:
+          {{- end }}
+          {{- if $history }}
+            - {name: history, mountPath: /history}
+          {{- end }}
+          {{- if .Values.certManager.enabled }}
             - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - name: tls

@@ -12,5 +12,5 @@ spec:
       matchExpressions:
         - {key: fleetlens.io/own-registry, operator: DoesNotExist}
   resourceSelectors:
-    {{- toYaml .Values.defaultRegistry.resourceSelectors | nindent 4 }}
+    {{- include "fleetlens.resourceSelectors" . | nindent 4 }}
 {{- end }}

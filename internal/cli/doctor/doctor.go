@@ -185,9 +185,9 @@ func (e *examination) checkAPIService(ctx context.Context) Finding {
 		return broken(available.Message, "Restore the Service with helm upgrade. If Fleetlens is gone, run kubectl delete apiservice %s.", apiservice.Name)
 	case available.Reason == "FailedDiscoveryCheck":
 		return broken(available.Message, "Let the host's kube-apiserver reach the server's port, through firewalls and network policies, "+
-			"and read kubectl -n %s logs deployment/%s.", namespace, name)
+			"and read kubectl -n %s logs service/%s.", namespace, name)
 	}
-	return broken(available.Message, "No pod of the server is ready. See why with kubectl -n %s describe pods, and kubectl -n %[1]s logs deployment/%s.", namespace, name)
+	return broken(available.Message, "No pod of the server is ready. See why with kubectl -n %s describe pods, and kubectl -n %[1]s logs service/%s.", namespace, name)
 }
 
 func (e *examination) checkServer(ctx context.Context) Finding {

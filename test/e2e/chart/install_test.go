@@ -59,6 +59,8 @@ func TestInstallJoinUseAndRemove(t *testing.T) {
 	in.Helm("uninstall fleetlens -n fleetlens-system").Succeeds()
 	stop()
 	in.upgradeToReplicas()
+	in.turnHistoryOnAndOff()
+	in.Helm("uninstall fleetlens -n fleetlens-system").Succeeds()
 	if _, err := in.host.Dynamic.Resource(apiservice.Resource).Get(t.Context(), apiservice.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("the APIService is still there: %v", err)
 	}
@@ -97,9 +99,7 @@ func (in *installation) install() (stop func()) {
 
 	// With this label, the host warns of a pod that is root or may gain privileges.
 	in.Kubectl("label namespace fleetlens-system pod-security.kubernetes.io/warn=restricted").Succeeds()
-	if warnings := in.Kubectl("set env deployment/fleetlens -n fleetlens-system A=b --dry-run=server"); warnings.Check(true) != nil || warnings.Stderr != "" {
-		in.t.Errorf("the pod does not meet the restricted standard: %s", warnings.Stderr)
-	}
+	in.checkRestricted("deployment")
 
 	stop = in.host.RunDeployment(in.t)
 	var published string
@@ -118,6 +118,12 @@ func (in *installation) install() (stop func()) {
 	doctor().Fails("ok APIService", "ok registries default", "BROKEN members", "fleetlens join")
 	in.trustVirtualNodeWebhook()
 	return stop
+}
+
+func (in *installation) checkRestricted(kind string) {
+	if warnings := in.Kubectl("set env %s/fleetlens -n fleetlens-system A=b --dry-run=server", kind); warnings.Check(true) != nil || warnings.Stderr != "" {
+		in.t.Errorf("the pod does not meet the restricted standard: %s", warnings.Stderr)
+	}
 }
 
 func (in *installation) caBundle(ctx context.Context) string {

@@ -1,5 +1,5 @@
-// Package chart tests the Helm chart and what it sets up: an installation, replicas, pod plugins and virtual nodes.
-// The tests that change the fleet run one at a time, and each undoes its changes.
+// Package chart tests the Helm chart and what it sets up: an installation, replicas, their history, pod plugins and
+// virtual nodes. The tests that change the fleet run one at a time, and each undoes its changes.
 package chart
 
 import (

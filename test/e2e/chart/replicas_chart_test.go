@@ -37,7 +37,6 @@ func (in *installation) upgradeToReplicas() {
 		t.Errorf("the Service selects %s", selector)
 	}
 	in.Kubectl("get poddisruptionbudget fleetlens -n fleetlens-system").Succeeds()
-	in.Helm("uninstall fleetlens -n fleetlens-system").Succeeds()
 }
 
 func TestReplicaValuesRender(t *testing.T) {

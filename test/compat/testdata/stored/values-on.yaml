@@ -1,4 +1,4 @@
-# Every key, with other values than the defaults. values-off.yaml has those that would hide these.
+# Every key, with other values than the defaults. The other files have those that would hide these.
 global: {team: platform}
 enabled: true
 image: registry.example/fleetlens:1

@@ -205,7 +205,7 @@ func (r *reader) project() {
 	}
 	r.projected = in.Object.Append(r.projected[:0], r.open(in.half))
 	// A server may write an object's fields in any order.
-	if r.subject.json == "" && slices.ContainsFunc(in.fields, func(field string) bool {
+	if r.json == "" && slices.ContainsFunc(in.fields, func(field string) bool {
 		return !gjson.Get(rawjson.View(r.projected), gjson.Escape(field)).Exists()
 	}) {
 		r.projected = in.Object.Append(r.projected[:0], r.subject.JSON())

@@ -12,6 +12,8 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/history"
+	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/query/reconstruct"
 	"fleetlens.io/fleetlens/internal/query/snapshot"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -21,6 +23,8 @@ const (
 	// maxLastChanges is how many of an answer's workloads get their last change, and maxConfigMaps how many of those that
 	// each one uses are looked at.
 	maxLastChanges, maxConfigMaps = 200, 20
+	// maxRememberedNamespaces bounds those whose ConfigMaps and ControllerRevisions are cached to that end.
+	maxRememberedNamespaces = 20
 	// lastChangeWait is how long the problems wait for the history.
 	lastChangeWait = 3 * time.Second
 )
@@ -40,20 +44,48 @@ func (s *survey) addLastChanges(ctx context.Context, status *searchv1alpha1.Quer
 	ctx, cancel := context.WithTimeout(ctx, lastChangeWait)
 	defer cancel()
 	record, err := s.caller.Record(ctx, s.picked, s.plan.page.Now)
-	for _, p := range broken {
-		workload := s.clusters[p.Cluster].Get(kindOfRef(p.ObjectRef), p.Namespace, p.Name)
-		if err == nil {
-			p.LastChange, err = lastRecorded(ctx, record, workload, s.plan.page.Now)
-		}
-		if p.LastChange == nil {
-			p.LastChange = lastRemembered(s.clusters[p.Cluster], workload.Entry)
-		}
+	for i := 0; i < len(broken) && err == nil; i++ {
+		broken[i].LastChange, err = lastRecorded(ctx, record, s.objectOf(broken[i]), s.plan.page.Now)
 	}
+	s.addRemembered(ctx, slices.DeleteFunc(broken, func(p *searchv1alpha1.Problem) bool { return p.LastChange != nil }))
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the history has not answered in time")
 	}
 	if err != nil && !errors.Is(err, fleet.ErrNoHistory) {
 		status.Warnings = append(status.Warnings, "some last changes are only what the clusters remember: "+err.Error())
+	}
+}
+
+func (s *survey) objectOf(p *searchv1alpha1.Problem) *snapshot.Object {
+	return s.clusters[p.Cluster].Get(kindOfRef(p.ObjectRef), p.Namespace, p.Name)
+}
+
+// addRemembered gives problems the last change that their members remember. That takes kinds which say nothing of health,
+// so those are read only now, where they are needed, and as far as they can be.
+func (s *survey) addRemembered(ctx context.Context, problems []*searchv1alpha1.Problem) {
+	narrowed, wanted := *s.plan, map[[2]string]bool{}
+	narrowed.Namespaces = nil
+	for _, p := range problems {
+		usesConfigMaps, hasRevisions := len(reconstruct.ConfigMapsOf(s.objectOf(p))) > 0, p.Kind == "StatefulSet" || p.Kind == "DaemonSet"
+		if !usesConfigMaps && !hasRevisions {
+			continue
+		} else if len(narrowed.Namespaces) < maxRememberedNamespaces && !slices.Contains(narrowed.Namespaces, p.Namespace) {
+			narrowed.Namespaces = append(narrowed.Namespaces, p.Namespace)
+		}
+		wanted[[2]string{p.Cluster, "ConfigMap"}] = wanted[[2]string{p.Cluster, "ConfigMap"}] || usesConfigMaps
+		wanted[[2]string{p.Cluster, "ControllerRevision.apps"}] = wanted[[2]string{p.Cluster, "ControllerRevision.apps"}] || hasRevisions
+	}
+	if slices.Sort(narrowed.Namespaces); len(wanted) > 0 {
+		more := &survey{view: view{caller: s.caller, stores: s.stores}, plan: &narrowed, picked: s.picked, clusters: s.clusters, aids: map[*read]bool{}}
+		_ = more.load(ctx, func(m *member.Member, resource *discovery.Resource) need { // without them, the workload's own changes are still known
+			if wanted[[2]string{m.Name, groupKind(resource).String()}] {
+				return helpful
+			}
+			return unneeded
+		})
+	}
+	for _, p := range problems {
+		p.LastChange = lastRemembered(s.clusters[p.Cluster], s.objectOf(p).Entry)
 	}
 }
 

@@ -8,11 +8,15 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/query/expr"
 )
 
 // maxMemoBytes is about what one goroutine of one query remembers before it starts afresh.
 const maxMemoBytes = 16 << 20
+
+// maxRememberedRequests is how many distinct requests are worth remembering. Later ones are read from the facts.
+const maxRememberedRequests = 256
 
 // value is what an expression has come to.
 type value struct {
@@ -61,13 +65,15 @@ type memo struct {
 	plan      *plan
 	evaluator *expr.Evaluator
 	// known has the values of each column, and then of where, by the signature of their inputs.
-	known  []map[string]*value
-	bytes  int
-	reader reader
+	known []map[string]*value
+	// firstRequests has a value of each column that is nothing but a pod's request.
+	firstRequests []*value
+	bytes         int
+	reader        reader
 }
 
 func newMemo(p *plan) *memo {
-	return &memo{plan: p, evaluator: expr.NewEvaluator(p.page.Now), known: make([]map[string]*value, len(p.columns)+1)}
+	return &memo{plan: p, evaluator: expr.NewEvaluator(p.page.Now), known: make([]map[string]*value, len(p.columns)+1), firstRequests: make([]*value, len(p.columns)+1)}
 }
 
 func (m *memo) condition(ctx context.Context, s *subject) *value {
@@ -86,7 +92,13 @@ func (m *memo) get(ctx context.Context, e *expression, place int, s *subject) *v
 	if v := m.known[place][string(signature)]; v != nil {
 		return v
 	}
+	if like := m.firstRequests[place]; like != nil && len(m.known[place]) >= maxRememberedRequests {
+		return m.reader.requestLike(like)
+	}
 	v := m.evaluate(ctx, e)
+	if e.Reads.IsRequest && v.failure == "" && v.fatal == nil {
+		m.firstRequests[place] = v
+	}
 	const overhead = 256
 	if m.bytes += overhead + len(signature) + len(v.json); m.bytes > maxMemoBytes {
 		clear(m.known)
@@ -119,4 +131,11 @@ func (m *memo) evaluate(ctx context.Context, e *expression) *value {
 	}
 	v.json = "null"
 	return v
+}
+
+// requestLike returns the value of an expression that is nothing but a request, given its value for another pod. It is
+// what evaluating gives, at a tenth of the time, for a fleet whose requests all differ.
+func (r *reader) requestLike(other *value) *value {
+	json := rawjson.Quote(r.Facts().Requests.Of(r.inputs.Requests[0]).String())
+	return &value{json: json, cost: other.cost - expr.ResultCost(other.json) + expr.ResultCost(json)}
 }

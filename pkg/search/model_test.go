@@ -179,3 +179,25 @@ func TestFastPathsAnswerAsThePlainEvaluationOfWhatTheCallerMaySee(t *testing.T) 
 		}
 	}
 }
+
+func TestRequestsThatAllDifferSumAsThePlainEvaluation(t *testing.T) {
+	store := cache.New(time.Now())
+	pods, bare := store.Collection(corev1.SchemeGroupVersion.WithResource("pods")), store.Collection(schema.GroupVersionResource{Resource: "bare"})
+	source := &cache.Source{Cluster: "m1", Layout: table.NewLiveLayout(nil)}
+	var objects []item
+	for i := range 2 * maxRememberedRequests {
+		object := fmt.Appendf(nil, `{"metadata":{"name":"pod-%04d"},"spec":{"containers":[{"resources":{"requests":{"memory":"%d"}}}]}}`, i, i*i*i*i)
+		withFacts, _ := pods.NewEntry(source, object, nil)
+		without, _ := bare.NewEntry(source, object, nil)
+		pods.Put(withFacts)
+		objects = append(objects, item{without, bare})
+	}
+	p, err := newPlan(searchv1alpha1.QuerySpec{GroupBy: []string{"cluster"}, Columns: []searchv1alpha1.Column{{Name: "memory", Expression: "podRequest(object, 'memory')"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := newRun(p, &searchv1alpha1.QueryStatus{})
+	if got, want := outcome(r, r.evaluate(t.Context(), []segment{itemsOf(pods.Snapshot().Scan(cache.Range{}), pods)})), answerPlainly(t, p, objects); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

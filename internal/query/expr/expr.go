@@ -20,6 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 
 	"fleetlens.io/fleetlens/internal/object/podfacts"
+	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
 
 // Costs are in CEL's units: about one for each field read or comparison.
@@ -137,11 +138,14 @@ func (e *Evaluator) JSON(ctx context.Context, p *Program, subject Subject) (_ st
 		return "", cost, err
 	}
 	text, err := appendJSON(nil, result)
-	if cost += len(text) / bytesPerCost; err != nil {
+	if cost += ResultCost(rawjson.View(text)); err != nil {
 		return "", cost, err
 	}
 	return string(text), cost, nil
 }
+
+// ResultCost is the part of JSON's cost that is for the length of its result.
+func ResultCost(json string) int { return len(json) / bytesPerCost }
 
 type variables struct {
 	subject            Subject

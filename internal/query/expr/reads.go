@@ -2,6 +2,7 @@ package expr
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/common/ast"
@@ -27,6 +28,9 @@ type Reads struct {
 // places are the parts of the subject that a value may be.
 type places []*rawjson.Projection
 
+// maxPlaces bounds the places of one value. Without a bound, each nested macro could multiply them.
+const maxPlaces = 8
+
 // scope has the variables of the macros around an expression.
 type scope map[string]places
 
@@ -40,10 +44,22 @@ func readsOf(e ast.Expr) *Reads {
 }
 
 // use notes an expression whose value is looked at in any way.
-func (r *Reads) use(e ast.Expr, s scope) {
-	for _, p := range r.follow(e, s) {
+func (r *Reads) use(e ast.Expr, s scope) { r.follow(e, s).wantWhole() }
+
+func (all places) wantWhole() {
+	for _, p := range all {
 		p.WantWhole()
 	}
+}
+
+// or returns the places of a value that is one of two. If they are too many it wants them whole, and so need not follow them.
+func (all places) or(others places) places {
+	both := slices.Concat(all, others)
+	if len(both) > maxPlaces {
+		both.wantWhole()
+		return nil
+	}
+	return both
 }
 
 func (all places) each(step func(*rawjson.Projection) *rawjson.Projection) (below places) {
@@ -121,7 +137,7 @@ func (r *Reads) call(call ast.CallExpr, s scope) places {
 			return r.follow(args[0], s).items()
 		}
 	case "or", "orValue":
-		return append(r.follow(args[0], s), r.follow(args[1], s)...)
+		return r.follow(args[0], s).or(r.follow(args[1], s))
 	case "hasValue":
 		r.follow(args[0], s)
 		return nil

@@ -1,9 +1,13 @@
 package search
 
 import (
+	"encoding/binary"
+	"math"
 	"slices"
+	"strconv"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/object/podfacts"
@@ -165,10 +169,19 @@ func (r *reader) signFacts() bool {
 		if amount == nil {
 			return false
 		}
-		r.add(amount.String())
-		r.add(string(amount.Format))
+		r.addQuantity(amount)
 	}
 	return true
+}
+
+// addQuantity adds more than the text. 500m and 500m make a quantity that reads 1, but of which isInteger() is false,
+// and asApproximateFloat() too depends on the unit that a quantity is held in.
+func (r *reader) addQuantity(amount *resource.Quantity) {
+	_, isInteger := amount.AsInt64()
+	r.add(amount.String())
+	r.add(string(amount.Format))
+	r.add(strconv.FormatBool(isInteger))
+	r.signature = binary.LittleEndian.AppendUint64(r.signature, math.Float64bits(amount.AsApproximateFloat64()))
 }
 
 func (r *reader) signShallow() bool {

@@ -1,7 +1,9 @@
 package search
 
 import (
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 )
@@ -27,6 +29,8 @@ func (c *cores) borrow() bool {
 
 // share has the numbers below count worked on, in rising order, by this goroutine and those that it can borrow. Each
 // calls hire once, for the function that does the work.
+//
+// A borrowed goroutine's panic is raised again on this one, where it ends only the request and not the server.
 func (c *cores) share(count int, hire func() func(int)) {
 	var next atomic.Int64
 	work := func() {
@@ -37,14 +41,23 @@ func (c *cores) share(count int, hire func() func(int)) {
 		}
 	}
 	var helpers sync.WaitGroup
+	var panicked atomic.Pointer[string]
 	for hired := 1; hired < count && c.borrow(); hired++ {
 		helpers.Go(func() {
 			defer c.lent.Add(-1)
+			defer func() {
+				if cause := recover(); cause != nil {
+					panicked.Store(new(fmt.Sprintf("%v\n%s", cause, debug.Stack())))
+				}
+			}()
 			work()
 		})
 	}
 	work()
 	helpers.Wait()
+	if cause := panicked.Load(); cause != nil {
+		panic(*cause)
+	}
 }
 
 // each is share for work that keeps nothing between one number and the next.

@@ -43,9 +43,11 @@ func (r *run) scan(ctx context.Context, segments []segment, collect func(context
 	r.cores.share(len(segments), func() func(int) {
 		w := newRun(r.plan, &searchv1alpha1.QueryStatus{Kinds: r.status.Kinds})
 		return func(i int) {
-			defer close(turns[i+1])
-			if inner.Err() != nil {
+			defer func() { // even after a panic, the turn passes on in order
 				<-turns[i]
+				close(turns[i+1])
+			}()
+			if inner.Err() != nil {
 				return
 			}
 			// What the segments before will leave of the budget is not known until they are merged.

@@ -3,15 +3,21 @@ package search
 import (
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
+	"unsafe"
 
 	"fleetlens.io/fleetlens/internal/fairlru"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-const maxKept, keptFor = 16, time.Minute
+const (
+	maxKept, keptFor = 16, time.Minute
+	// maxKeptBytes is for all queries together.
+	maxKeptBytes = 256 << 20
+)
 
 // results is a query's groups or objects, in order. It does not change once it is made.
 type results struct {
@@ -28,15 +34,29 @@ func (r *run) newResults() *results {
 	return &results{total: r.status.Total, matched: r.status.Matched, unevaluated: slices.Clone(r.status.Unevaluated), budget: r.budget}
 }
 
+// size estimates the memory that results take, apart from the cache's entries.
+func (r *results) size() int {
+	total := len(r.items) * int(unsafe.Sizeof(item{}))
+	for _, g := range r.groups {
+		total += int(unsafe.Sizeof(*g)) + len(g.sums)*int(unsafe.Sizeof(sum{}))
+		for _, key := range g.key { // whose rank may have a copy of it
+			total += int(unsafe.Sizeof(key)+unsafe.Sizeof(rank{})) + 2*len(key)
+		}
+	}
+	return total
+}
+
 // keptResults holds results between two pages, so that only the first has to find them. A page that finds none kept
 // works them out again.
 type keptResults struct {
 	mu    sync.Mutex
 	byKey *fairlru.Cache[keptKey, *keptEntry]
+	bytes int
 }
 
 type keptEntry struct {
 	*results
+	bytes  int
 	expiry *time.Timer
 }
 
@@ -62,8 +82,9 @@ func keyOf(v *view, t token) keptKey {
 }
 
 func newKeptResults() *keptResults {
-	k := &keptResults{byKey: fairlru.New[keptKey, *keptEntry](maxKept, keptFor)}
-	k.byKey.Evicted = func(_ string, e *keptEntry) { e.expiry.Stop() }
+	const neverIdle = math.MaxInt64 // each entry's timer removes it, and Evicted is not called for one that is idle
+	k := &keptResults{byKey: fairlru.New[keptKey, *keptEntry](maxKept, neverIdle)}
+	k.byKey.Evicted = func(_ string, e *keptEntry) { k.release(e) }
 	return k
 }
 
@@ -72,10 +93,19 @@ func (k *keptResults) put(v *view, next token, sorted *results) {
 	if sorted == nil || int64(len(sorted.groups)+len(sorted.items)) < sorted.total || len(sorted.items) > 0 && v.isRemote() {
 		return
 	}
-	key := keyOf(v, next)
+	k.add(v.caller.Identity.GetName(), keyOf(v, next), sorted)
+}
+
+// add keeps a user's results, if there is room for them and the key has none yet.
+func (k *keptResults) add(user string, key keptKey, sorted *results) {
+	bytes := sorted.size()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.byKey.Add(v.caller.Identity.GetName(), key, &keptEntry{sorted, time.AfterFunc(keptFor, func() { k.remove(key) })}, time.Now())
+	if k.bytes+bytes > maxKeptBytes || k.byKey.Get(key, time.Now()) != nil {
+		return
+	}
+	k.bytes += bytes
+	k.byKey.Add(user, key, &keptEntry{sorted, bytes, time.AfterFunc(keptFor, func() { k.remove(key) })}, time.Now())
 }
 
 // take returns the results for a later page, or nil.
@@ -94,6 +124,12 @@ func (k *keptResults) remove(key keptKey) *results {
 		return nil
 	}
 	k.byKey.Remove(key)
-	e.expiry.Stop()
+	k.release(e)
 	return e.results
+}
+
+// release follows an entry's removal from byKey. It needs mu.
+func (k *keptResults) release(e *keptEntry) {
+	e.expiry.Stop()
+	k.bytes -= e.bytes
 }

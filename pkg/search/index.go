@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"maps"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -175,25 +173,6 @@ func generationsOf(reads []*read) map[string]fleet.Generation {
 		maps.Copy(generations, r.indexListing.Generations)
 	}
 	return generations
-}
-
-// anyHasFacts reports whether the index has pods' facts to ask for. Pods that lack them are fetched.
-func anyHasFacts(generations map[string]fleet.Generation) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(generations)), func(g fleet.Generation) bool { return g.HasFacts })
-}
-
-// rebuilding ends a refusal that pods' facts would have avoided. It is empty if they all have them.
-func rebuilding(generations map[string]fleet.Generation) string {
-	var clusters []string
-	for _, g := range generations {
-		if !g.HasFacts {
-			clusters = append(clusters, g.Cluster)
-		}
-	}
-	if slices.Sort(clusters); len(clusters) == 0 {
-		return ""
-	}
-	return fmt.Sprintf(", or wait: the index is being rebuilt for %s, which lifts this limit (if that does not end, see the workers' log)", fleet.Some(slices.Compact(clusters)))
 }
 
 // checkBytes returns an error once too much has been fetched.

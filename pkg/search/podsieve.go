@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/cache"
@@ -22,19 +21,14 @@ import (
 // Of indexed pods, problems fetches only those that health.Sieve holds back, and has OpenSearch count the rest. A pod
 // without facts is always held back.
 
-const (
-	// siftsAtOnce is how many members' pods one query asks OpenSearch about at a time.
-	siftsAtOnce = 8
-	// maxStandIns bounds the sets of labels and ports that one query holds for the pods behind Services.
-	maxStandIns = 500_000
-)
+// maxStandIns bounds the sets of labels and ports that one query holds for the pods behind Services.
+const maxStandIns = 500_000
 
 // siftedPods is one member's indexed pods.
 type siftedPods struct {
-	cluster     *snapshot.Cluster
-	filter      opensearch.Filter
-	generations map[string]fleet.Generation
-	sieve       *health.Sieve
+	*memberPods
+	cluster *snapshot.Cluster
+	sieve   *health.Sieve
 	opensearch.Sifted
 	// held are in key order.
 	held     []*cache.Entry
@@ -68,11 +62,14 @@ func (s *survey) fillPods(ctx context.Context, k kind) {
 
 // sift gives the clusters the pods of some reads in the index. They must have their other objects already.
 func (s *survey) sift(ctx context.Context, reads []*read) error {
-	members := s.podsByMember(reads)
+	var members []*siftedPods
+	for _, m := range podsByMember(filterOf(reads, narrowing{}).Slices, generationsOf(reads)) {
+		members = append(members, &siftedPods{memberPods: m, cluster: s.clusters[m.source.Cluster]})
+	}
 	// The pods have limits of their own, so that many objects of another kind cannot crowd them out.
 	x := s.stores.index
 	x.bytes.Store(0)
-	err := eachAtOnce(ctx, members, func(ctx context.Context, m *siftedPods) (err error) {
+	err := askSideBySide(ctx, members, func(ctx context.Context, m *siftedPods) (err error) {
 		m.sieve = health.SieveOf(ctx, m.cluster)
 		m.Sifted, err = x.held.Sift(ctx, &m.filter, m.sieve)
 		return x.explain(ctx, err)
@@ -87,7 +84,7 @@ func (s *survey) sift(ctx context.Context, reads []*read) error {
 		room -= members[fit].Held
 	}
 	var standIns atomic.Int64
-	err = eachAtOnce(ctx, members[:fit], func(ctx context.Context, m *siftedPods) error {
+	err = askSideBySide(ctx, members[:fit], func(ctx context.Context, m *siftedPods) error {
 		if err := x.fetchHeld(ctx, m); err != nil {
 			return err
 		}
@@ -106,30 +103,6 @@ func (s *survey) sift(ctx context.Context, reads []*read) error {
 	return nil
 }
 
-func (s *survey) podsByMember(reads []*read) []*siftedPods {
-	byName := map[string]*siftedPods{}
-	for _, r := range reads {
-		for _, slice := range r.indexListing.Slices {
-			g := r.indexListing.Generations[slice.Generation]
-			if byName[g.Cluster] == nil {
-				byName[g.Cluster] = &siftedPods{cluster: s.clusters[g.Cluster], generations: map[string]fleet.Generation{}}
-			}
-			m := byName[g.Cluster]
-			m.filter.Slices, m.generations[slice.Generation] = append(m.filter.Slices, slice), g
-		}
-	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b *siftedPods) int { return cmp.Compare(a.cluster.Name, b.cluster.Name) })
-}
-
-func eachAtOnce(ctx context.Context, members []*siftedPods, do func(context.Context, *siftedPods) error) error {
-	running, ctx := errgroup.WithContext(ctx)
-	running.SetLimit(siftsAtOnce)
-	for _, m := range members {
-		running.Go(func() error { return do(ctx, m) })
-	}
-	return running.Wait()
-}
-
 func (x *index) fetchHeld(ctx context.Context, m *siftedPods) error {
 	for pod, err := range x.fetch(ctx, m.generations, opensearch.Search{Filter: m.filter.HeldBy(m.sieve), Order: keyOrder, Limit: int(m.Held)}) {
 		if err = cmp.Or(err, x.checkBytes()); err != nil {
@@ -145,14 +118,13 @@ func (x *index) fetchStandIns(ctx context.Context, m *siftedPods, total *atomic.
 		return nil
 	}
 	m.standIns = map[string][]*cache.Entry{}
-	source := m.generations[m.filter.Slices[0].Generation].Source
 	for backend, err := range x.held.Backends(ctx, m.filter, m.sieve) {
 		if err != nil {
 			return x.explain(ctx, err)
 		} else if total.Add(1) > maxStandIns {
 			return invalid(specPath("problems"), "the pods behind Services have more than %d sets of labels: %s", maxStandIns, surveyAdvice)
 		}
-		standIn, err := source.LiveEntry([]byte(backend), nil)
+		standIn, err := m.source.LiveEntry([]byte(backend), nil)
 		if err != nil {
 			return x.explain(ctx, err)
 		}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
@@ -21,8 +23,12 @@ import (
 // Indexed pods are grouped without being fetched. OpenSearch puts those that agree in all that the query reads into
 // batches, and adds up their requests. The query is then evaluated as always, on one stand-in for each batch.
 
-// maxBatches bounds the batches of one query. Several may make one group.
-const maxBatches = 2 * maxGroups
+const (
+	// maxBatches bounds the batches of one query. Several may make one group.
+	maxBatches = 2 * maxGroups
+	// membersPerSum have about as many nodes as one page of an aggregation has room for.
+	membersPerSum = 10
+)
 
 // batch is pods on which a query's conditions and keys have the same values.
 type batch struct {
@@ -107,35 +113,59 @@ func (x *index) sumPods(ctx context.Context, r *run, generations map[string]flee
 	})
 }
 
-func (x *index) batches(ctx context.Context, generations map[string]fleet.Generation, filter opensearch.Filter, summing opensearch.Summing) (batches []batch, _ error) {
-	byCluster := map[string]fleet.Generation{}
-	for _, g := range generations {
-		byCluster[g.Cluster] = g
+// batches asks about a few members at a time, since each page of an aggregation passes over all that its filter picks.
+func (x *index) batches(ctx context.Context, generations map[string]fleet.Generation, filter opensearch.Filter, summing opensearch.Summing) ([]batch, error) {
+	type part struct {
+		members []*memberPods
+		batches []batch
 	}
-	for sum, err := range x.held.Sums(ctx, filter, summing) {
-		if err != nil {
-			return nil, x.explain(ctx, err)
-		} else if len(batches) == maxBatches {
-			return nil, invalid(specPath("groupBy"), "the pods differ in more than %d ways in what the query reads: %s", maxBatches, advice)
-		}
-		values := map[opensearch.Field]string{}
-		for i, field := range summing.By {
-			values[field] = gjson.ParseBytes(sum.Values[i]).Str
-		}
-		g, asked := byCluster[values[opensearch.Cluster]]
-		if !asked {
-			return nil, x.explain(ctx, errors.New("OpenSearch counted documents that were not asked for"))
-		}
-		b := batch{standIn: item{collection: x.scratch.Collection(g.GVR())}, first: sum.First, count: sum.Count}
-		if summing.Requests {
-			b.requests = new(sum.Requests)
-		}
-		if b.standIn.Entry, err = b.standIn.collection.NewEntry(g.Source, standInOf(values), nil); err != nil {
-			return nil, err
-		}
-		batches = append(batches, b)
+	var parts []*part
+	for members := range slices.Chunk(podsByMember(filter.Slices, generations), membersPerSum) {
+		parts = append(parts, &part{members: members})
 	}
-	return batches, nil
+	var total atomic.Int64
+	err := askSideBySide(ctx, parts, func(ctx context.Context, p *part) error {
+		own, sources := filter, map[string]*cache.Source{}
+		own.Slices = nil
+		for _, m := range p.members {
+			own.Slices, sources[m.source.Cluster] = append(own.Slices, m.filter.Slices...), m.source
+		}
+		for sum, err := range x.held.Sums(ctx, own, summing) {
+			if err != nil {
+				return x.explain(ctx, err)
+			} else if total.Add(1) > maxBatches {
+				return invalid(specPath("groupBy"), "the pods differ in more than %d ways in what the query reads: %s", maxBatches, advice)
+			}
+			b, err := x.batchOf(sum, summing, sources)
+			if err != nil {
+				return x.explain(ctx, err)
+			}
+			p.batches = append(p.batches, b)
+		}
+		return nil
+	})
+	var all []batch
+	for _, p := range parts {
+		all = append(all, p.batches...)
+	}
+	return all, err
+}
+
+func (x *index) batchOf(sum opensearch.Sum, summing opensearch.Summing, sources map[string]*cache.Source) (_ batch, err error) {
+	values := map[opensearch.Field]string{}
+	for i, field := range summing.By {
+		values[field] = gjson.ParseBytes(sum.Values[i]).Str
+	}
+	source := sources[values[opensearch.Cluster]]
+	if source == nil {
+		return batch{}, errors.New("OpenSearch counted documents that were not asked for")
+	}
+	b := batch{standIn: item{collection: x.scratch.Collection(corev1.SchemeGroupVersion.WithResource("pods"))}, first: sum.First, count: sum.Count}
+	if summing.Requests {
+		b.requests = new(sum.Requests)
+	}
+	b.standIn.Entry, err = b.standIn.collection.NewEntry(source, standInOf(values), nil)
+	return b, err
 }
 
 // standInOf returns the JSON of a pod that has the values of some fields.

@@ -38,7 +38,7 @@ func (l *Listing) Split(within cache.Range, size int) []iter.Seq[*cache.Entry] {
 	parts := l.snapshot.Split(l.narrow(within), size)
 	for i, part := range parts {
 		parts[i] = func(yield func(*cache.Entry) bool) {
-			own := sieve{}
+			own := memberFilters{}
 			for e := range part {
 				if own.shows(l.Visibility, e) && !yield(e) {
 					return

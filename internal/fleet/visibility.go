@@ -25,25 +25,25 @@ type Visibility struct {
 
 	included map[uint64]bool
 	confined map[uint64][]string
-	sieve    sieve
+	filters  memberFilters
 }
 
-// sieve picks the entries that a visibility shows. It remembers what it has worked out for each member, so each
+// memberFilters picks the entries that a visibility shows. It remembers what it has worked out for each member, so each
 // goroutine needs its own.
-type sieve map[uint64]*memberSieve
+type memberFilters map[uint64]*memberFilter
 
-type memberSieve struct {
+type memberFilter struct {
 	filter *cache.Filter // nil if nothing is shown
 	// only has the namespaces of a member that is confined.
 	only     []string
 	confined bool
 }
 
-func (v sieve) shows(s *Visibility, e *cache.Entry) bool {
+func (v memberFilters) shows(s *Visibility, e *cache.Entry) bool {
 	id := e.Source().Member
 	m := v[id]
 	if m == nil {
-		m = &memberSieve{}
+		m = &memberFilter{}
 		m.only, m.confined = s.confined[id]
 		if v[id] = m; s.included[id] {
 			m.filter = s.Selection.In(e.Cluster())
@@ -53,10 +53,10 @@ func (v sieve) shows(s *Visibility, e *cache.Entry) bool {
 }
 
 // Shows reports whether the caller may see an entry, and has selected it.
-func (s *Visibility) Shows(e *cache.Entry) bool { return s.sieve.shows(s, e) }
+func (s *Visibility) Shows(e *cache.Entry) bool { return s.filters.shows(s, e) }
 
 func (s *Visibility) include(included map[uint64]bool) {
-	s.included, s.sieve, s.confined = included, sieve{}, confinements(s.States)
+	s.included, s.filters, s.confined = included, memberFilters{}, confinements(s.States)
 }
 
 // part returns the part of the collection whose history the caller depends on.

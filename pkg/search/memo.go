@@ -29,10 +29,10 @@ type value struct {
 	fatal   error
 
 	// The rest is made of json when it is first needed.
-	asSum                          sum
-	asRank                         rank
-	asItems                        []string
-	hasSum, isSummable, hasRanking bool
+	asSum                       sum
+	asRank                      rank
+	asItems                     []string
+	hasSum, isSummable, hasRank bool
 }
 
 // sum returns what the value adds to a sum, which is nothing if it cannot be summed.
@@ -46,8 +46,8 @@ func (v *value) sum() (_ *sum, isSummable bool) {
 }
 
 func (v *value) rank() rank {
-	if !v.hasRanking {
-		v.hasRanking, v.asRank = true, rankOf(gjson.Parse(v.json), false)
+	if !v.hasRank {
+		v.hasRank, v.asRank = true, rankOf(gjson.Parse(v.json), false)
 	}
 	return v.asRank
 }

@@ -125,8 +125,8 @@ func (x *index) fetchStandIns(ctx context.Context, m *siftedPods, total *atomic.
 			return invalid(specPath("problems"), "the pods behind Services have more than %d sets of labels: %s", maxStandIns, surveyAdvice)
 		}
 		standIn, err := m.source.LiveEntry([]byte(backend), nil)
-		if err != nil {
-			return x.explain(ctx, err)
+		if x.bytes.Add(int64(len(backend))); err != nil || x.checkBytes() != nil {
+			return cmp.Or(x.explain(ctx, err), x.checkBytes())
 		}
 		m.standIns[standIn.Namespace()] = append(m.standIns[standIn.Namespace()], standIn)
 	}

@@ -140,6 +140,9 @@ func (x *index) batches(ctx context.Context, generations map[string]fleet.Genera
 			if err != nil {
 				return x.explain(ctx, err)
 			}
+			if x.bytes.Add(int64(b.standIn.JSONSize())); x.checkBytes() != nil {
+				return x.checkBytes()
+			}
 			p.batches = append(p.batches, b)
 		}
 		return nil

@@ -75,5 +75,8 @@ func blankNamed(blank string) func([]byte, Pod) []byte {
 	case "time":
 		return func(dst []byte, p Pod) []byte { return appendTime(dst, p, n) }
 	}
+	if fill := stepBlank(name, n); fill != nil {
+		return fill
+	}
 	panic("workload: no blank is named " + name)
 }

@@ -31,6 +31,8 @@ type Pod struct {
 	Member, Index int
 	// Change is zero for a pod that has not changed. The resourceVersion is one more.
 	Change int
+	// Step counts the changes that a kubelet has made to its status. Once it has made one, ChangeAnnotation stays 0.
+	Step int
 	// Distinct makes it the only pod of a Job. See makeDistinct for what it then shares with no other pod.
 	Distinct bool
 }
@@ -54,10 +56,10 @@ func (p Pod) App() string { return string(appendApp(nil, p)) }
 func (p Pod) Node() string { return string(appendNode(nil, p)) }
 
 // AppendJSON appends the pod as an item of a list: without kind and apiVersion.
-func (p Pod) AppendJSON(dst []byte) []byte { return p.template().object.fill(dst, p) }
+func (p Pod) AppendJSON(dst []byte) []byte { return p.report().object.fill(dst, p) }
 
 // AppendCells appends the pod's cells under Columns, as a JSON array.
-func (p Pod) AppendCells(dst []byte) []byte { return p.template().cells.fill(dst, p) }
+func (p Pod) AppendCells(dst []byte) []byte { return p.report().cells.fill(dst, p) }
 
 func (p Pod) template() *template {
 	if p.Distinct {
@@ -77,6 +79,8 @@ const (
 	saltCreated
 	saltTemplate
 	saltContainer
+	// Those of its steps and of its restarts take turns from saltStep on.
+	saltStep = 100
 )
 
 func (p Pod) random(salt int) rand.PCG { return seeded(p.Member, p.Index, salt) }

@@ -19,8 +19,10 @@ const templateCount = 500
 
 // template is what the pods of an app have in common.
 type template struct {
-	object, cells form
-	facts         Facts
+	report report
+	facts  Facts
+	// steps returns the reports after the first step, the second and so on, up to where they repeat.
+	steps func() []report
 }
 
 var appNames = sync.OnceValue(func() (names []string) {
@@ -93,15 +95,28 @@ func (d dice) template(name string, distinct bool) *template {
 	if count := pod.Status.ContainerStatuses[0].RestartCount; count > 0 {
 		restarts = fmt.Sprintf("%d (30d ago)", count)
 	}
-	ready := fmt.Sprintf("%d/%[1]d", len(pod.Spec.Containers))
-	object := afterPattern.ReplaceAllString(string(marshal(pod)), "~time:$1~")
+	return &template{
+		facts:  factsOf(pod),
+		report: newReport(pod, string(marshal(pod)), distinct, len(pod.Spec.Containers), "Running", restarts),
+		steps: sync.OnceValue(func() (reports []report) {
+			for step := 1; step <= crashed+stepsPerCycle; step++ {
+				reports = append(reports, reportAfter(pod, step, distinct))
+			}
+			return reports
+		}),
+	}
+}
+
+// newReport makes the forms of a pod, from its JSON and the cells that can change.
+func newReport(pod *corev1.Pod, object string, distinct bool, readyCount int, status, restarts string) report {
+	object = afterPattern.ReplaceAllString(object, "~time:$1~")
 	if distinct {
 		object = withMemoryBlank(object, pod)
 	}
-	return &template{
-		facts:  factsOf(pod),
+	ready := fmt.Sprintf("%d/%d", readyCount, len(pod.Spec.Containers))
+	return report{
 		object: parseForm(object),
-		cells:  parseForm(string(marshal([]string{"~name~", ready, "Running", restarts, "30d", "~podIP~", "~node~", "<none>", "<none>"}))),
+		cells:  parseForm(string(marshal([]string{"~name~", ready, status, restarts, "30d", "~podIP~", "~node~", "<none>", "<none>"}))),
 	}
 }
 

@@ -53,8 +53,9 @@ func Judge(s States) Verdict {
 		object := rawjson.Split(nil, s.Before) // nothing says who deleted it
 		return Verdict{IsNotable: s.Kind == "Node" || !isBookkeeping(s.Kind) && !hasController(object) && !IsController(creatorOf(object))}
 	}
-	before, after := rawjson.Split(nil, s.Before), rawjson.Split(nil, s.After)
-	fields := withHidden(fieldsBetween(before, after), s.HiddenFields)
+	before := open(s.Before, nil)
+	after := open(s.After, before.managed)
+	fields := withHidden(fieldsBetween(before.Object, after.Object), s.HiddenFields)
 	fields = slices.DeleteFunc(fields, func(f Field) bool {
 		return f.isTimestamp() && (!f.isIntent() || !isDeployer(managerOf(before, after, f)))
 	})
@@ -67,7 +68,7 @@ func Judge(s States) Verdict {
 	var v Verdict
 	v.Manager, v.IsNotable = authorOf(s.Kind, before, after, fields[:min(len(fields), maxFields)])
 	v.Fields, v.MoreFields = Listed(fields)
-	if v.Trouble = health.TroubleAfter(s.Kind, before, after, s.Trouble); v.Trouble != s.Trouble && v.Trouble != "" {
+	if v.Trouble = health.TroubleAfter(s.Kind, before.Object, after.Object, s.Trouble); v.Trouble != s.Trouble && v.Trouble != "" {
 		v.Health = v.Trouble
 	} else if v.Trouble != s.Trouble {
 		v.Health = searchv1alpha1.HealthRecovered
@@ -78,7 +79,7 @@ func Judge(s States) Verdict {
 
 // authorOf returns who changed some fields, and whether that was deliberate. A change that was found after a gap may be
 // several managers' work, and then one who acted deliberately is named.
-func authorOf(kind string, before, after rawjson.Object, fields []Field) (author string, isDeliberate bool) {
+func authorOf(kind string, before, after opened, fields []Field) (author string, isDeliberate bool) {
 	hasIntent := false
 	for _, f := range fields {
 		if !f.isIntent() {
@@ -88,7 +89,7 @@ func authorOf(kind string, before, after rawjson.Object, fields []Field) (author
 		if manager == "" && f.After == "" && isControllers(before, f) { // it has most likely taken back its own
 			continue
 		}
-		switch isOwnDoing := IsDeliberate(kind, hasController(after), manager); {
+		switch isOwnDoing := IsDeliberate(kind, hasController(after.Object), manager); {
 		case isOwnDoing && manager != "":
 			return manager, true
 		case isOwnDoing:

@@ -53,7 +53,7 @@ func (f Field) Overlaps(other Field) bool {
 
 func fieldsBetween(before, after rawjson.Object) []Field {
 	var d differ
-	d.objects(make(drift.Path, 0, 8), before, after)
+	d.pairs(make(drift.Path, 0, 8), stepsOf(before), stepsOf(after))
 	return d.fields
 }
 
@@ -75,9 +75,10 @@ func (d *differ) values(path drift.Path, before, after string) {
 	switch {
 	case len(path) >= maxDepth:
 	case isObject(before) && isObject(after):
-		d.objects(path, rawjson.Split(nil, before), rawjson.Split(nil, after))
+		were, are := stepsOfBoth(before, after)
+		d.pairs(path, were, are)
 		return
-	case strings.HasPrefix(before, "[") && strings.HasPrefix(after, "[") && d.lists(path, gjson.Parse(before).Array(), gjson.Parse(after).Array()):
+	case strings.HasPrefix(before, "[") && strings.HasPrefix(after, "[") && d.lists(path, before, after):
 		return
 	}
 	d.fields = append(d.fields, Field{Path: slices.Clone(path), Before: before, After: after})
@@ -87,10 +88,6 @@ func (d *differ) values(path drift.Path, before, after string) {
 func isCounter(path drift.Path) bool {
 	return len(path) == 2 && path[0] == "metadata" && slices.Contains([]string{"resourceVersion", "managedFields", "generation"}, path[1]) ||
 		slices.Equal(path, drift.Path{"metadata", "annotations", appsv1.DeprecatedTemplateGeneration})
-}
-
-func (d *differ) objects(path drift.Path, before, after rawjson.Object) {
-	d.pairs(path, stepsOf(before), stepsOf(after))
 }
 
 // step is one field of an object, or one item of a list.
@@ -129,8 +126,9 @@ var listKeys = map[string][]string{
 }
 
 // lists compares two lists of objects item by item, and reports whether it could. Any other list is one value.
-func (d *differ) lists(path drift.Path, before, after []gjson.Result) bool {
-	if slices.ContainsFunc(slices.Concat(before, after), func(item gjson.Result) bool { return !item.IsObject() }) {
+func (d *differ) lists(path drift.Path, listBefore, listAfter string) bool {
+	before, after := stepsOfBoth(listBefore, listAfter)
+	if slices.ContainsFunc(slices.Concat(before, after), func(item step) bool { return !strings.HasPrefix(item.json, "{") }) {
 		return false
 	}
 	for _, key := range append(slices.Clip(listKeys[path[len(path)-1]]), "name") {
@@ -147,20 +145,20 @@ func (d *differ) lists(path drift.Path, before, after []gjson.Result) bool {
 		return false
 	}
 	for i := range before {
-		d.values(append(path, strconv.Itoa(i)), before[i].Raw, after[i].Raw)
+		d.values(append(path, strconv.Itoa(i)), before[i].json, after[i].json)
 	}
 	return true
 }
 
 // keyed names items by a key, or returns nil if that does not tell them all apart.
-func keyed(items []gjson.Result, key string) []step {
-	steps, seen := []step{}, map[string]bool{}
+func keyed(items []step, key string) []step {
+	steps, seen := make([]step, 0, len(items)), map[string]bool{}
 	for _, item := range items {
-		value := item.Get(key)
+		value := gjson.Get(item.json, key)
 		if !value.Exists() || seen[value.Raw] {
 			return nil
 		}
-		steps, seen[value.Raw] = append(steps, step{key + "=" + value.String(), item.Raw}), true
+		steps, seen[value.Raw] = append(steps, step{key + "=" + value.String(), item.json}), true
 	}
 	return steps
 }
@@ -193,8 +191,20 @@ func (f Field) isTimestamp() bool {
 	isTimed := func(json string) bool {
 		return len(json) < longest && strings.HasPrefix(json, `"`) && strings.Count(json, ":") >= 2
 	}
-	return f.Path[0] != "spec" && !f.Hidden && isTimed(f.Before) && isTimed(f.After) &&
-		anyTimestamp.ReplaceAllLiteralString(f.Before, "") == anyTimestamp.ReplaceAllLiteralString(f.After, "")
+	return f.Path[0] != "spec" && !f.Hidden && isTimed(f.Before) && isTimed(f.After) && withoutTimes(f.Before) == withoutTimes(f.After)
+}
+
+// withoutTimes spares the regular expression a time that is all of a value, in the form that Kubernetes writes.
+func withoutTimes(json string) string {
+	const form = `"0000-00-00T00:00:00Z"`
+	isPlain := len(json) == len(form)
+	for i := 0; isPlain && i < len(form); i++ {
+		isPlain = json[i] == form[i] || form[i] == '0' && json[i]-'0' < 10
+	}
+	if isPlain {
+		return `""`
+	}
+	return anyTimestamp.ReplaceAllLiteralString(json, "")
 }
 
 func (f Field) isLastApplied() bool {

@@ -49,14 +49,13 @@ func creatorOf(object rawjson.Object) (manager string) {
 
 // managerOf returns who changed a field: the one of its owners who has written since. A field that was removed, or set
 // by admission, has no such owner, and then it is the one manager, if there is just one, who has written since.
-func managerOf(before, after rawjson.Object, f Field) string {
+func managerOf(before, after opened, f Field) string {
 	var owners, writers, writingOwners []string
-	earlier := before.Get("metadata.managedFields").Array()
-	for _, entry := range after.Get("metadata.managedFields").ForEach {
-		manager, at, subresource := entry.Get("manager").Str, entry.Get("time").Str, entry.Get("subresource").Str
-		isOwner := f.After != "" && Owns(entry.Get("fieldsV1"), f.Path)
-		hasWritten := !slices.ContainsFunc(earlier, func(old gjson.Result) bool {
-			return old.Get("manager").Str == manager && old.Get("time").Str == at && old.Get("subresource").Str == subresource
+	for _, entry := range after.managed {
+		manager, at, subresource := entry.get("manager").Str, entry.get("time").Str, entry.get("subresource").Str
+		isOwner := f.After != "" && Owns(entry.get("fieldsV1"), f.Path)
+		hasWritten := !slices.ContainsFunc(before.managed, func(old managedEntry) bool {
+			return old.get("manager").Str == manager && old.get("time").Str == at && old.get("subresource").Str == subresource
 		})
 		switch {
 		case isOwner && (hasWritten || at == "" && subresource == "scale"): // scaling leaves no time
@@ -78,10 +77,10 @@ func managerOf(before, after rawjson.Object, f Field) string {
 }
 
 // isControllers reports whether a field of an object is owned by controllers alone.
-func isControllers(object rawjson.Object, f Field) (is bool) {
-	for _, entry := range object.Get("metadata.managedFields").ForEach {
-		if Owns(entry.Get("fieldsV1"), f.Path) {
-			if is = IsController(entry.Get("manager").Str); !is {
+func isControllers(object opened, f Field) (is bool) {
+	for _, entry := range object.managed {
+		if Owns(entry.get("fieldsV1"), f.Path) {
+			if is = IsController(entry.get("manager").Str); !is {
 				break
 			}
 		}

@@ -112,6 +112,8 @@ func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (
 	switch {
 	case !s.All && part.Namespace != "" && part.Name != "":
 		from, where = "changes INDEXED BY notable_changes_by_name", where+" AND notable AND namespace = ?3 AND name = ?4"
+	case !s.All && part.Namespace != "":
+		from, where = "changes INDEXED BY notable_changes_by_namespace", where+" AND notable AND namespace = ?3"
 	case !s.All:
 		from, where = "changes INDEXED BY notable_changes", where+" AND notable"
 	case part.Namespace != "":
@@ -126,7 +128,7 @@ func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (
 	rows, err := tx.QueryContext(ctx, "SELECT time, id, stream, namespace, name, type, since, user, data FROM "+from+" WHERE "+where+" ORDER BY time DESC",
 		since, s.Until.UnixMicro(), part.Namespace, part.Name)
 	return &found, eachRow(rows, err, []any{&at, &id, &stream, &namespace, &name, &changeType, &began, &user, &packed}, func() (bool, error) {
-		text, _, err := unpackChange(packed)
+		text, _, err := unpackChange(name, packed)
 		if err != nil {
 			return false, err
 		}

@@ -2,9 +2,11 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -73,9 +75,51 @@ type detail struct {
 	LabelsBefore json.RawMessage `json:"labelsBefore,omitempty"`
 }
 
+// appendJSON appends what json.Marshal would, without checking the values again.
+func (d *detail) appendJSON(dst []byte) []byte {
+	text := func(key, value string) {
+		if value != "" {
+			dst = rawjson.AppendString(rawjson.AppendKey(dst, key), value)
+		}
+	}
+	raw := func(key string, value []byte) {
+		if len(value) > 0 {
+			dst = append(rawjson.AppendKey(dst, key), value...)
+		}
+	}
+	dst = append(dst, '{')
+	text(`"manager"`, d.Manager)
+	if len(d.Fields) > 0 {
+		dst = append(rawjson.AppendKey(dst, `"fields"`), '[')
+		for i := range d.Fields {
+			dst = appendField(rawjson.AppendComma(dst), &d.Fields[i])
+		}
+		dst = append(dst, ']')
+	}
+	if d.MoreFields > 0 {
+		dst = strconv.AppendInt(rawjson.AppendKey(dst, `"moreFields"`), int64(d.MoreFields), 10)
+	}
+	text(`"health"`, d.Health)
+	text(`"message"`, d.Message)
+	text(`"generateName"`, d.Workload)
+	raw(`"labels"`, d.Labels)
+	raw(`"labelsBefore"`, d.LabelsBefore)
+	return append(dst, '}')
+}
+
+func appendField(dst []byte, f *searchv1alpha1.ChangedField) []byte {
+	dst = rawjson.AppendString(append(dst, `{"path":`...), f.Path)
+	dst = append(append(dst, `,"before":`...), cmp.Or(rawjson.View(f.Before.Raw), "null")...)
+	dst = append(append(dst, `,"after":`...), cmp.Or(rawjson.View(f.After.Raw), "null")...)
+	if f.Hidden {
+		dst = append(dst, `,"hidden":true`...)
+	}
+	return append(dst, '}')
+}
+
 // unpackChange returns the JSON of a change's detail, and its delta.
-func unpackChange(packed []byte) (detail, delta []byte, _ error) {
-	plain, err := unpack(nil, packed)
+func unpackChange(name string, packed []byte) (detail, delta []byte, _ error) {
+	plain, err := unpack(nil, name, packed)
 	detail, delta, _ = bytes.Cut(plain, []byte{separator})
 	return detail, delta, err
 }
@@ -100,8 +144,32 @@ var decoder = sync.OnceValue(func() *zstd.Decoder {
 	return d
 })
 
-func unpack(dst, packed []byte) ([]byte, error) {
-	plain, err := decoder().DecodeAll(packed, dst)
+// packer compresses states and changes, for one goroutine.
+type packer struct {
+	short shortener
+	long  *zstd.Encoder // made when it is first needed
+}
+
+// append appends the compressed form of a text about the object of some name.
+func (p *packer) append(dst []byte, name string, plain []byte) []byte {
+	if len(name)+len(plain) <= maxShort {
+		// What is left larger than a page is mostly text of its own, on which zstd does better.
+		if packed := p.short.append(dst, name, plain); len(packed)-len(dst) <= pageSize {
+			return packed
+		}
+	}
+	if p.long == nil {
+		p.long = newEncoder()
+	}
+	return p.long.EncodeAll(plain, dst)
+}
+
+// unpack returns the text that a packer was given with the same name. It may use the room of buffer.
+func unpack(buffer []byte, name string, packed []byte) ([]byte, error) {
+	if len(packed) > 0 && packed[0] == shortMark {
+		return expand(buffer, name, packed)
+	}
+	plain, err := decoder().DecodeAll(packed, buffer[:0])
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}

@@ -16,7 +16,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// formatVersion is the file's user_version. A change to the tables, to the encoding of codec.go or to its dictionary
+// formatVersion is the file's user_version. A change to the tables, to the encodings of codec.go, short.go and delta.go, or to the dictionary
 // needs a new one, with a migration.
 const formatVersion = 1
 
@@ -40,6 +40,7 @@ const tables = `
 		type INTEGER NOT NULL, notable INTEGER NOT NULL, since INTEGER NOT NULL, user TEXT NOT NULL, data BLOB NOT NULL) STRICT;
 	CREATE INDEX changes_by_namespace ON changes (namespace);
 	CREATE INDEX notable_changes ON changes (time) WHERE notable;
+	CREATE INDEX notable_changes_by_namespace ON changes (namespace) WHERE notable;
 	CREATE INDEX notable_changes_by_name ON changes (namespace, name) WHERE notable;`
 
 const (

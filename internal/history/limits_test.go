@@ -243,9 +243,14 @@ func TestASecretsValuesAreNeverStored(t *testing.T) {
 		t.Errorf("the changes are %+v", changes)
 	}
 	stored, err := read(t.Context(), r.Recorder, func(tx *sql.Tx) (plain []byte, _ error) {
+		var name string
 		var packed []byte
-		rows, err := tx.Query("SELECT data FROM changes UNION ALL SELECT state FROM objects")
-		err = eachRow(rows, err, []any{&packed}, func() (_ bool, err error) { plain, err = unpack(plain, packed); return true, err })
+		rows, err := tx.Query("SELECT name, data FROM changes UNION ALL SELECT name, state FROM objects")
+		err = eachRow(rows, err, []any{&name, &packed}, func() (bool, error) {
+			one, err := unpack(nil, name, packed)
+			plain = append(plain, one...)
+			return true, err
+		})
 		return plain, err
 	})
 	if r.must(err); strings.Contains(string(stored), "VALUE") || !strings.Contains(string(stored), "password") {

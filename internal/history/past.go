@@ -117,7 +117,7 @@ func (rw *rewinder) rewind(ctx context.Context) (err error) {
 		c := rw.chains[object]
 		if c != nil && c.isClosed {
 			return true, nil
-		} else if latest, err = unpack(latest[:0], packed); err != nil {
+		} else if latest, err = unpack(latest, object.name, packed); err != nil {
 			return false, err
 		} else if c == nil {
 			c = &chain{}
@@ -139,7 +139,7 @@ func (rw *rewinder) restore(ctx context.Context, object place, s state, times []
 		if err := rw.delta.QueryRow(when).Scan(&packed); err != nil {
 			return err
 		}
-		_, delta, err := unpackChange(packed)
+		_, delta, err := unpackChange(object.name, packed)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"fleetlens.io/fleetlens/internal/cache"
-	"fleetlens.io/fleetlens/internal/object/rawjson"
 	"fleetlens.io/fleetlens/internal/query/change"
 	"fleetlens.io/fleetlens/internal/query/snapshot"
 )
@@ -29,6 +28,7 @@ type place struct {
 
 // head is an object's latest state in the record.
 type head struct {
+	row                   int64
 	uid, version, trouble string
 	state                 state
 }
@@ -40,12 +40,12 @@ func resourceName(gvr schema.GroupVersionResource) string {
 // head returns an object's latest state, which is valid until the next call, or nil.
 func (w *writer) head(at place) (*head, error) {
 	h, packed := &head{}, []byte(nil)
-	found, err := w.scan("SELECT uid, version, trouble, state FROM objects WHERE stream = ? AND namespace = ? AND name = ?",
-		[]any{at.stream, at.namespace, at.name}, &h.uid, &h.version, &h.trouble, &packed)
+	found, err := w.scan("SELECT rowid, uid, version, trouble, state FROM objects WHERE stream = ? AND namespace = ? AND name = ?",
+		[]any{at.stream, at.namespace, at.name}, &h.row, &h.uid, &h.version, &h.trouble, &packed)
 	if !found || err != nil {
 		return nil, err
 	}
-	w.buffers.old, err = unpack(w.buffers.old[:0], packed)
+	w.buffers.old, err = unpack(w.buffers.old, at.name, packed)
 	h.state = w.buffers.old
 	return h, err
 }
@@ -102,7 +102,7 @@ func (w *writer) put(e event, before, after *cache.Entry) error {
 	if verdict.IsNoise {
 		return err
 	}
-	if err := w.saveHead(e.place, after, verdict.Trouble, now); err != nil || e.isSilent {
+	if err := w.saveHead(e.place, old, after, verdict.Trouble, now); err != nil || e.isSilent {
 		return err
 	}
 	d := detail{Manager: verdict.Manager, Fields: verdict.Fields, MoreFields: verdict.MoreFields, Health: verdict.Health, Message: message}
@@ -114,12 +114,15 @@ func (w *writer) put(e event, before, after *cache.Entry) error {
 	return w.log(e, change.ID(e.cluster, after.UID(), after.MemberVersion()), changeType, verdict.IsNotable, &d, now, earlier)
 }
 
-func (w *writer) saveHead(at place, e *cache.Entry, trouble string, now state) error {
-	packed, err := w.pack(now)
-	if err == nil {
-		_, err = w.exec(`INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-			SET uid = excluded.uid, version = excluded.version, trouble = excluded.trouble, state = excluded.state`,
-			at.stream, at.namespace, at.name, e.UID(), e.MemberVersion(), trouble, packed)
+// saveHead stores an object's latest state, in the place of old if it has one.
+func (w *writer) saveHead(at place, old *head, e *cache.Entry, trouble string, now state) error {
+	packed, err := w.pack(at.name, now)
+	switch {
+	case err != nil:
+	case old != nil:
+		_, err = w.exec("UPDATE objects SET version = ?, trouble = ?, state = ? WHERE rowid = ?", e.MemberVersion(), trouble, packed, old.row)
+	default:
+		_, err = w.exec("INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?)", at.stream, at.namespace, at.name, e.UID(), e.MemberVersion(), trouble, packed)
 	}
 	return err
 }
@@ -140,12 +143,8 @@ func (w *writer) remove(e event) error {
 
 // log adds a change, with what turns its later state back into the earlier.
 func (w *writer) log(e event, id uint64, changeType int, isNotable bool, d *detail, later, earlier state) error {
-	text, err := json.Marshal(d)
-	if err != nil {
-		return err
-	}
-	w.buffers.plain = appendDelta(append(append(w.buffers.plain[:0], text...), separator), later, earlier)
-	packed, err := w.pack(w.buffers.plain)
+	w.buffers.plain = appendDelta(append(d.appendJSON(w.buffers.plain[:0]), separator), later, earlier)
+	packed, err := w.pack(e.name, w.buffers.plain)
 	if err != nil {
 		return err
 	}
@@ -159,8 +158,8 @@ func (w *writer) log(e event, id uint64, changeType int, isNotable bool, d *deta
 }
 
 // pack compresses something to store. The result is valid until the next call.
-func (w *writer) pack(plain []byte) ([]byte, error) {
-	w.buffers.packed = w.encoder.EncodeAll(plain, w.buffers.packed[:0])
+func (w *writer) pack(name string, plain []byte) ([]byte, error) {
+	w.buffers.packed = w.packer.append(w.buffers.packed[:0], name, plain)
 	size := int64(len(w.buffers.packed))
 	if w.txBytes += size; size > w.room.value {
 		return nil, &Failure{Full, fmt.Sprintf("an object takes %d KiB, which is too much for a history of this size: raise --history-size", size>>10)}
@@ -241,9 +240,8 @@ func (w *writer) versions(t *Track) (map[place]string, error) {
 
 // describe notes what a change is found and grouped by.
 func (d *detail) describe(s state) {
-	metadata := rawjson.Split(nil, gjson.Get(s.object(), "metadata").Raw)
-	if d.Labels = json.RawMessage(metadata.Get("labels").Raw); d.Health != "" {
-		d.Workload = metadata.Get("generateName").Str
+	if d.Labels = json.RawMessage(gjson.Get(s.object(), "metadata.labels").Raw); d.Health != "" {
+		d.Workload = gjson.Get(s.object(), "metadata.generateName").Str
 	}
 }
 

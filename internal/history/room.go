@@ -53,9 +53,7 @@ func (w *writer) makeRoom() error {
 		if used <= w.room.mark {
 			return nil
 		}
-		// Each page holds ten changes or so.
-		horizon := w.clock
-		found, err := w.scan("SELECT time FROM changes ORDER BY time LIMIT 1 OFFSET ?", []any{10 * (used - w.room.mark)}, &horizon)
+		horizon, found, err := w.horizonToFree((used - w.room.mark) * pageSize)
 		if err = cmp.Or(err, w.dropUpTo(horizon)); err != nil {
 			return err
 		}
@@ -66,6 +64,21 @@ func (w *writer) makeRoom() error {
 			return err
 		}
 	}
+}
+
+// horizonToFree returns the time up to which the changes take some bytes. If all of them take less, it returns the present.
+func (w *writer) horizonToFree(bytes int64) (horizon int64, found bool, _ error) {
+	const rowAndIndexes = 150
+	var size int64
+	rows, err := w.query("SELECT time, length(data) FROM changes ORDER BY time")
+	err = eachRow(rows, err, []any{&horizon, &size}, func() (bool, error) {
+		bytes -= size + rowAndIndexes
+		return bytes > 0, nil
+	})
+	if bytes > 0 {
+		return w.clock, false, err
+	}
+	return horizon, true, err
 }
 
 // usedPages needs no transaction to be open.

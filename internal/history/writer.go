@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/klauspost/compress/zstd"
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
@@ -44,7 +43,7 @@ type writer struct {
 	lastFailure string
 
 	writes  map[uint64]*Write
-	encoder *zstd.Encoder
+	packer  packer
 	buffers struct{ state, old, plain, packed []byte }
 }
 
@@ -74,7 +73,7 @@ func (w *writer) open() (err error) {
 		if w.lock, err = lockFolder(w.options.Dir); err != nil {
 			return err
 		}
-		w.room, w.writes, w.encoder = roomIn(w.options.Size), map[uint64]*Write{}, newEncoder()
+		w.room, w.writes = roomIn(w.options.Size), map[uint64]*Write{}
 	}
 	if w.disk == nil {
 		if w.disk, err = openDatabase(w.options.Dir, w.room); err != nil {

@@ -36,6 +36,7 @@ type generatedMember struct {
 	mu      sync.Mutex
 	changes []workload.Pod
 	latest  map[int]int   // each changed pod's last change
+	steps   map[int]int   // how many of each pod's changes were its kubelet's
 	changed chan struct{} // closed by the next change
 }
 
@@ -48,7 +49,7 @@ func startTLS(ca *harness.Authority, handler http.Handler) *httptest.Server {
 }
 
 func startGeneratedMember(index int, shape shape, ca *harness.Authority) *generatedMember {
-	m := &generatedMember{index: index, shape: shape, latest: map[int]int{}, changed: make(chan struct{})}
+	m := &generatedMember{index: index, shape: shape, latest: map[int]int{}, steps: map[int]int{}, changed: make(chan struct{})}
 	mux := http.NewServeMux()
 	for path, body := range map[string]string{
 		"/readyz":  `"ok"`,
@@ -135,14 +136,18 @@ func (m *generatedMember) join(ctx context.Context, host *harness.Host) error {
 func (m *generatedMember) pod(index int) workload.Pod {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return workload.Pod{Member: m.index, Index: index, Change: m.latest[index], Distinct: m.shape.distinct}
+	return workload.Pod{Member: m.index, Index: index, Change: m.latest[index], Step: m.steps[index], Distinct: m.shape.distinct}
 }
 
 // change changes a pod, and returns its new state.
-func (m *generatedMember) change(index int) workload.Pod {
+func (m *generatedMember) change(index int) workload.Pod { return m.advance(index, 0) }
+
+// advance is change, in which the pod's status also goes some steps further.
+func (m *generatedMember) advance(index, steps int) workload.Pod {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	pod := workload.Pod{Member: m.index, Index: index, Change: len(m.changes) + 1, Distinct: m.shape.distinct}
+	m.steps[index] += steps
+	pod := workload.Pod{Member: m.index, Index: index, Change: len(m.changes) + 1, Step: m.steps[index], Distinct: m.shape.distinct}
 	m.changes, m.latest[index] = append(m.changes, pod), pod.Change
 	close(m.changed)
 	m.changed = make(chan struct{})

@@ -57,6 +57,8 @@ func (b *bench) cases() []benchCase {
 		distant = shape{members: 100, pods: workload.PodsPerApp, generated: true, delay: 50 * time.Millisecond}
 		thirty  = shape{members: 30, pods: pods(1000), generated: true, delay: 50 * time.Millisecond}
 		crowded = shape{members: 30, pods: pods(10_000), generated: true}
+		plain   = shape{members: 3, pods: pods(5000), generated: true, history: withoutHistory}
+		records = shape{members: 3, pods: pods(5000), generated: true, history: withHistory}
 	)
 	return []benchCase{
 		{name: "sync", needs: []shape{actual}, run: b.firstSync, cold: true},
@@ -79,6 +81,7 @@ func (b *bench) cases() []benchCase {
 		{name: "bystanders", needs: []shape{small}, run: b.bystanders},
 		{name: "greedy", needs: []shape{small}, run: b.greedy},
 		{name: "newcomer", needs: []shape{distant}, run: b.newcomer},
+		{name: "history", needs: []shape{plain, records}, run: b.history},
 		{name: "million", needs: []shape{million}, run: b.million, cold: true},
 		b.questions("questions", pods(1000), false),
 		b.questions("questions-distinct", pods(1000), true),

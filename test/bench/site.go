@@ -22,6 +22,8 @@ type shape struct {
 	generated     bool
 	// indexed keeps the site from the cases that cache its pods.
 	indexed bool
+	// history keeps the site for the case of that name, and tells its two apart.
+	history recording
 	// distinct has generated members serve pods that all differ.
 	distinct bool
 	// podNodes has generated members serve the nodes that their pods run on, as whole objects.

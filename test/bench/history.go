@@ -154,7 +154,11 @@ func (s *historySite) flood(ctx context.Context, made []workload.Pod, count int)
 			return made, err
 		}
 		made = append(made, s.report(min(goal, recorded+maxAhead)-len(made))...)
-		if err := pause(ctx, 200*time.Millisecond); err != nil {
+		wait := 500 * time.Millisecond // each look at the metrics takes the server's time
+		if len(made) == goal {
+			wait = 100 * time.Millisecond
+		}
+		if err := pause(ctx, wait); err != nil {
 			return nil, err
 		}
 	}

@@ -107,7 +107,7 @@ func (t *timeline) noteStream(right fleet.Right) {
 		t.remembers = t.remembers || t.kinds != nil
 	}
 	for _, namespace := range namespaces {
-		began, why := stream.Began(namespace), "the record had not begun"
+		began, why := stream.Began(namespace), "nothing was recorded before then"
 		if began.IsZero() {
 			t.holes.add(stream.Cluster, what, history.Gap{Since: t.since, Why: "they are not recorded in namespace " + namespace})
 			t.remembers = true
@@ -115,7 +115,7 @@ func (t *timeline) noteStream(right fleet.Right) {
 		} else if began.Before(t.record.Horizon) {
 			began, why = t.record.Horizon, "the record reaches back no further"
 		} else if t.record.WasDamaged {
-			why = "the record had not begun, or was in an earlier file that was corrupt"
+			why = "what was recorded before then, if anything, was in a file that became corrupt"
 		}
 		t.began[recordedKey{stream.Cluster, schema.GroupKind{Group: stream.Resource.Group, Kind: stream.Kind}, namespace}] = began
 		if began.After(t.since) {

@@ -37,7 +37,9 @@ func (w *writer) makeRoom() error {
 	}
 	if time.Since(w.trimmed) >= heartbeat {
 		w.trimmed = time.Now()
-		if err := cmp.Or(w.dropUpTo(w.now()-w.options.Retention.Microseconds()), w.measure()); err != nil {
+		if err := w.dropUpTo(w.now() - w.options.Retention.Microseconds()); err != nil {
+			return err
+		} else if err := w.measure(); err != nil {
 			return err
 		}
 	}
@@ -54,7 +56,9 @@ func (w *writer) makeRoom() error {
 			return nil
 		}
 		horizon, found, err := w.horizonToFree((used - w.room.mark) * pageSize)
-		if err = cmp.Or(err, w.dropUpTo(horizon)); err != nil {
+		if err != nil {
+			return err
+		} else if err := w.dropUpTo(horizon); err != nil {
 			return err
 		}
 		if !found {
@@ -130,8 +134,10 @@ func (w *writer) dropUpTo(horizon int64) error {
 		var stream int64
 		found, err := w.scan(`SELECT id FROM streams WHERE id != ? AND NOT EXISTS (SELECT 1 FROM spans WHERE stream = streams.id AND (ended IS NULL OR ended >= ?))`,
 			[]any{w.listing, horizon}, &stream)
-		if err != nil || !found {
-			return cmp.Or(err, w.commit())
+		if err != nil {
+			return err
+		} else if !found {
+			return w.commit()
 		}
 		if err := w.dropStream(stream); err != nil {
 			return err
@@ -167,7 +173,9 @@ func (w *writer) deleteInSteps(table, condition string, argument int64) error {
 		if err != nil || count == 0 {
 			return err
 		}
-		if err := cmp.Or(w.commit(), w.emptyLog(w.room.log)); err != nil || count < rows {
+		if err := w.commit(); err != nil {
+			return err
+		} else if err := w.emptyLog(w.room.log); err != nil || count < rows {
 			return err
 		}
 	}

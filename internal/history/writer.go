@@ -21,7 +21,8 @@ const (
 	writeMemory = 2 * time.Minute
 )
 
-// writer empties the queue into the record. It belongs to one goroutine.
+// writer empties the queue into the record. It belongs to one goroutine. After an error it must do nothing until abandon:
+// the transaction may still hold the only connection, or SQLite may have rolled it back.
 type writer struct {
 	*Recorder
 	lock *sql.DB
@@ -93,7 +94,9 @@ func (w *writer) open() (err error) {
 	if _, err := w.exec("UPDATE spans SET ended = max(began, ?), why = ? WHERE ended IS NULL", w.alive, cmp.Or(w.lastFailure, notRunning)); err != nil {
 		return err
 	}
-	if err := cmp.Or(w.commit(), w.shrink()); err != nil {
+	if err := w.commit(); err != nil {
+		return err
+	} else if err := w.shrink(); err != nil {
 		return err
 	}
 	w.mu.Lock()
@@ -125,7 +128,9 @@ func (w *writer) writeQueue(isLast bool) error {
 		operations[i] = operation{}
 	}
 	if w.clock = max(w.clock, until); w.tx != nil || w.clock-w.alive >= heartbeat.Microseconds() {
-		if err := cmp.Or(w.commit(), w.makeRoom()); err != nil {
+		if err := w.commit(); err != nil {
+			return err
+		} else if err := w.makeRoom(); err != nil {
 			return err
 		}
 	}

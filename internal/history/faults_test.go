@@ -1,9 +1,12 @@
 package history
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 // alter runs a statement on the writer's connection, between two of its transactions.
@@ -36,4 +39,26 @@ func TestAFailureWhileMakingRoomIsReportedAndPasses(t *testing.T) {
 	r.set("second")
 	lift()
 	r.expectGap("refused", "second")
+}
+
+func TestAGapBeginsBeforeTheChangesThatAFailedWriteHasLost(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	r.list()
+	r.set("first")
+	r.settle()
+	lift := r.refuse("INSERT ON changes WHEN NEW.name = 'refused'")
+	r.mu.Lock() // the two are written together
+	lost := r.pass(time.Second)
+	r.enqueue(operation{track: r.track, change: &changed{after: r.entry(r.object("a", "lost", "u1", `"data":{}`))}}, 0)
+	r.pass(time.Second)
+	r.enqueue(operation{track: r.track, change: &changed{after: r.entry(r.object("a", "refused", "u2", `"data":{}`))}}, 0)
+	r.mu.Unlock()
+	r.until("it fails", func() bool { return r.Stats().Failures[Unusable] > 0 })
+	lift()
+	// A busy machine may have committed the first by itself.
+	isKept := slices.ContainsFunc(r.changes(), func(c searchv1alpha1.Change) bool { return c.Name == "lost" })
+	if gaps := r.settle().Gaps("", time.Time{}, r.time()); len(gaps) != 1 || !isKept && !gaps[0].Since.Before(lost) {
+		t.Errorf("a change of %s is lost, and the gaps are %+v", lost, gaps)
+	}
 }

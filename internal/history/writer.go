@@ -87,7 +87,10 @@ func (w *writer) open() (err error) {
 	if err := w.disk.writing.QueryRow("SELECT alive FROM record").Scan(&w.alive); err != nil {
 		return err
 	}
-	w.clock = max(w.clock, w.alive)
+	// After a failure the clock is past changes that were lost. No commit may vouch for them before the spans have ended.
+	reached := w.clock
+	w.clock = w.alive
+	defer func() { w.clock = max(w.clock, reached) }()
 	if err := w.makeRoom(); err != nil {
 		return err
 	}

@@ -48,13 +48,19 @@ func (s state) cells(columns []metav1.TableColumnDefinition, names []string) []b
 
 // appendState appends an entry's state, and reports whether it has left out values that are secret.
 func appendState(dst []byte, kind string, e *cache.Entry) (_ []byte, hasHidden bool) {
+	start := len(dst)
 	dst = append(dst, '{')
 	for name, cell := range e.Row().Cells() {
 		// A cell that tells time is worked out anew from the object. Any fixed moment keeps it from looking changed.
 		dst = append(rawjson.AppendKey(dst, rawjson.Quote(name)), cell.JSON(e.Created())...)
 	}
-	dst = append(dst, '}', separator)
-	start := len(dst)
+	dst = append(dst, '}')
+	// A cell may quote a Secret, as the message of an Event about a failed apply does.
+	if scrubbed, hasHidden := change.Scrub("", rawjson.View(dst[start:])); hasHidden {
+		dst = append(dst[:start], scrubbed...)
+	}
+	dst = append(dst, separator)
+	start = len(dst)
 	dst = e.AppendJSON(dst, 0)
 	if scrubbed, hasHidden := change.Scrub(kind, rawjson.View(dst[start:])); hasHidden {
 		return append(dst[:start], scrubbed...), true

@@ -28,7 +28,8 @@ const maxAttributedBytes = 4 << 20
 func (c *Caller) attributing(info *apirequest.RequestInfo, send sender) sender {
 	recorder := c.fleet.options.Ingester.History
 	return func(m *member.Member, req *http.Request) (*http.Response, error) {
-		if recorder == nil || IsConnection(info, req) || req.URL.Query().Has("dryRun") {
+		// A node policy reads the node through this sender too.
+		if recorder == nil || req.Method == http.MethodGet || IsConnection(info, req) || req.URL.Query().Has("dryRun") {
 			return send(m, req)
 		}
 		user := c.userIn(req.Context(), m)

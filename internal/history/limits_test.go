@@ -266,6 +266,7 @@ func TestAWriteNamesItsUserWhicheverComesFirst(t *testing.T) {
 		r.Attribute(Write{ID: change.ID("m1", "u", fmt.Sprint(version)), Began: r.time(), User: user})
 	}
 	write("ann", 1)
+	write("eve", 1) // she has applied the same, a moment later
 	r.set("1")
 	began := r.time()
 	r.set("2")

@@ -162,7 +162,7 @@ func (w *writer) apply(op *operation) (err error) {
 	case op.paused != nil:
 		_, err = w.exec("UPDATE spans SET ended = max(began, ?), why = ? WHERE stream = ? AND namespace = ? AND ended IS NULL",
 			op.paused.since, op.paused.why, t.stream, t.Namespace)
-	case op.write != nil:
+	case op.write != nil && w.writes[op.write.ID] == nil: // a later write with the same result has changed nothing
 		w.writes[op.write.ID] = op.write
 		_, err = w.exec("UPDATE changes SET user = ?, notable = notable OR ? WHERE time >= ? AND id = ? AND since = 0",
 			op.write.User, op.write.IsNotable, op.write.Began.UnixMicro(), int64(op.write.ID))

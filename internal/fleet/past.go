@@ -39,6 +39,8 @@ func (c *Caller) LookBack(at time.Time) error {
 		return apierrors.NewBadRequest(fmt.Sprintf("%s is in the future: the server's clock says %s", Clock(at), Clock(now)))
 	} else if oldest := recorder.Stats().Oldest; at.Before(oldest) {
 		return tooEarly(at, oldest)
+	} else if at.IsZero() { // it would stand for the present, and a history that is not open has no oldest time
+		return apierrors.NewBadRequest(Clock(at) + " is too early")
 	}
 	if c.at = at; at.After(now) {
 		c.at = now
@@ -209,15 +211,17 @@ func (p past) watch(ctx context.Context, read Read, _ int64) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Watch{l, standstill{}}, nil
+	return &Watch{l, standstill{l}}, nil
 }
 
 // standstill is the rest of a watch of the past.
-type standstill struct{}
+type standstill struct{ listing *Listing }
 
 func (standstill) Close() {}
 
-func (standstill) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int64, error) {
+func (s standstill) Next(ctx context.Context, tick <-chan time.Time) ([]Change, int64, error) {
+	// An open watch must not keep alive objects that no longer count towards the limit on moments.
+	s.listing.Collection, s.listing.snapshot = nil, cache.Snapshot{Version: pastVersion}
 	select {
 	case <-ctx.Done():
 		return nil, 0, ctx.Err()

@@ -47,7 +47,9 @@ func (c *Caller) record(ctx context.Context, members []*member.Member, until tim
 			ready = append(ready, m.ID)
 		}
 	}
-	recorder.Sync(ctx, until, ready)
+	// Another cluster may have taken the place of one that was away. Its word gives no right to the old one's history.
+	unknown := recorder.Sync(ctx, until, ready)
+	all = slices.DeleteFunc(all, func(id uint64) bool { return slices.Contains(unknown, id) })
 	coverage, err := recorder.Coverage(ctx, all, only)
 	return &Record{coverage, c}, unreadable(ctx, err)
 }

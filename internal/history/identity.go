@@ -55,9 +55,11 @@ func (r *Recorder) Follow(ctx context.Context, m *member.Member) {
 	defer r.withMember(m.ID, func(*identified) { delete(r.members, m.ID) })
 	for m.WaitReady(ctx) {
 		readySince, spec := m.Health().ReadySince, m.Spec()
-		r.Identify(m.ID, Identity{
-			Name: m.Name, UID: string(spec.UID), Target: fmt.Sprintf("%.16x", sha256.Sum256([]byte(spec.Target))), SystemUID: systemUID(ctx, m),
-		})
+		uid, err := systemUID(ctx, m)
+		if err != nil {
+			return
+		}
+		r.Identify(m.ID, Identity{Name: m.Name, UID: string(spec.UID), Target: fmt.Sprintf("%.16x", sha256.Sum256([]byte(spec.Target))), SystemUID: uid})
 		if !m.Wait(ctx, func() bool { return !m.Health().Ready() || !m.Health().ReadySince.Equal(readySince) }) {
 			return
 		}
@@ -73,10 +75,11 @@ func (r *Recorder) withMember(id uint64, do func(*identified)) {
 	}
 }
 
-// systemUID lists by name, since a reader has no right to get. It returns "" if the member will not say.
-func systemUID(ctx context.Context, m *member.Member) string {
-	const attempts, timeout = 3, 5 * time.Second
-	for range attempts {
+// systemUID lists by name, since a reader has no right to get. It returns "" if the member refuses. After any other
+// failure it asks again, until ctx ends: without the UID, a new cluster at the same address would pass for the old.
+func systemUID(ctx context.Context, m *member.Member) (string, error) {
+	const timeout, maxPause = 5 * time.Second, 30 * time.Second
+	for pause := time.Second; ; pause = min(2*pause, maxPause) {
 		asking, cancel := context.WithTimeout(ctx, timeout)
 		var body []byte
 		//nolint:bodyclose // ReadAll closes it
@@ -84,11 +87,16 @@ func systemUID(ctx context.Context, m *member.Member) string {
 		if err == nil {
 			body, err = member.ReadAll(resp)
 		}
-		if cancel(); err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || !member.Pause(ctx, time.Second, nil) {
-			return gjson.GetBytes(body, "items.0.metadata.uid").Str
+		if cancel(); err == nil || isRefusal(err) {
+			return gjson.GetBytes(body, "items.0.metadata.uid").Str, nil
+		} else if !member.Pause(ctx, pause, err) || !m.WaitReady(ctx) {
+			return "", err
 		}
 	}
-	return ""
+}
+
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsMethodNotSupported(err)
 }
 
 // findMember returns a cluster's row in the record, or 0.

@@ -15,25 +15,26 @@ import (
 const writeWait = 2 * time.Second
 
 // Sync waits until the record has what happened up to a time, and knows who some members are. It gives up after a
-// short while, and Coverage then says how far the record has come.
-func (r *Recorder) Sync(ctx context.Context, until time.Time, members []uint64) {
+// short while, and Coverage then says how far the record has come. It returns the members that have not been identified
+// since they last became ready.
+func (r *Recorder) Sync(ctx context.Context, until time.Time, members []uint64) (unknown []uint64) {
 	ctx, cancel := context.WithTimeout(ctx, writeWait)
 	defer cancel()
 	for hurried := false; ; hurried = true {
 		changed := r.progress.Changed()
 		r.mu.Lock()
 		isWritten := r.failure != nil || r.written >= until.UnixMicro()
-		isKnown := !slices.ContainsFunc(members, func(id uint64) bool { return r.members[id] == nil })
+		unknown = slices.DeleteFunc(slices.Clone(members), func(id uint64) bool { return r.members[id] != nil && r.members[id].isFresh })
 		r.mu.Unlock()
-		if isWritten && isKnown {
-			return
+		if isWritten && len(unknown) == 0 {
+			return nil
 		} else if !isWritten && !hurried {
 			r.hurry()
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return
+			return unknown
 		}
 	}
 }

@@ -115,7 +115,7 @@ func (f *feed) reconcileResource(ctx context.Context, resource *discovery.Resour
 	}
 	for namespace, s := range running {
 		s.onDemand.Store(!includes(c.always, namespace))
-		s.setRecorded(includes(c.always, namespace))
+		s.setRecorded(c.always)
 	}
 
 	f.swap(resource.GVR, stopped, started)

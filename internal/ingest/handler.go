@@ -102,7 +102,7 @@ func (s *stream) Change(event listwatch.Event) error {
 // store gives a change to the cache, and then to the history, which may compare itself with the cache at any time.
 func (s *stream) store(e *cache.Entry, deleted bool) {
 	var before *cache.Entry
-	if s.track.Load() != nil {
+	if s.trackOf(e.Namespace()) != nil {
 		before = s.collection.Get(e.Key())
 	}
 	if deleted {
@@ -110,7 +110,7 @@ func (s *stream) store(e *cache.Entry, deleted bool) {
 	} else {
 		s.collection.Put(e)
 	}
-	s.track.Load().Change(before, e, deleted)
+	s.trackOf(e.Namespace()).Change(before, e, deleted)
 }
 
 func (s *stream) Interrupted(err error, stale bool) {

@@ -1,7 +1,10 @@
 package ingest
 
 import (
+	"cmp"
 	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"fleetlens.io/fleetlens/internal/cache"
@@ -10,26 +13,81 @@ import (
 
 const notCached = "they were no longer cached for good"
 
-// setRecorded has a stream's changes go to the history, if there is one, or no longer. Only reconcile calls it.
-func (s *stream) setRecorded(isRecorded bool) {
-	recorder, m := s.feed.ingester.options.History, s.feed.member
-	if !isRecorded || recorder == nil || !history.Records(s.resource.GVR.GroupResource()) {
-		s.track.Swap(nil).Close(notCached)
-		return
-	} else if s.track.Load() != nil {
+// tracks are those of one stream, by namespace. A map that a stream has been given does not change.
+type tracks map[string]*history.Track
+
+func (s *stream) currentTracks() tracks {
+	if current := s.tracks.Load(); current != nil {
+		return *current
+	}
+	return nil
+}
+
+// trackOf returns the track of a namespace's objects, or nil.
+func (s *stream) trackOf(namespace string) *history.Track {
+	current := s.currentTracks()
+	return cmp.Or(current[""], current[namespace])
+}
+
+// setRecorded has the history, if there is one, record the stream's part of the namespaces that are cached for good.
+// A cluster-wide stream that runs on demand has taken over from theirs, so it has a track for each.
+func (s *stream) setRecorded(always []string) {
+	recorder := s.feed.ingester.options.History
+	if recorder == nil || !history.Records(s.resource.GVR.GroupResource()) {
 		return
 	}
-	s.track.Store(recorder.Track(history.Origin{Member: m.ID, Resource: s.resource.GVR, Namespace: s.namespace, Entries: func() iter.Seq[*cache.Entry] {
-		return s.collection.Snapshot().Scan(cache.Range{Cluster: m.Name, Namespace: s.namespace})
-	}}))
-	// A stream that has been running has its list in the cache already.
 	s.recording.Lock()
 	defer s.recording.Unlock()
-	if status := s.status.Load(); status.source != nil {
-		if s.track.Load().Listed(s.shape); status.err != nil {
-			s.track.Load().Pause(status.staleSince, status.err.Error())
+	if s.ctx.Err() != nil { // it is being stopped, perhaps by a cluster-wide stream, and nothing would close a new track
+		return
+	}
+	var wanted []string
+	if includes(always, s.namespace) {
+		wanted = []string{s.namespace}
+	} else if s.namespace == "" {
+		wanted = always
+	}
+	next := tracks{}
+	maps.Copy(next, s.currentTracks())
+	for namespace, track := range next {
+		if !slices.Contains(wanted, namespace) {
+			track.Close(notCached)
+			delete(next, namespace)
 		}
 	}
+	var begun []*history.Track
+	for _, namespace := range wanted {
+		if next[namespace] == nil {
+			next[namespace] = recorder.Track(s.origin(namespace))
+			begun = append(begun, next[namespace])
+		}
+	}
+	s.tracks.Store(&next)
+	if s.shape.Kind == "" {
+		return
+	}
+	// The stream has its list in the cache already. The new tracks get its changes by now, so they miss none after this.
+	for _, track := range begun {
+		track.Listed(s.shape)
+		s.tellStatus(track)
+	}
+}
+
+func (s *stream) origin(namespace string) history.Origin {
+	m := s.feed.member
+	return history.Origin{Member: m.ID, Resource: s.resource.GVR, Namespace: namespace, Entries: func() iter.Seq[*cache.Entry] {
+		return s.collection.Snapshot().Scan(cache.Range{Cluster: m.Name, Namespace: namespace})
+	}}
+}
+
+// endRecording closes the tracks of a stream that has stopped.
+func (s *stream) endRecording(why string) {
+	s.recording.Lock()
+	defer s.recording.Unlock()
+	for _, track := range s.currentTracks() {
+		track.Close(why)
+	}
+	s.tracks.Store(nil)
 }
 
 // recordList tells the history of a list that the cache has just taken.
@@ -38,16 +96,24 @@ func (s *stream) recordList() {
 	defer s.recording.Unlock()
 	shape := s.follower.Shape
 	s.shape = history.Shape{Kind: s.resource.Kind, Columns: shape.Columns, DatePaths: shape.DatePaths, SelectableFields: shape.SelectableFields}
-	s.track.Load().Listed(s.shape)
+	for _, track := range s.currentTracks() {
+		track.Listed(s.shape)
+	}
 }
 
 // recordStatus tells the history whether the stream follows its member.
 func (s *stream) recordStatus() {
 	s.recording.Lock()
 	defer s.recording.Unlock()
+	for _, track := range s.currentTracks() {
+		s.tellStatus(track)
+	}
+}
+
+func (s *stream) tellStatus(track *history.Track) {
 	if status := s.status.Load(); status.err != nil {
-		s.track.Load().Pause(earliest(status.staleSince, time.Now()), status.err.Error())
+		track.Pause(earliest(status.staleSince, time.Now()), status.err.Error())
 	} else {
-		s.track.Load().Resume()
+		track.Resume()
 	}
 }

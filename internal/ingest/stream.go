@@ -37,8 +37,9 @@ type stream struct {
 	retired  atomic.Bool
 	position position
 
-	// track is set while the stream is recorded. recording orders what that is told of lists and pauses, and guards shape.
-	track     atomic.Pointer[history.Track]
+	// recording orders the changes to tracks, and what they are told of lists and pauses. It also guards shape, which is
+	// set once a list is in the cache.
+	tracks    atomic.Pointer[tracks]
 	recording sync.Mutex
 	shape     history.Shape
 
@@ -97,7 +98,7 @@ func (s *stream) stop() {
 	}
 	s.cancel()
 	<-s.done
-	s.track.Swap(nil).Close(why)
+	s.endRecording(why)
 }
 
 func (s *stream) synced() bool { return s.status.Load().source != nil }

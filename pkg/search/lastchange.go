@@ -47,13 +47,21 @@ func (s *survey) addLastChanges(ctx context.Context, status *searchv1alpha1.Quer
 	for i := 0; i < len(broken) && err == nil; i++ {
 		broken[i].LastChange, err = lastRecorded(ctx, record, s.objectOf(broken[i]), s.plan.page.Now)
 	}
-	s.addRemembered(ctx, slices.DeleteFunc(broken, func(p *searchv1alpha1.Problem) bool { return p.LastChange != nil }))
+	s.addRemembered(ctx, slices.DeleteFunc(broken, func(p *searchv1alpha1.Problem) bool {
+		return p.LastChange != nil && recordsConfigMaps(record, p)
+	}))
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the history has not answered in time")
 	}
 	if err != nil && !errors.Is(err, fleet.ErrNoHistory) {
 		status.Warnings = append(status.Warnings, "some last changes are only what the clusters remember: "+err.Error())
 	}
+}
+
+func recordsConfigMaps(record *fleet.Record, p *searchv1alpha1.Problem) bool {
+	return slices.ContainsFunc(record.Streams, func(s *history.Stream) bool {
+		return s.Cluster == p.Cluster && s.Kind == "ConfigMap" && !s.Began(p.Namespace).IsZero()
+	})
 }
 
 func (s *survey) objectOf(p *searchv1alpha1.Problem) *snapshot.Object {
@@ -85,8 +93,16 @@ func (s *survey) addRemembered(ctx context.Context, problems []*searchv1alpha1.P
 		})
 	}
 	for _, p := range problems {
-		p.LastChange = lastRemembered(s.clusters[p.Cluster], s.objectOf(p).Entry)
+		p.LastChange = laterOf(p.LastChange, lastRemembered(s.clusters[p.Cluster], s.objectOf(p).Entry))
 	}
+}
+
+// laterOf prefers the recorded change, unless a later one is remembered of another kind, which may not be recorded.
+func laterOf(recorded, remembered *searchv1alpha1.Change) *searchv1alpha1.Change {
+	if recorded == nil || remembered != nil && remembered.Kind != recorded.Kind && recorded.Time.Before(&remembered.Time) {
+		return remembered
+	}
+	return recorded
 }
 
 func kindOfRef(ref searchv1alpha1.ObjectRef) string {

@@ -78,8 +78,9 @@ func (r *Recorder) withMember(id uint64, do func(*identified)) {
 // systemUID lists by name, since a reader has no right to get. It returns "" if the member refuses. After any other
 // failure it asks again, until ctx ends: without the UID, a new cluster at the same address would pass for the old.
 func systemUID(ctx context.Context, m *member.Member) (string, error) {
-	const timeout, maxPause = 5 * time.Second, 30 * time.Second
-	for pause := time.Second; ; pause = min(2*pause, maxPause) {
+	const timeout = 5 * time.Second
+	retry := member.NewRetry(ctx, maxRetry, "Not recording a member until it says which cluster it is")
+	for {
 		asking, cancel := context.WithTimeout(ctx, timeout)
 		var body []byte
 		//nolint:bodyclose // ReadAll closes it
@@ -89,7 +90,7 @@ func systemUID(ctx context.Context, m *member.Member) (string, error) {
 		}
 		if cancel(); err == nil || isRefusal(err) {
 			return gjson.GetBytes(body, "items.0.metadata.uid").Str, nil
-		} else if !member.Pause(ctx, pause, err) || !m.WaitReady(ctx) {
+		} else if !retry.Pause(err) || !m.WaitReady(ctx) {
 			return "", err
 		}
 	}

@@ -30,7 +30,7 @@ func TestAMemberThatFailsToSayWhoItIsStaysUnknown(t *testing.T) {
 			t.Errorf("while it fails, the unknown members are %v", unknown)
 		}
 		answers.Store(true)
-		time.Sleep(time.Minute)
+		time.Sleep(2 * time.Minute)
 		if unknown := r.Sync(t.Context(), time.Time{}, ids); len(unknown) > 0 {
 			t.Errorf("once it has answered, the unknown members are %v", unknown)
 		}

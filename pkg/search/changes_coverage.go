@@ -44,7 +44,7 @@ func (t *timeline) chooseStreams(ctx context.Context) {
 	for _, stream := range streams {
 		resource := sameObjects(stream.Resource)
 		isNamed := slices.ContainsFunc(t.kinds, func(k *discovery.Resource) bool { return sameObjects(k.GVR) == resource })
-		if taken[source{stream.Member, resource}] || !isNamed && (t.kinds != nil || resource.String() == "events" && !t.plan.Changes.All) {
+		if taken[source{stream.Member, resource}] || !isNamed && (t.kinds != nil || !t.showsUnnamed(stream.Resource)) {
 			continue
 		}
 		taken[source{stream.Member, resource}] = true
@@ -140,14 +140,34 @@ func (t *timeline) noteUnrecorded(m *member.Member, recorded []schema.GroupResou
 		t.holes.add(m.Name, "", history.Gap{Since: t.since, Why: cmp.Or(t.record.Behind, "the record has not begun")})
 		t.remembers = true
 	}
+	due := t.dueForRecording(m)
 	for _, own := range t.caller.CatalogOf(m).Resources {
 		resource := own.GVR.GroupResource()
 		isNamed := slices.ContainsFunc(t.kinds, func(k *discovery.Resource) bool { return k.GVR.GroupResource() == resource })
-		if isExpected := isNamed || t.kinds == nil && t.caller.Indexes() && len(t.caller.Indexed(m, own)) > 0; isExpected && !slices.Contains(recorded, sameObjects(own.GVR)) {
+		isExpected := isNamed || t.kinds == nil && (due[own.GVR] && len(recorded) > 0 || t.caller.Indexes() && len(t.caller.Indexed(m, own)) > 0)
+		if isExpected && !slices.Contains(recorded, sameObjects(own.GVR)) {
 			t.holes.add(m.Name, resource.String(), history.Gap{Since: t.since, Why: t.caller.WhyUnrecorded(m, resource)})
 			t.remembers = t.remembers || isNamed
 		}
 	}
+}
+
+// dueForRecording returns a member's resources that are cached for good, of those that a query without kinds is about.
+// One that has never been listed has no record.
+func (t *timeline) dueForRecording(m *member.Member) map[schema.GroupVersionResource]bool {
+	due, namespaces := map[schema.GroupVersionResource]bool{}, t.plan.Namespaces
+	for _, s := range t.caller.Cached(m).Streams {
+		isAskedFor := len(namespaces) == 0 || s.Resource.Namespaced && (s.Namespace == "" || slices.Contains(namespaces, s.Namespace))
+		if gvr := s.Resource.GVR; isAskedFor && !s.OnDemand && history.Records(gvr.GroupResource()) && t.showsUnnamed(gvr) {
+			due[gvr] = true
+		}
+	}
+	return due
+}
+
+// showsUnnamed reports whether a query without kinds is about a resource.
+func (t *timeline) showsUnnamed(resource schema.GroupVersionResource) bool {
+	return t.plan.Changes.All || sameObjects(resource).String() != "events"
 }
 
 // describe returns a status that says how far the timeline can be trusted.

@@ -62,6 +62,9 @@ The exit code is the command's.`,
 		},
 	}
 	cmd.Flags().StringVar(&c.scope, "scope", "", "The scope or the member to show. The default is the context's, or else view.")
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nPut -- before the command and its flags, or see '%s --help'", err, cmd.CommandPath())
+	})
 	return c.bind(cmd)
 }
 

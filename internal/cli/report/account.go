@@ -16,7 +16,7 @@ import (
 const (
 	notSet = "<not set>"
 	// valueWidth and messageWidth are the most characters that an account has of a value, and of a message.
-	valueWidth, messageWidth = 40, 120
+	valueWidth, messageWidth = 40, 100
 )
 
 // account says in a few words what an entry's changes did. It says only what is true of them all.
@@ -31,20 +31,32 @@ func (e entry) account() string {
 	} else if first.Health != "" {
 		parts = append(parts, first.Health)
 	}
-	if fields := e.fields(); fields != "" {
-		parts = append(parts, fields)
+	if detail := cmp.Or(e.fields(), e.message()); detail != "" {
+		parts = append(parts, detail)
 	}
 	text := cmp.Or(strings.Join(parts, ", "), string(first.Type))
-	messages := e.distinct(func(c *searchv1alpha1.Change) string { return c.Message })
-	if len(messages) == 1 && first.Message != "" && len(parts) == 0 {
-		text = clip(first.Message, messageWidth)
-	} else if len(messages) == 1 && first.Message != "" {
-		text += ": " + clip(first.Message, messageWidth)
-	}
 	if first.Reconstructed {
 		text += " (reconstructed)"
 	}
 	return text
+}
+
+// knownFrom ends the message of a reconstructed change. Only a diff has the room for it.
+var knownFrom = regexp.MustCompile(` \(from [^()]*\)$`)
+
+// message returns what an update's message adds to its health.
+func (e entry) message() string {
+	gist := func(c *searchv1alpha1.Change) string {
+		return strings.TrimPrefix(knownFrom.ReplaceAllString(c.Message, ""), c.Health+": ")
+	}
+	switch text := clip(gist(e[0]), messageWidth); {
+	case text == "" || e[0].Type != searchv1alpha1.ChangeUpdated:
+		return ""
+	case len(e.distinct(gist)) > 1:
+		return "the first: " + text
+	default:
+		return text
+	}
 }
 
 // fields words the most telling field, and counts the others. A change of health says enough about the status.
@@ -72,6 +84,8 @@ func (e entry) fields() string {
 	text := fmt.Sprintf("%s: %s → %s", shortPath(lead.Path), before, after)
 	if strings.HasSuffix(lead.Path, "template.metadata.annotations[kubectl.kubernetes.io/restartedAt]") && after != notSet {
 		text = "restarted"
+	} else if lead.Path == "metadata.deletionTimestamp" {
+		return "Terminating"
 	} else if lead.Hidden && before == after {
 		text = shortPath(lead.Path) + ": changed (hidden)"
 	}

@@ -146,7 +146,8 @@ func TestAnAccountShowsWhatDiffers(t *testing.T) {
 		"data.password: changed (hidden)":                        {Fields: fields{secret}},
 		"restarted":                                              {Fields: fields{field("spec.template.metadata.annotations[kubectl.kubernetes.io/restartedAt]", "", `"t"`)}},
 		"Cordoned, unschedulable: <not set> → true":              {Health: "Cordoned", Fields: fields{field("spec.unschedulable", "", "true"), field("status.a", "1", "2")}},
-		"revision 3 (reconstructed)":                             {Reconstructed: true, Message: "revision 3"},
+		"revision 3 (reconstructed)":                             {Reconstructed: true, Message: "revision 3 (from a ReplicaSet)"},
+		"BackOff, it fails (reconstructed)":                      {Reconstructed: true, Health: "BackOff", Message: "BackOff: it fails (from an Event)"},
 		"Deleted":                                                {Type: searchv1alpha1.ChangeDeleted},
 	} {
 		if c.Type == "" {
@@ -291,6 +292,24 @@ Warning: no changes are shown after 12:57:00 until the server answers again: une
 Following again, from 12:57:00.
 ` {
 			t.Errorf("the notes are\n%s", notes)
+		}
+	}
+}
+
+func TestAFollowerLooksBackForWhatIsReconstructed(t *testing.T) {
+	for _, c := range []struct {
+		limit       int32
+		until, want time.Duration
+	}{
+		{0, time.Hour, time.Hour - overlap},
+		{0, time.Second, 0},
+		{1, time.Minute + time.Second, time.Minute}, // what the limit has cut off does not come later
+	} {
+		status := searchv1alpha1.QueryStatus(recorded(rollout("m1", 1, "v1", "v2")))
+		status.History.Until.Time, status.History.Gaps = noon.Add(c.until), []searchv1alpha1.Gap{{Since: minute(0)}}
+		f := follower{spec: searchv1alpha1.QuerySpec{Changes: &searchv1alpha1.ChangesSpec{}, Limit: c.limit}}
+		if f.advance(&status); f.spec.Changes.Since.Sub(noon) != c.want {
+			t.Errorf("after %+v, it goes on from %v", c, f.spec.Changes.Since)
 		}
 	}
 }

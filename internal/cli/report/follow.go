@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -19,6 +20,9 @@ import (
 const (
 	// followInterval is the least time between two questions. A slow answer is followed by a rest as long as itself.
 	followInterval = time.Second
+	// overlap is how far a follower looks back again while changes are reconstructed. A member dates those by its own clock,
+	// to the second, so that they may be older than an answer that could not have them yet.
+	overlap = 30 * time.Second
 	// rememberedIDs is the least number of changes that a follower knows it has printed.
 	rememberedIDs = 100_000
 )
@@ -64,8 +68,9 @@ type follower struct {
 	// if it is reconstructed, or if another replica has dated it later.
 	seen, seenEarlier map[string]bool
 	// standing are the last answer's notes, without their numbers.
-	standing  []string
-	isFailing bool
+	standing   []string
+	isFailing  bool
+	shownUntil time.Time
 }
 
 // number matches a time, a duration or a count, and not the digits in a name such as prod-1.
@@ -80,7 +85,7 @@ func (f *follower) poll(ctx context.Context) (*searchv1alpha1.QueryStatus, error
 		return nil, err
 	}
 	if f.isFailing {
-		fmt.Fprintf(f.Notes, "Following again, from %s.\n", clock(status.History.Since.Time))
+		fmt.Fprintf(f.Notes, "Following again, from %s.\n", clock(f.shownUntil))
 	}
 	var standing []string
 	for _, text := range once.noted {
@@ -89,17 +94,28 @@ func (f *follower) poll(ctx context.Context) (*searchv1alpha1.QueryStatus, error
 			f.note("%s", text)
 		}
 	}
-	if since := f.spec.Changes.Since; since == nil || since.Before(&status.History.Until) {
-		f.spec.Changes.Since = status.History.Until.DeepCopy()
-	}
-	f.standing, f.isFailing, f.spec.Limit = standing, false, 0
+	f.standing, f.isFailing = standing, false
+	f.advance(status)
 	return status, nil
+}
+
+// advance has the next question begin where an answer has ended, and never before the answer's own beginning.
+func (f *follower) advance(status *searchv1alpha1.QueryStatus) {
+	earliest, next := status.History.Since.Time, status.History.Until.Time
+	if f.spec.Limit > 0 && len(status.Changes) == int(f.spec.Limit) {
+		earliest = status.Changes[len(status.Changes)-1].Time.Time
+	}
+	if slices.ContainsFunc(status.History.Gaps, func(gap searchv1alpha1.Gap) bool { return gap.Until == nil }) {
+		next = next.Add(-overlap)
+	}
+	f.spec.Changes.Since, f.spec.Limit = &metav1.MicroTime{Time: slices.MaxFunc([]time.Time{earliest, next}, time.Time.Compare)}, 0
+	f.shownUntil = status.History.Until.Time
 }
 
 // fail tells of an outage once.
 func (f *follower) fail(err error) {
 	if !f.isFailing {
-		fmt.Fprintln(f.Notes, Plain(fmt.Sprintf("Warning: no changes are shown after %s until the server answers again: %v", clock(f.spec.Changes.Since.Time), err)))
+		fmt.Fprintln(f.Notes, Plain(fmt.Sprintf("Warning: no changes are shown after %s until the server answers again: %v", clock(f.shownUntil), err)))
 	}
 	f.isFailing = true
 	f.notePartial()

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -108,19 +109,22 @@ func faultTable(faults []*fault, now time.Time) *Report {
 	return r
 }
 
-// lastChange words the latest change to a root. A change to what only follows from the fault did not cause it.
+// lastChange words the latest change to a root or, for a root such as a quota, to what it affects.
 func (f *fault) lastChange(now time.Time) string {
-	var latest *searchv1alpha1.Change
 	about := f.roots[0].ObjectRef
-	for _, p := range f.roots {
+	if slices.ContainsFunc(f.roots, func(p searchv1alpha1.Problem) bool { return p.Cluster != about.Cluster }) {
+		about.Cluster = ""
+	}
+	return lastChange(cmp.Or(latestChange(f.roots), latestChange(f.effects)), about, now)
+}
+
+func latestChange(problems []searchv1alpha1.Problem) (latest *searchv1alpha1.Change) {
+	for _, p := range problems {
 		if p.LastChange != nil && (latest == nil || p.LastChange.Time.After(latest.Time.Time)) {
 			latest = p.LastChange
 		}
-		if p.Cluster != about.Cluster {
-			about.Cluster = ""
-		}
 	}
-	return lastChange(latest, about, now)
+	return latest
 }
 
 func (f *fault) row(now time.Time) []string {

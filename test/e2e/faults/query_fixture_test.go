@@ -107,7 +107,7 @@ func (s queryShop) deploy(name, image, cpu string, restarts ...int32) {
 	}
 	deployment, err := apps.Deployments(s.namespace).Create(ctx, &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: selector, Template: template},
-	}, metav1.CreateOptions{})
+	}, metav1.CreateOptions{FieldManager: "helm"})
 	harness.Must(s.t, err)
 	deployment.Status = appsv1.DeploymentStatus{Replicas: replicas, UpdatedReplicas: replicas, ReadyReplicas: ready, AvailableReplicas: ready}
 	_, err = apps.Deployments(s.namespace).UpdateStatus(ctx, deployment, metav1.UpdateOptions{})

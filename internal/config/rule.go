@@ -32,8 +32,9 @@ func EverythingOnDemand() Rule {
 func WorthRecording(members []member.Spec) []Rule {
 	in := func(namespace string) (selectors []fleetv1alpha1.ResourceSelector) {
 		for apiVersion, kinds := range map[string][]string{
-			"v1":      {"Pod", "Node", "Namespace", "Service", "ConfigMap", "Event"},
+			"v1":      {"Pod", "Node", "Namespace", "Service", "ConfigMap", "Event", "ReplicationController"},
 			"apps/v1": {"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"}, "batch/v1": {"Job", "CronJob"}, "networking.k8s.io/v1": {"Ingress"},
+			"autoscaling/v2": {"HorizontalPodAutoscaler"},
 		} {
 			for _, kind := range kinds {
 				selectors = append(selectors, fleetv1alpha1.ResourceSelector{APIVersion: apiVersion, Kind: kind, Namespace: namespace})

@@ -171,6 +171,9 @@ func (p past) cover(state *MemberState, record *Record, stream *history.Stream, 
 	if state.StaleSince.IsZero() && record.Written.Before(p.at.Truncate(time.Microsecond)) {
 		state.StaleSince, state.Problem = record.Written, errors.New(cmp.Or(record.Behind, "the history's disk is slow, and it has come no further"))
 	}
+	if state.StaleSince.IsZero() && record.IsAhead {
+		state.StaleSince, state.Problem = p.at, errors.New(history.SetBack)
+	}
 	state.Synced = true
 	return true
 }

@@ -13,6 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// maxAhead is more than the record's clock gains on the system's by giving each change a microsecond of its own.
+const maxAhead = 2 * time.Second
+
+// SetBack says why the times of a record that IsAhead are not to be trusted.
+const SetBack = "the server's clock has been set back, so the latest changes are dated too late"
+
 // Coverage is what the record has of some members.
 type Coverage struct {
 	Streams []*Stream
@@ -20,6 +26,9 @@ type Coverage struct {
 	Horizon, Written time.Time
 	// Behind says why Written is not the present, if it has stopped for a reason.
 	Behind string
+	// IsAhead is set while the system's clock is behind the record's, since it was set back. Until it has caught up,
+	// changes are dated at Written.
+	IsAhead bool
 	// WasDamaged is set if the record has begun anew, since an earlier file was corrupt.
 	WasDamaged bool
 }
@@ -64,6 +73,7 @@ func (r *Recorder) Coverage(ctx context.Context, members []uint64, only schema.G
 			err = tx.QueryRow("SELECT alive FROM record").Scan(&written)
 		}
 		c := &Coverage{Horizon: time.UnixMicro(horizon), Written: time.UnixMicro(written), Behind: behind}
+		c.IsAhead = written > r.now()+maxAhead.Microseconds()
 		c.WasDamaged = sizeOf(filepath.Join(r.options.Dir, damagedFile)) > 0
 		for _, id := range members {
 			if who, isKnown := identities[id]; isKnown && err == nil {
@@ -122,6 +132,11 @@ func (s *Stream) Began(namespace string) time.Time {
 		return s.spans[at].began
 	}
 	return time.Time{}
+}
+
+// EndedBefore reports whether nothing of the stream has been recorded since a time.
+func (s *Stream) EndedBefore(t time.Time) bool {
+	return !slices.ContainsFunc(s.spans, func(one span) bool { return one.ended.IsZero() || !one.ended.Before(t) })
 }
 
 // Namespaces returns those that have been recorded by themselves since before a time, in order.

@@ -8,9 +8,11 @@
 package history
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -58,6 +60,8 @@ type Recorder struct {
 	db *database
 	// failure is why nothing is being written, or nil.
 	failure *Failure
+	// failed is when a failure was last reported.
+	failed time.Time
 	// damage is set by a reader who has found some, for the writer to act on.
 	damage error
 	// written is the time up to which all that was queued is in the record.
@@ -116,11 +120,15 @@ func (r *Recorder) keepWriting(ctx context.Context) {
 	}
 }
 
-// guarded turns a panic into an error. SQLite trusts its file, and a damaged one must not end the server.
+// guarded turns a panic into an error. SQLite trusts its file, and a damaged one must not end the server. A panic
+// elsewhere says nothing of the file, which must not be set aside for it.
 func guarded(do func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		if cause := recover(); cause != nil && bytes.Contains(debug.Stack(), []byte("modernc.org/sqlite/lib.")) {
 			err = fmt.Errorf("%w: %v", errDamaged, cause)
+		} else if cause != nil {
+			klog.ErrorS(nil, "Observed a panic", "cause", cause, "stack", string(debug.Stack()))
+			err = &Failure{Unusable, "Fleetlens has a fault, which its log shows"}
 		}
 	}()
 	return do()
@@ -143,8 +151,8 @@ func (r *Recorder) fail(ctx context.Context, failure *Failure) {
 func (r *Recorder) report(ctx context.Context, failure *Failure) {
 	r.mu.Lock()
 	r.stats.Failures[failure.Cause]++
-	isNew := failure.Error() != r.stats.LastFailure
-	r.stats.LastFailure = failure.Error()
+	isNew := failure.Error() != r.stats.LastFailure || time.Since(r.failed) > 2*maxRetry
+	r.stats.LastFailure, r.failed = failure.Error(), time.Now()
 	r.mu.Unlock()
 	if isNew && r.options.Problem != nil {
 		r.options.Problem(fmt.Errorf("the history in %s has a gap: %w", r.options.Dir, failure))

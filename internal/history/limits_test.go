@@ -282,3 +282,26 @@ func TestAWriteNamesItsUserWhicheverComesFirst(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAClockThatIsSetBackKeepsTheOrderAndIsToldOf(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	r.list()
+	r.set("first")
+	stream := r.settle()
+	r.pass(-time.Hour)
+	r.set("second")
+	r.until("it is written", func() bool { return r.Stats().Recorded == 2 })
+	coverage, err := r.Coverage(t.Context(), []uint64{1}, configMaps)
+	r.must(err)
+	found, err := r.Changes(t.Context(), Search{Parts: []Part{{Streams: []*Stream{stream}}}, Until: coverage.Written.Add(time.Second), Limit: 10})
+	if r.must(err); !coverage.IsAhead || len(found.Changes) != 2 || found.Changes[0].Type != searchv1alpha1.ChangeUpdated {
+		t.Errorf("the record is %+v, with %+v", coverage, found.Changes)
+	}
+}
+
+func TestAFaultOfOurOwnIsNotTakenForDamage(t *testing.T) {
+	if err := guarded(func() error { panic("an odd object") }); err == nil || isDamage(err) {
+		t.Errorf("the error is %v", err)
+	}
+}

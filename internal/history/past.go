@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -151,7 +150,7 @@ func (rw *rewinder) restore(ctx context.Context, object place, s state, times []
 	past := rw.pasts[stream]
 	e, err := rw.into.NewEntry(past.Source, rawjson.Bytes(s.object()), s.cells(past.Source.Layout.Columns, rw.names[stream]))
 	if err != nil {
-		return fmt.Errorf("%w: %w", errDamaged, err)
+		return err
 	}
 	if past.Entries = append(past.Entries, e); ctx.Err() != nil {
 		return ctx.Err()

@@ -116,7 +116,9 @@ func (t *timeline) readRecord(ctx context.Context) (*history.Found, error) {
 	record, err := t.caller.Record(ctx, t.picked, t.until)
 	var found *history.Found
 	if err == nil {
-		t.record = record
+		if t.record = record; record.IsAhead && t.plan.Changes.Until == nil && !t.caller.IsPast() {
+			t.until = record.Written
+		}
 		t.chooseStreams(ctx)
 		found, err = record.Changes(ctx, t.rights, t.search())
 	}

@@ -14,6 +14,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/history"
+	"fleetlens.io/fleetlens/internal/ingest"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	"fleetlens.io/fleetlens/internal/member/discovery"
@@ -44,7 +45,7 @@ func (t *timeline) chooseStreams(ctx context.Context) {
 	for _, stream := range streams {
 		resource := sameObjects(stream.Resource)
 		isNamed := slices.ContainsFunc(t.kinds, func(k *discovery.Resource) bool { return sameObjects(k.GVR) == resource })
-		if taken[source{stream.Member, resource}] || !isNamed && (t.kinds != nil || !t.showsUnnamed(stream.Resource)) {
+		if taken[source{stream.Member, resource}] || !isNamed && (t.kinds != nil || !t.showsUnnamed(stream.Resource) || t.wasGivenUp(stream)) {
 			continue
 		}
 		taken[source{stream.Member, resource}] = true
@@ -63,6 +64,13 @@ func (t *timeline) chooseStreams(ctx context.Context) {
 		}
 	}
 	t.record.Check(ctx, t.rights)
+}
+
+// wasGivenUp reports whether a stream's kind stopped being cached for good before the timeline's time, and still is not.
+func (t *timeline) wasGivenUp(stream *history.Stream) bool {
+	return stream.EndedBefore(t.since) && !slices.ContainsFunc(t.caller.Cached(t.caller.Member(stream.Cluster)).Streams, func(s ingest.Stream) bool {
+		return s.Resource.GVR == stream.Resource && !s.OnDemand
+	})
 }
 
 // noteCoverage finds what the record lacks of the query, or may not show.
@@ -125,6 +133,9 @@ func (t *timeline) noteStream(right fleet.Right) {
 		gaps := stream.Gaps(namespace, slices.MaxFunc([]time.Time{t.since, began}, time.Time.Compare), t.until)
 		if t.record.Behind == "" && t.record.Written.Before(t.until) && t.since.Before(t.until) {
 			gaps = append(gaps, history.Gap{Since: t.record.Written, Why: "the history's disk is slow, and it has come no further yet"})
+		}
+		if t.record.IsAhead {
+			gaps = append(gaps, history.Gap{Since: t.since, Why: history.SetBack})
 		}
 		for _, gap := range gaps {
 			if t.holes.add(stream.Cluster, what, gap); gap.Until.IsZero() {

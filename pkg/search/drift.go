@@ -20,6 +20,8 @@ func (r *run) compare(ctx context.Context, kinds []kind) error {
 	for _, k := range kinds {
 		if err := r.checkSelectable(k); err != nil {
 			return err
+		} else if r.At != nil && k.String() == "secrets" {
+			return invalid(specPath("at"), "the values of Secrets are not recorded, so they cannot be compared")
 		}
 		comparer := drift.NewComparer(k.GVK(), r.driftFields, r.driftIgnore)
 		var copies []item

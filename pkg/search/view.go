@@ -197,6 +197,8 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("the query picks no cluster of scope %q", v.caller.Scope.Name))
 	} else if len(v.reads) == 0 {
 		status.Warnings = append(status.Warnings, "nothing that the query picks is cached yet: name the kinds to search")
+	} else if v.kindless && v.caller.IsPast() {
+		status.Warnings = append(status.Warnings, "only the kinds that are recorded were searched")
 	} else if v.kindless {
 		status.Warnings = append(status.Warnings, "only what is cached already was searched: name the kinds to include those that are cached on demand")
 	}

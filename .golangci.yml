@@ -69,6 +69,7 @@ linters:
             - fleetlens.io/fleetlens/internal/member
             - fleetlens.io/fleetlens/internal/query/
             - fleetlens.io/fleetlens/internal/config
+            - fleetlens.io/fleetlens/internal/history
         fleet:
           list-mode: lax
           files: ["**/internal/fleet/**", "!$test"]

@@ -197,6 +197,9 @@ func appendItem(dst []byte, item string) []byte {
 }
 
 func (l list) next() (string, list) {
+	if end := 1 + int(l[0]); l[0] < 0x80 { // nearly all are this short
+		return string(l[1:end]), l[end:]
+	}
 	size, n := binary.Uvarint(rawjson.Bytes(string(l)))
 	end := n + int(size)
 	return string(l[n:end]), l[end:]

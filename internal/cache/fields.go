@@ -91,8 +91,13 @@ type Filter struct {
 
 // Matches reports whether the entry meets every requirement.
 func (f *Filter) Matches(e *Entry) bool {
-	for _, want := range f.Fields {
-		value, selectable := e.Field(want.Field)
+	var value string
+	var selectable bool
+	for i := range f.Fields {
+		want := &f.Fields[i]
+		if i == 0 || want.Field != f.Fields[i-1].Field {
+			value, selectable = e.Field(want.Field)
+		}
 		if !selectable || (value == want.Value) == (want.Operator == selection.NotEquals) {
 			return false
 		}

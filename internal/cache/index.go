@@ -106,8 +106,8 @@ type Range struct {
 	FilterIsHint bool
 	// After skips the keys up to and including this one.
 	After Key
-	// Preload tells Split that the reader looks at each entry's name, labels, fields or cells.
-	Preload bool
+	// Preload tells Split what the reader will look at of each entry.
+	Preload Parts
 }
 
 func (r *Range) terms() []term {

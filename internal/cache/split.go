@@ -19,6 +19,16 @@ func (s Snapshot) Split(r Range, size int) (parts []iter.Seq[*Entry]) {
 	return parts
 }
 
+// Parts is a set of the parts of an entry that are outside its JSON.
+type Parts uint8
+
+// The parts.
+const (
+	NamesAndLabels Parts = 1 << iota
+	SelectableValues
+	Cells
+)
+
 const batchSize = 64
 
 // part yields the entries of a range among count postings.
@@ -45,16 +55,24 @@ func (x index) part(r *Range, first posting, count int) iter.Seq[*Entry] {
 
 // preload brings entries into the processor's cache. Neighbours in key order are far apart in memory, and waiting for
 // that is most of a scan's time. Here the waits overlap, since no load depends on the one before.
-func preload(batch []*Entry, blobs bool) {
-	const line, lines = 64, 6
+func preload(batch []*Entry, wanted Parts) {
+	const line, most = 64, 256
 	var sum byte
 	for _, e := range batch {
 		sum += byte(e.source.Member) + byte(e.ends[partCells])
 	}
-	for i := 0; blobs && i < len(batch); i++ {
-		e := batch[i]
-		for at := 0; at < min(int(e.ends[partCells]), lines*line); at += line {
-			sum += e.blob[at]
+	for _, p := range [...]struct {
+		Parts
+		after, last int
+	}{{NamesAndLabels, -1, partLabels}, {SelectableValues, partLabels, partFields}, {Cells, partOwners, partCells}} {
+		for i := 0; wanted&p.Parts != 0 && i < len(batch); i++ {
+			e, from := batch[i], uint32(0)
+			if p.after >= 0 {
+				from = e.ends[p.after]
+			}
+			for at, end := from, min(e.ends[p.last], from+most); at < end; at += line {
+				sum += e.blob[at] + e.blob[min(at+line, end)-1]
+			}
 		}
 	}
 	runtime.KeepAlive(sum)

@@ -50,7 +50,7 @@ func (c *Caller) LookBack(at time.Time) error {
 }
 
 func tooEarly(at, oldest time.Time) error {
-	return apierrors.NewBadRequest(fmt.Sprintf("%s is too early: the history reaches back only to %s", Clock(at), Clock(oldest.Add(time.Second-1))))
+	return apierrors.NewBadRequest(fmt.Sprintf("%s is too early: the history reaches back only to %s", Clock(at), ClockUp(oldest)))
 }
 
 // IsPast reports whether the caller looks back.

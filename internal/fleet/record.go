@@ -165,3 +165,6 @@ func (c *Caller) WhyUnrecorded(m *member.Member, resource schema.GroupResource) 
 
 // Clock writes a time as messages about the history do.
 func Clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// ClockUp is Clock for a time from which something is recorded, which must be so at the time that is written too.
+func ClockUp(t time.Time) string { return Clock(t.Add(time.Second - 1)) }

@@ -161,7 +161,7 @@ func (s *Stream) Gaps(namespace string, since, until time.Time) (gaps []Gap) {
 	var reach *span // the span so far that ends last
 	note := func(end time.Time) {
 		if reach != nil && reach.ended.Before(until) && (end.IsZero() || end.After(since) && end.After(reach.ended)) {
-			gaps = append(gaps, Gap{reach.ended, end, cmp.Or(reach.why, notRunning)})
+			gaps = append(gaps, Gap{reach.ended, end, cmp.Or(reach.why, NotRunning)})
 		}
 	}
 	for i, one := range s.spans {

@@ -198,7 +198,7 @@ func TestASecondProcessWaitsForTheFolder(t *testing.T) {
 	second.list(second.object("a", "cm", "u", `"data":{"value":"second"}`))
 	second.until("it is refused", func() bool { return second.Stats().Failures[Locked] > 0 })
 	first.stop()
-	second.expectGap(notRunning, "second")
+	second.expectGap(NotRunning, "second")
 }
 
 func TestANewClusterOfTheSameNameInheritsNothing(t *testing.T) {

@@ -94,7 +94,7 @@ func (w *writer) open() (err error) {
 	if err := w.makeRoom(); err != nil {
 		return err
 	}
-	if _, err := w.exec("UPDATE spans SET ended = max(began, ?), why = ? WHERE ended IS NULL", w.alive, cmp.Or(w.lastFailure, notRunning)); err != nil {
+	if _, err := w.exec("UPDATE spans SET ended = max(began, ?), why = ? WHERE ended IS NULL", w.alive, cmp.Or(w.lastFailure, NotRunning)); err != nil {
 		return err
 	}
 	if err := w.commit(); err != nil {
@@ -108,13 +108,14 @@ func (w *writer) open() (err error) {
 	return nil
 }
 
-const notRunning = "Fleetlens was not running"
+// NotRunning is the cause of a gap from a stop, which a stream cannot tell from its member leaving the fleet.
+const NotRunning = "Fleetlens was not running, or not with the cluster"
 
 func (w *writer) writeQueue(isLast bool) error {
 	w.mu.Lock()
 	for t := range w.tracks {
 		if isLast {
-			t.pause(w.now(), notRunning)
+			t.pause(w.now(), NotRunning)
 		}
 		t.catchUp()
 	}

@@ -94,7 +94,7 @@ func (s *stream) run() {
 func (s *stream) stop() {
 	why := notCached
 	if s.ctx.Err() != nil {
-		why = "the cluster was not in the fleet, or Fleetlens was not running"
+		why = history.NotRunning
 	}
 	s.cancel()
 	<-s.done

@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -11,18 +12,19 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"fleetlens.io/fleetlens/internal/history"
+	"fleetlens.io/fleetlens/internal/object/quantity"
 )
 
 // HistoryOptions are the flags of the record of changes.
 type HistoryOptions struct {
 	Dir       string
 	Retention days
-	Size      resource.QuantityValue
+	Size      size
 }
 
 // NewHistoryOptions returns the defaults, with which nothing is recorded.
 func NewHistoryOptions() HistoryOptions {
-	return HistoryOptions{Retention: days(7 * day), Size: resource.QuantityValue{Quantity: resource.MustParse("10Gi")}}
+	return HistoryOptions{Retention: days(7 * day), Size: size{resource.MustParse("10Gi")}}
 }
 
 // AddFlags adds the flags.
@@ -40,6 +42,11 @@ func (o *HistoryOptions) Validate() (errs []error) {
 	if o.Size.Value() < history.MinSize {
 		errs = append(errs, fmt.Errorf("--history-size is %s, and must be at least 1Mi", o.Size.String()))
 	}
+	if file, err := os.Stat(o.Dir); err == nil && !file.IsDir() {
+		errs = append(errs, fmt.Errorf("--history-dir %s is a file, and must be a folder", o.Dir))
+	} else if o.Dir == "~" || strings.HasPrefix(o.Dir, "~/") {
+		errs = append(errs, fmt.Errorf("--history-dir %s starts with a ~ that no shell has expanded: write $HOME in its place", o.Dir))
+	}
 	if defaults := NewHistoryOptions(); o.Dir == "" && (o.Retention != defaults.Retention || !o.Size.Equal(defaults.Size.Quantity)) {
 		errs = append(errs, errors.New("--history-retention and --history-size need --history-dir"))
 	}
@@ -52,6 +59,19 @@ func (o *HistoryOptions) recorder(problem func(error)) *history.Recorder {
 		return nil
 	}
 	return history.New(history.Options{Dir: o.Dir, Retention: time.Duration(o.Retention), Size: o.Size.Value(), Problem: problem})
+}
+
+// size is a flag's number of bytes.
+type size struct{ resource.Quantity }
+
+func (*size) Type() string { return "quantity" }
+
+func (s *size) Set(text string) error {
+	parsed, ok := quantity.Parse(text)
+	if s.Quantity = parsed; !ok {
+		return errors.New("it must be a Kubernetes quantity, such as 500Mi, 10Gi or 10G")
+	}
+	return nil
 }
 
 const day = 24 * time.Hour

@@ -187,11 +187,11 @@ func (t *timeline) cut(status *searchv1alpha1.QueryStatus, all []searchv1alpha1.
 		next.Version, next.Change = t.caller.Version(), &changeCursor{last.Time.UnixMicro(), last.ID}
 		status.Continue = next.String()
 	}
-	if len(all) == 0 && p.Change == nil && t.kinds == nil && t.record != nil && !t.remembers && len(status.Kinds) > 0 {
+	if p.Change == nil && t.kinds == nil && len(status.Kinds) > 0 {
 		var names []string
 		for _, k := range status.Kinds {
 			names = append(names, k.Resource)
 		}
-		status.Warnings = append(status.Warnings, "only these kinds were looked at, since they are recorded: "+strings.Join(names, ", "))
+		status.Warnings = append(status.Warnings, "other kinds are looked at only if they are named; these were: "+strings.Join(slices.Compact(names), ", "))
 	}
 }

@@ -108,7 +108,7 @@ func (t *timeline) noteStream(right fleet.Right) {
 	stream, what := right.Stream, right.Stream.Resource.GroupResource().String()
 	namespaces := right.Only
 	if namespaces != nil {
-		t.miss(stream.Cluster, what, "they were checked only in "+fleet.Some(namespaces), nil)
+		t.miss(stream.Cluster, what, "you may list them only in "+fleet.Some(namespaces)+", which was checked", nil)
 	} else if namespaces = []string{right.Namespace}; right.Namespace == "" && stream.Began("").IsZero() {
 		namespaces = stream.Namespaces(t.until)
 		t.holes.add(stream.Cluster, what, history.Gap{Since: t.since, Why: "they are recorded only in " + fleet.Some(namespaces)})
@@ -238,11 +238,11 @@ func (t *timeline) describeGaps(gaps []searchv1alpha1.Gap) (warnings []string) {
 		case isFirst && gap.Until == nil:
 			text += " is missing"
 		case isFirst:
-			text += " begins at " + fleet.Clock(gap.Until.Time)
+			text += " begins at " + fleet.ClockUp(gap.Until.Time)
 		case gap.Until == nil:
 			text += " has had a gap since " + fleet.Clock(gap.Since.Time)
 		default:
-			text += fmt.Sprintf(" has a gap from %s to %s", fleet.Clock(gap.Since.Time), fleet.Clock(gap.Until.Time))
+			text += fmt.Sprintf(" has a gap from %s to %s", fleet.Clock(gap.Since.Time), fleet.ClockUp(gap.Until.Time))
 		}
 		warnings = append(warnings, text+": "+gap.Why)
 	}

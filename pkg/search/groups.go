@@ -95,6 +95,7 @@ func (r *run) gather(ctx context.Context, segments []segment) ([]*group, error) 
 	all := &grouping{byKey: map[string]*group{}}
 	err := r.scan(ctx, segments, func(ctx context.Context, w *run) collector {
 		g := w.newGrouping(ctx)
+		g.repeats = newRepeats(w.plan, g.keys)
 		return collector{add: func() { g.add(ctx) }, merge: func() error { return all.merge(g) }}
 	})
 	return all.groups, err
@@ -116,15 +117,17 @@ type grouping struct {
 	groups []*group
 	byKey  map[string]*group
 
-	run    *run
-	keys   []key
-	summed []int // the columns that are not keys
+	run     *run
+	keys    []key
+	summed  []int // the columns that are not keys
+	repeats *repeats
 
 	// These are the subject's: the values of each key, which is one unless it is a list, and what it adds to the sums.
 	values [][]string
 	single []string
 	own    []*sum
 	id     []byte
+	joined []*group
 }
 
 const notSummable = "it is not in groupBy, and its value is not a number or a quantity to sum"
@@ -132,7 +135,23 @@ const notSummable = "it is not in groupBy, and its value is not a number or a qu
 // add puts the subject in the group of each combination of its keys' values.
 func (g *grouping) add(ctx context.Context) {
 	r := g.run
-	g.own = g.own[:0]
+	if like := g.repeats.of(r.subject.Entry); like != nil && like.cost <= r.budget.balance {
+		r.spend("spec.groupBy", int(like.cost))
+		for _, found := range like.groups {
+			g.addTo(found, like.sums)
+		}
+		return
+	}
+	balance, failures := r.budget.balance, r.failures
+	if g.place(ctx); r.err == nil && r.failures == failures {
+		g.repeats.note(r.subject.Entry, g.joined, g.own, balance-r.budget.balance)
+	}
+}
+
+// place is add without shortcuts.
+func (g *grouping) place(ctx context.Context) {
+	r := g.run
+	g.own, g.joined = g.own[:0], g.joined[:0]
 	for _, column := range g.summed {
 		own, isSummable := r.value(ctx, column).sum()
 		if g.own = append(g.own, own); !isSummable {
@@ -178,9 +197,14 @@ func (g *grouping) count(n, combinations int) {
 		found = g.newGroup(string(g.id))
 		g.run.err = g.insert(found)
 	}
+	g.joined = append(g.joined, found)
+	g.addTo(found, g.own)
+}
+
+func (g *grouping) addTo(found *group, sums []*sum) {
 	found.count++
 	for i, column := range g.summed {
-		found.sums[column].add(g.own[i])
+		found.sums[column].add(sums[i])
 	}
 }
 

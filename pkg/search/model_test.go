@@ -180,6 +180,38 @@ func TestFastPathsAnswerAsThePlainEvaluationOfWhatTheCallerMaySee(t *testing.T) 
 	}
 }
 
+func TestPodsOfOneTemplateAreGroupedAsOneByOne(t *testing.T) {
+	random, store := rand.New(rand.NewPCG(20, 2)), cache.New(time.Now())
+	pods, bare := store.Collection(corev1.SchemeGroupVersion.WithResource("pods")), store.Collection(schema.GroupVersionResource{Resource: "bare"})
+	source := &cache.Source{Cluster: "m1", Layout: table.NewLiveLayout(nil)}
+	var objects []item
+	for i := range 150 {
+		object, _ := oddPod(rand.New(rand.NewPCG(uint64(i/3), 0)), cache.Key{Namespace: fmt.Sprintf("n%02d", i/7), Name: fmt.Sprintf("pod-%03d", i)})
+		withFacts, _ := pods.NewEntry(source, []byte(object), nil)
+		without, _ := bare.NewEntry(source, []byte(object), nil)
+		pods.Put(withFacts)
+		objects = append(objects, item{without, bare})
+	}
+	columns := []string{
+		"''", "cluster", "object.metadata.namespace", "images(object)", "podRequest(object, 'cpu')", "podRequest(object, 'memory')", "podRequest(object, 'gpu')",
+		"object.spec.containers.map(c, c.name)", "object.spec.containers.size()", "object.spec.nodeName", "has(object.spec)",
+	}
+	for range 100 {
+		spec := searchv1alpha1.QuerySpec{
+			GroupBy: pick(random, []string{"cluster"}, []string{"x"}, []string{"namespace", "x"}, []string{"x", "y"}),
+			Columns: []searchv1alpha1.Column{{Name: "x", Expression: pick(random, columns...)}, {Name: "y", Expression: pick(random, columns...)}},
+		}
+		p, err := newPlan(spec)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := newRun(p, &searchv1alpha1.QueryStatus{})
+		if got, want := outcome(r, r.evaluate(t.Context(), []segment{itemsOf(pods.Snapshot().Scan(cache.Range{}), pods)})), answerPlainly(t, p, objects); got != want {
+			t.Fatalf("%v by %v:\n got %s\nwant %s", spec.Columns, spec.GroupBy, got, want)
+		}
+	}
+}
+
 func TestRequestsThatAllDifferSumAsThePlainEvaluation(t *testing.T) {
 	store := cache.New(time.Now())
 	pods, bare := store.Collection(corev1.SchemeGroupVersion.WithResource("pods")), store.Collection(schema.GroupVersionResource{Resource: "bare"})

@@ -28,6 +28,8 @@ type run struct {
 	values []*value
 	// counted marks the columns whose failures have been counted over all objects already.
 	counted []bool
+	// failures counts the calls of countFailure.
+	failures int
 	// sorted is what the page was cut from.
 	sorted *results
 	// err ends the run: the budget is spent, the store has failed, or the client has left.
@@ -71,7 +73,7 @@ func (r *run) evaluate(ctx context.Context, segments []segment) error {
 // narrowing returns what a store may leave out objects by, besides the selectors of its reads.
 func (r *run) narrowing() narrowing {
 	if r.Drift == nil {
-		return narrowing{Range: cache.Range{Preload: r.looksInside()}, words: r.words}
+		return narrowing{Range: cache.Range{Preload: r.partsRead()}, words: r.words}
 	}
 	// Drift needs every copy if one meets the filters, and copies are sure to share only these.
 	var n narrowing
@@ -83,10 +85,36 @@ func (r *run) narrowing() narrowing {
 	return n
 }
 
-// looksInside reports whether the run needs more of each object than its member.
-func (r *run) looksInside() bool {
-	return len(r.words) > 0 || r.where != nil || r.LabelSelector != "" || r.FieldSelector != "" || len(r.GroupBy) == 0 && len(r.Sort) > 0 ||
-		slices.ContainsFunc(r.GroupBy, func(name string) bool { return name != "cluster" && name != "kind" })
+// partsRead guesses which parts of each entry the run will look at. Only its speed depends on that.
+func (r *run) partsRead() (parts cache.Parts) {
+	if len(r.words) > 0 || r.LabelSelector != "" {
+		parts |= cache.NamesAndLabels
+	}
+	if r.FieldSelector != "" {
+		parts |= cache.SelectableValues
+	}
+	for _, e := range append(slices.Clip(r.columns), r.where) {
+		if e != nil && slices.Contains(e.inputs.fields, "metadata") {
+			parts |= cache.NamesAndLabels
+		} else if e != nil && len(e.inputs.fields) > 0 && !e.inputs.inOutline {
+			parts |= cache.SelectableValues
+		}
+		if e != nil && len(e.inputs.cells) > 0 {
+			parts |= cache.Cells
+		}
+	}
+	keys := r.GroupBy
+	if len(keys) == 0 {
+		keys = r.Sort
+	}
+	for _, name := range keys {
+		if name = strings.TrimPrefix(name, "-"); name == "name" || name == "namespace" {
+			parts |= cache.NamesAndLabels
+		} else if r.column(name) < 0 && name != "cluster" && name != "kind" && name != "created" {
+			parts |= cache.Cells
+		}
+	}
+	return parts
 }
 
 // turn makes an object the subject, and reports whether the run may go on.
@@ -134,6 +162,7 @@ func (r *run) countFailure(field, message string, objects int64) {
 		at, *all = len(*all), append(*all, searchv1alpha1.Unevaluated{Field: field, Message: message})
 	}
 	(*all)[at].Objects += objects
+	r.failures++
 }
 
 // reply fills the page from results.

@@ -35,6 +35,7 @@ type view struct {
 	comparing bool
 	// kindless is set for a query that names no kinds.
 	kindless bool
+	isPast   bool
 	// notes warn of what does not make an answer partial: the stores that such a query passes over, and ambiguous kinds.
 	notes []string
 	// unnamed counts the reads that were proposed because they are cached, including those past maxReads.
@@ -46,7 +47,7 @@ func openView(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*v
 	if err != nil {
 		return nil, err
 	}
-	v := &view{caller: caller, stores: s, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0}
+	v := &view{caller: caller, stores: s, version: p.page.Version, comparing: p.Drift != nil, kindless: len(p.Kinds) == 0, isPast: caller.IsPast()}
 	if v.kindless {
 		v.notes = unsearched(caller)
 	}
@@ -197,7 +198,7 @@ func (v *view) describe() *searchv1alpha1.QueryStatus {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("the query picks no cluster of scope %q", v.caller.Scope.Name))
 	} else if len(v.reads) == 0 {
 		status.Warnings = append(status.Warnings, "nothing that the query picks is cached yet: name the kinds to search")
-	} else if v.kindless && v.caller.IsPast() {
+	} else if v.kindless && v.isPast {
 		status.Warnings = append(status.Warnings, "only the kinds that are recorded were searched")
 	} else if v.kindless {
 		status.Warnings = append(status.Warnings, "only what is cached already was searched: name the kinds to include those that are cached on demand")

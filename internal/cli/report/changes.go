@@ -54,7 +54,7 @@ func noChanges(spec searchv1alpha1.QuerySpec, status *searchv1alpha1.QueryStatus
 	}
 	text := noneIn(fmt.Sprintf("%s between %s and %s", what, clock(status.History.Since.Time), clock(status.History.Until.Time)), status)
 	if !spec.Changes.All {
-		text += " --all adds what controllers did."
+		text += " --all adds what controllers did, and deletions of what they own."
 	}
 	return Plain(text)
 }

@@ -34,3 +34,13 @@ func TestEveryShortWordOfALongTextIsWholeInATerm(t *testing.T) {
 		}
 	}
 }
+
+func TestTextIsLoweredAsByTheStandardLibrary(t *testing.T) {
+	for c := range rune(300) {
+		for _, text := range []string{"Ab" + string(c), strings.Repeat(string(c), 9) + "Z", "ABCDEFGHIJ" + string(c) + "@[`{KLMNOPQ"} {
+			if got := string(appendLower([]byte("X"), text)); got != "X"+strings.ToLower(text) {
+				t.Errorf("%q is lowered to %q", text, got)
+			}
+		}
+	}
+}

@@ -1,6 +1,8 @@
 package fulltext
 
 import (
+	"encoding/binary"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -13,6 +15,9 @@ import (
 type Matcher struct {
 	words []string
 	exact bool
+	// No text that is shorter than shortest has one of the words, if those are ASCII.
+	shortest int
+	isASCII  bool
 
 	// These are buffers: the words that the object in hand has not shown yet, and one of its texts in lower case.
 	lacking []string
@@ -21,7 +26,13 @@ type Matcher struct {
 
 // NewMatcher looks for the result of Words. An exact word must be a whole text, a whole key or value, or an image
 // without some of the path before it.
-func NewMatcher(words []string, exact bool) *Matcher { return &Matcher{words: words, exact: exact} }
+func NewMatcher(words []string, exact bool) *Matcher {
+	m := &Matcher{words: words, exact: exact, shortest: math.MaxInt, isASCII: true}
+	for _, word := range words {
+		m.shortest, m.isASCII = min(m.shortest, len(word)), m.isASCII && utf8.RuneCountInString(word) == len(word)
+	}
+	return m
+}
 
 // Has reports whether each word occurs in an object.
 func (m *Matcher) Has(e *cache.Entry, json func() string) bool {
@@ -49,7 +60,9 @@ func (m *Matcher) find(e *cache.Entry, json func() string, found func(Text)) {
 
 // strike drops the words that occur in a text from those that are lacking, and reports whether there were any.
 func (m *Matcher) strike(t Text) bool {
-	if m.lowered = m.lowered[:0]; t.hasKey() {
+	if m.lowered = m.lowered[:0]; m.isASCII && len(t.Key)+1+len(t.Value) < m.shortest {
+		return false
+	} else if t.hasKey() {
 		m.lowered = append(appendLower(m.lowered, t.Key), '=')
 	}
 	m.lowered = appendLower(m.lowered, t.Value)
@@ -76,6 +89,12 @@ func appendLower(dst []byte, text string) []byte {
 	start := len(dst)
 	dst = append(dst, text...)
 	added := dst[start:]
+	// Eight bytes at a time. Each sum sets the high bit of the bytes that have reached a letter.
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; len(added) >= 8 && binary.LittleEndian.Uint64(added)&highs == 0; added = added[8:] {
+		word := binary.LittleEndian.Uint64(added)
+		binary.LittleEndian.PutUint64(added, word|(word+(0x80-'A')*ones)&^(word+(0x80-'Z'-1)*ones)&highs>>2)
+	}
 	for i, c := range added {
 		if c >= utf8.RuneSelf {
 			return append(dst[:start], strings.ToLower(text)...)

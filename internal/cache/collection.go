@@ -87,7 +87,7 @@ func (c *Collection) Usage(cluster, namespace string) Usage {
 func (c *Collection) Put(e *Entry) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if change, ok := c.changeTo(e, false); ok {
+	if change, ok := c.changeTo(c.index.get(e), e, false); ok {
 		c.apply(change)
 	}
 }
@@ -112,14 +112,17 @@ func (c *Collection) Replace(cluster string, covers func(namespace string) bool,
 	entries = slices.CompactFunc(entries, func(a, b *Entry) bool { return a.Key() == b.Key() })
 
 	var changes []Event
+	before := make([]*Entry, len(entries))
 	for held := range c.index.scan(Range{Cluster: cluster}) {
-		if _, listed := slices.BinarySearchFunc(entries, held, byKey); !listed && covers(held.Namespace()) {
+		if at, listed := slices.BinarySearchFunc(entries, held, byKey); listed {
+			before[at] = held
+		} else if covers(held.Namespace()) {
 			changes = append(changes, Event{Before: held, After: held, Deleted: true})
 		}
 	}
 	changes = slices.Grow(changes, len(entries))
-	for _, e := range entries {
-		if change, ok := c.changeTo(e, true); ok {
+	for i, e := range entries {
+		if change, ok := c.changeTo(before[i], e, true); ok {
 			changes = append(changes, change)
 		}
 	}
@@ -140,10 +143,9 @@ func (c *Collection) Forget(cluster string, covers func(namespace string) bool) 
 	c.applyAll(changes, func() { c.breakHistory(cluster, covers) })
 }
 
-// changeTo returns the change that storing e makes, if it makes one. An object that is new in a list is never
+// changeTo returns the change that storing e in place of before makes, if it makes one. An object that is new in a list is never
 // passed over for a later state: its member would count as synced without it, and a write could go to another.
-func (c *Collection) changeTo(e *Entry, listed bool) (Event, bool) {
-	before := c.index.get(e)
+func (c *Collection) changeTo(before, e *Entry, listed bool) (Event, bool) {
 	if before == e || (before != nil || !listed) && c.live.isAhead(e) {
 		return Event{}, false
 	}
@@ -157,7 +159,7 @@ func (c *Collection) changeTo(e *Entry, listed bool) (Event, bool) {
 func (c *Collection) apply(change Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.index.swap(change.Before, change.stored())
+	c.index.swap(change.Before, change.stored(), nil)
 	c.frozen = nil
 	c.count(change)
 	c.record([]Event{change})
@@ -168,8 +170,9 @@ func (c *Collection) applyAll(changes []Event, announce func()) {
 	c.mu.Lock()
 	next := c.index.clone()
 	c.mu.Unlock()
+	var near hints
 	for _, change := range changes {
-		next.swap(change.Before, change.stored())
+		next.swap(change.Before, change.stored(), &near)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -81,8 +81,11 @@ func (x index) get(like *Entry) *Entry {
 	return found.entry
 }
 
-// swap replaces one entry by another of the same key. Either may be nil.
-func (x index) swap(before, after *Entry) {
+// hints has, for an entry's first few terms, where the last entry went in the tree. In a list, the next is close by.
+type hints [8]btree.PathHint
+
+// swap replaces one entry by another of the same key. Either may be nil, and so may near.
+func (x index) swap(before, after *Entry, near *hints) {
 	var room [2][16]term
 	kept := appendTerms(room[0][:0], after)
 	for _, t := range appendTerms(room[1][:0], before) {
@@ -90,8 +93,12 @@ func (x index) swap(before, after *Entry) {
 			x.tree.Delete(posting{t, before})
 		}
 	}
-	for _, t := range kept {
-		x.tree.Set(posting{t, after})
+	for i, t := range kept {
+		var hint *btree.PathHint
+		if near != nil && i < len(near) {
+			hint = &near[i]
+		}
+		x.tree.SetHint(posting{t, after}, hint)
 	}
 }
 

@@ -77,7 +77,7 @@ func (c *Collection) Undo(s Snapshot, changes []Event) Snapshot {
 
 func (x *index) undo(changes []Event) {
 	for _, event := range slices.Backward(changes) {
-		x.swap(x.get(event.After), event.Before)
+		x.swap(x.get(event.After), event.Before, nil)
 	}
 }
 

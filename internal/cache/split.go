@@ -9,14 +9,28 @@ import (
 // read at the same time.
 func (s Snapshot) Split(r Range, size int) (parts []iter.Seq[*Entry]) {
 	x := s.index
-	within := x.stretchOf(&r)
-	start := x.place(func(p posting) bool { return x.tree.Less(p, within.first) })
-	end := x.place(func(p posting) bool { return x.tree.Less(p, within.first) || within.reaches(p) })
-	for ; start < end; start += size {
+	for start, end := x.bounds(&r); start < end; start += size {
 		first, _ := x.tree.GetAt(start)
 		parts = append(parts, x.part(&r, first, min(size, end-start)))
 	}
 	return parts
+}
+
+// bounds returns the places of the first posting that may be in a range, and of the one after the last.
+func (x index) bounds(r *Range) (start, end int) {
+	within := x.stretchOf(r)
+	return x.place(func(p posting) bool { return x.tree.Less(p, within.first) }),
+		x.place(func(p posting) bool { return x.tree.Less(p, within.first) || within.reaches(p) })
+}
+
+// Count returns how many entries a member has in a namespace, or in all for "", and the first of them. It looks at no others.
+func (s Snapshot) Count(cluster, namespace string) (count int, first *Entry) {
+	start, end := s.index.bounds(&Range{Cluster: cluster, Namespace: namespace})
+	at, _ := s.index.tree.GetAt(start)
+	if start == end {
+		return 0, nil
+	}
+	return end - start, at.entry
 }
 
 // Parts is a set of the parts of an entry that are outside its JSON.

@@ -48,3 +48,18 @@ func (l *Listing) Split(within cache.Range, size int) []iter.Seq[*cache.Entry] {
 	}
 	return parts
 }
+
+// EachCount calls each with the number of a member's entries, and the first, for every member that has any. It reports
+// false, and may have called it for some, if selectors or a confinement make it necessary to look at them all.
+func (l *Listing) EachCount(each func(first *cache.Entry, count int)) bool {
+	for i := range l.States {
+		m := l.States[i].Member
+		if _, isConfined := l.confined[m.ID]; isConfined || len(l.Selection.In(m.Name).Labels)+len(l.Selection.In(m.Name).Fields) > 0 {
+			return false
+		}
+		if count, first := l.snapshot.Count(m.Name, l.Namespace); count > 0 && l.Shows(first) {
+			each(first, count)
+		}
+	}
+	return true
+}

@@ -206,7 +206,7 @@ func (r *run) gatherBatches(ctx context.Context, batches []batch) ([]*group, err
 				}
 			}
 		}
-		r.spend("spec.groupBy", int(b.count*(w.budget.opening-w.budget.balance)))
+		r.spend("spec.groupBy", int(b.count*(w.budget.opening-w.budget.balance))) // less what each adds to the budget
 		if err := cmp.Or(w.err, r.err, all.merge(one)); err != nil {
 			return nil, err
 		}

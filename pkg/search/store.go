@@ -188,8 +188,6 @@ func itemsOf(entries iter.Seq[*cache.Entry], collection *cache.Collection) iter.
 	}
 }
 
-func (memory) shortcut(context.Context, *run, []kind) (bool, error) { return false, nil }
-
 // openInOneStore refuses reads whose objects no one snapshot holds, and says how to split them.
 func (v *view) openInOneStore(ctx context.Context, reads []*read) error {
 	cached, indexed := placementOf(reads, false), placementOf(reads, true)

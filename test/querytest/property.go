@@ -284,6 +284,9 @@ func CheckAgainstMembers(t *testing.T, fleet *harness.Fleet, admin *harness.User
 			changeRandomPod(t, random, m, namespace)
 		}
 		u, spec, jump := users[i%len(users)], randomSpec(random, namespaces), random.IntN(2) == 0
+		if i < len(users) { // the plainest count has a path of its own
+			spec = Spec{Kinds: spec.Kinds, Namespaces: namespaces, Clusters: spec.Clusters, GroupBy: []string{"cluster"}, Limit: 100}
+		}
 		truth := askMembers(t, fleet, u, spec)
 		// A busy member may not review a user's access in time, and is then left out of that answer.
 		if err := harness.Wait(t.Context(), harness.Timeout/4, func(ctx context.Context) error { return truth.check(ctx, u, spec, jump) }); err != nil {

@@ -1,6 +1,7 @@
 package listwatch
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -151,7 +152,8 @@ func (f *Follower) page(ctx context.Context, from Remote, query url.Values, each
 	defer resp.Body.Close()
 	body := &decodingSlot{ctx: ctx, body: resp.Body, slots: f.Pages, release: func() {}}
 	defer func() { body.release() }()
-	return ReadPage(body, each)
+	// The decoder reads an object or so at a time, and each read costs a turn for a slot and a window update to the member.
+	return ReadPage(bufio.NewReaderSize(body, 64<<10), each)
 }
 
 // decodingSlot holds a slot from the end of one Read to the start of the next. So a page has one while it is being

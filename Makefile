@@ -88,7 +88,7 @@ test-judgement: ## Run the tests of problems, check and the inventory, against r
 	go test -vet=off -count=1 $(PARALLEL) ./test/e2e/judgement $(TESTFLAGS)
 
 test-history: ## Run the tests of the record of changes, with restarts, kills and a disk that fails
-	go test -vet=off -count=1 ./test/e2e/history $(TESTFLAGS)
+	go test -vet=off -count=1 ./internal/history ./test/e2e/history $(TESTFLAGS)
 
 test-index: ## Run the tests of indexed kinds, against a real OpenSearch
 	$(E2E) -parallel=16 -timeout=20m ./test/index $(TESTFLAGS)

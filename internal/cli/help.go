@@ -2,6 +2,7 @@ package cli
 
 import (
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -29,6 +30,12 @@ func isConnectionFlag(f *pflag.Flag) bool {
 
 // listConnectionFlagsApart has the help of every command show its own flags first.
 func listConnectionFlagsApart(root *cobra.Command) {
+	addFlagsByHeading()
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "flagsByHeading .LocalFlags", 1))
+}
+
+// addFlagsByHeading writes to a map that all of cobra's commands share, so it does that only once.
+var addFlagsByHeading = sync.OnceFunc(func() {
 	cobra.AddTemplateFunc("flagsByHeading", func(all *pflag.FlagSet) string {
 		own, connection := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
 		own.SortFlags = all.SortFlags
@@ -44,5 +51,4 @@ func listConnectionFlagsApart(root *cobra.Command) {
 		}
 		return own.FlagUsages() + "\nConnection flags, as in kubectl:\n" + connection.FlagUsages()
 	})
-	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "flagsByHeading .LocalFlags", 1))
-}
+})

@@ -2,6 +2,8 @@ package harness
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -16,10 +18,26 @@ import (
 // It never gives up on a Node for want of a Lease, so a slow machine cannot change a Node's conditions.
 func (c *Cluster) RunControllers(t testing.TB, controllers ...string) {
 	t.Helper()
-	repo := c.fleet.repo
-	Must(t, repo.provide(t.Context(), "controllers"))
+	Must(t, c.fleet.repo.provide(t.Context(), "controllers"))
+	running, err := c.startControllers(t.Context(), controllers)
+	Must(t, err)
+	t.Cleanup(func() {
+		if err := running.check(); err != nil {
+			t.Error(err)
+		}
+		running.kill()
+	})
+}
+
+// controlPlane is a cluster's kube-scheduler and kube-controller-manager.
+type controlPlane []*process
+
+func (c *Cluster) startControllers(ctx context.Context, controllers []string) (controlPlane, error) {
 	kubeconfig := filepath.Join(c.dir, "controllers.kubeconfig")
-	Must(t, WriteKubeconfig(kubeconfig, c.Name, map[string]*rest.Config{c.Name: c.Config}))
+	if err := WriteKubeconfig(kubeconfig, c.Name, map[string]*rest.Config{c.Name: c.Config}); err != nil {
+		return nil, err
+	}
+	var running controlPlane
 	for program, flags := range map[string][]string{
 		"kube-scheduler": nil,
 		"kube-controller-manager": {
@@ -27,14 +45,31 @@ func (c *Cluster) RunControllers(t testing.TB, controllers ...string) {
 			"--node-monitor-period=500ms", "--node-monitor-grace-period=1h", "--node-eviction-rate=100",
 		},
 	} {
-		cmd := exec.Command(repo.path(".tools/bin/"+program), append(flags, "--kubeconfig="+kubeconfig, "--leader-elect=false", "--kube-api-qps=200", "--secure-port=0")...)
-		p, err := startDaemon(t.Context(), filepath.Join(c.dir, program+".log"), cmd, func(context.Context) error { return nil })
-		Must(t, err)
-		t.Cleanup(func() {
-			if p.exited() {
-				t.Errorf("%s ended by itself\n%s", program, p.logTail())
-			}
-			p.kill()
-		})
+		flags = append(flags, "--kubeconfig="+kubeconfig, "--leader-elect=false", "--kube-api-qps=200", "--secure-port=0")
+		cmd := exec.Command(c.fleet.repo.path(".tools/bin/"+program), flags...)
+		p, err := startDaemon(ctx, filepath.Join(c.dir, program+".log"), cmd, func(context.Context) error { return nil })
+		if err != nil {
+			running.kill()
+			return nil, err
+		}
+		running = append(running, p)
+	}
+	return running, nil
+}
+
+// check fails if one of the programs has ended.
+func (c controlPlane) check() error {
+	var err error
+	for _, p := range c {
+		if p.exited() {
+			err = errors.Join(err, fmt.Errorf("%s ended by itself\n%s", filepath.Base(p.cmd.Path), p.logTail()))
+		}
+	}
+	return err
+}
+
+func (c controlPlane) kill() {
+	for _, p := range c {
+		p.kill()
 	}
 }

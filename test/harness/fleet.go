@@ -1,8 +1,8 @@
 // Package harness runs a fleet on loopback for tests, the demo and benchmarks: one etcd, real kube-apiservers for
 // the host and the members, and the real fleetlens binary behind the host's aggregator.
 //
-// There is no controller manager or scheduler. Nothing makes pods from a Deployment, collects garbage or finishes
-// the deletion of a namespace.
+// No controller manager or scheduler runs unless it is asked for, as by Member.RunWorkloads. Until then nothing makes
+// pods from a Deployment, collects garbage or finishes the deletion of a namespace.
 package harness
 
 import (

@@ -11,6 +11,8 @@ type Member struct {
 	Relay   *Relay
 	Kubelet *Kubelet
 
+	workloads workloads
+
 	joinMu      sync.Mutex
 	credentials credentials
 }
@@ -40,6 +42,7 @@ func (f *Fleet) StartMember(ctx context.Context, name, version string) (*Member,
 
 // Kill ends the member's kube-apiserver at once. Its data stays.
 func (m *Member) Kill() {
+	m.workloads.stop()
 	m.Kubelet.stopWatching()
 	m.kill()
 }
@@ -49,7 +52,10 @@ func (m *Member) Start(ctx context.Context) error {
 	if err := m.start(ctx); err != nil {
 		return err
 	}
-	return m.Kubelet.watchPods(ctx)
+	if err := m.Kubelet.watchPods(ctx); err != nil {
+		return err
+	}
+	return m.workloads.start(ctx, m.Cluster)
 }
 
 // Restart kills and starts the member. Its watch history is lost, as after a compaction: a watch from an earlier

@@ -43,7 +43,7 @@ func (q *question) withFilters(cmd *cobra.Command) *cobra.Command {
 
 func (q *question) withOutput(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&q.spec.Scope, "scope", "", "The scope to search. The default is the context's, or else view.")
-	cmd.Flags().StringVarP(&q.output, "output", "o", "table", "One of "+strings.Join(q.formats, ", ")+".")
+	cmd.Flags().StringVarP(&q.output, "output", "o", q.formats[0], "One of "+strings.Join(q.formats, ", ")+".")
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(q.formats, cobra.ShellCompDirectiveNoFileComp)) // it has the flag
 	q.Namespace = nil
 	return q.bind(cmd)
@@ -58,18 +58,9 @@ func (q *question) run(ask askFunc) func(*cobra.Command, []string) error {
 
 // answer is run without --require-complete's exit code.
 func (q *question) answer(ask askFunc) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) (err error) {
-		if !slices.Contains(q.formats, q.output) {
-			return fmt.Errorf("-o must be one of %s, not %q", strings.Join(q.formats, ", "), q.output)
-		}
-		if !slices.Contains([]string{"auto", "always", "never"}, q.color) {
-			return fmt.Errorf("--color must be auto, always or never, not %q", q.color)
-		}
-		if q.clusterSelector != "" {
-			q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector)
-			if err != nil {
-				return fmt.Errorf("--cluster-selector: %w", err)
-			}
+	return func(cmd *cobra.Command, args []string) error {
+		if err := q.checkFlags(); err != nil {
+			return err
 		}
 		return q.connect(cmd, func(ctx context.Context) error {
 			asker, err := q.asker()
@@ -83,6 +74,23 @@ func (q *question) answer(ask askFunc) func(*cobra.Command, []string) error {
 			return answer.Print(q.Out, q.ErrOut, q.output, q.usesColor())
 		})
 	}
+}
+
+// checkFlags refuses bad values, and reads --cluster-selector into the spec.
+func (q *question) checkFlags() (err error) {
+	if !slices.Contains(q.formats, q.output) {
+		return fmt.Errorf("-o must be one of %s, not %q", strings.Join(q.formats, ", "), q.output)
+	}
+	if !slices.Contains([]string{"auto", "always", "never"}, q.color) {
+		return fmt.Errorf("--color must be auto, always or never, not %q", q.color)
+	}
+	if q.clusterSelector != "" {
+		q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector)
+		if err != nil {
+			return fmt.Errorf("--cluster-selector: %w", err)
+		}
+	}
+	return nil
 }
 
 func (q *question) addColorFlag(cmd *cobra.Command) {

@@ -83,7 +83,7 @@ var errNoHistory = errors.New("the server is too old to know the fleet's history
 // CheckPast returns the reason, if the server cannot show a scope as it was at At.
 func (a *Asker) CheckPast(ctx context.Context, scope string) error {
 	_, err := a.send(ctx, searchv1alpha1.QuerySpec{Scope: scope, Limit: 1})
-	return explain(err)
+	return Explain(err)
 }
 
 // pages returns all pages as one, up to the spec's limit if it has one.
@@ -100,7 +100,7 @@ func (a *Asker) pages(ctx context.Context, spec searchv1alpha1.QuerySpec) (*sear
 		a.asking(pending)
 		reply, err := a.send(ctx, spec)
 		if err != nil {
-			return nil, explain(err)
+			return nil, Explain(err)
 		}
 		page := &reply.Status
 		if all == nil {
@@ -165,7 +165,8 @@ func flagFor(field string, spec searchv1alpha1.QuerySpec) string {
 	return strings.Replace(field, "spec.", "--", 1)
 }
 
-func explain(err error) error {
+// Explain puts the error of a query in the words of the commands, as text that cannot steer a terminal.
+func Explain(err error) error {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case !ok:

@@ -39,11 +39,11 @@ func (a *Asker) UsualKinds(ctx context.Context, spec searchv1alpha1.QuerySpec) (
 		case isPartial(err):
 			a.leftOut(kind, err)
 		case !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err):
-			return nil, explain(err)
+			return nil, Explain(err)
 		}
 	}
 	if len(kinds) == 0 {
-		return nil, explain(failure)
+		return nil, Explain(failure)
 	}
 	a.note("Searching %s. Name other kinds with --kind.", strings.Join(kinds, ", "))
 	return kinds, nil

@@ -81,8 +81,7 @@ func (r *Report) encode(w *strings.Builder, format string) error {
 	if err := encoder.Encode(r.data); err != nil {
 		return err
 	}
-	// The encoder escapes only the first 32 control characters.
-	text := escape(encoded.String(), func(c rune) bool { return c != '\n' && steers(c) }, func(c rune) string { return fmt.Sprintf(`\u%04x`, c) })
+	text := PlainJSON(encoded.String())
 	if format == "json" {
 		w.WriteString(text)
 		return nil
@@ -156,6 +155,11 @@ func steers(c rune) bool {
 // Plain writes out the characters that steer, as \n or \x1b.
 func Plain(text string) string {
 	return escape(text, steers, func(c rune) string { return strings.Trim(strconv.QuoteRuneToASCII(c), "'") })
+}
+
+// PlainJSON is Plain for encoded JSON, whose encoder escapes only the first 32 control characters.
+func PlainJSON(encoded string) string {
+	return escape(encoded, func(c rune) bool { return c != '\n' && steers(c) }, func(c rune) string { return fmt.Sprintf(`\u%04x`, c) })
 }
 
 func escape(text string, needs func(rune) bool, spell func(rune) string) string {

@@ -1,0 +1,244 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+var errGone = errors.New("the pod is gone")
+
+// container reads one container of one pod, over all its runs. One goroutine owns it.
+type container struct {
+	*collection
+	source Source
+	key    podKey
+	pod    *pod
+	cursor cursor
+	// next is the first run that has not been read to its end.
+	next int
+	// firstRun is the run that there was at the start. The run before it is not wanted.
+	firstRun run
+	// expectsOverlap is set if a resumed log should repeat the last line read, since that line's run is not over.
+	// hasGap is set from the start of such a log until it has done so.
+	expectsOverlap, hasGap bool
+	// unfinished is a last line without a newline. It is held back until it is known that no more of it will come.
+	unfinished *Line
+	// delivered counts the new lines, and order is the latest time among them.
+	delivered int
+	order     time.Time
+	truncates bool
+
+	// queue is nil for a container that was not there at the start. caughtUp is closed once the lines that it had then
+	// have been read, or have failed with failure.
+	queue    *queue
+	caughtUp chan struct{}
+	hasLog   bool
+	failure  error
+}
+
+func newContainer(c *collection, key podKey, p *pod, name string) *container {
+	return &container{
+		collection: c, key: key, pod: p, source: Source{key.cluster, key.namespace, key.name, name},
+		cursor: cursor{floor: c.Since}, firstRun: run{number: -1}, caughtUp: make(chan struct{}),
+	}
+}
+
+func (c *container) latestRun() run {
+	latest, _, _ := c.pods.state(c.pod, c.source.Container)
+	return latest
+}
+
+// readOnce reads one reply without regard to restarts. With --tail, it is the only read that skips lines.
+func (c *container) readOnce(ctx context.Context) error {
+	options := corev1.PodLogOptions{Previous: c.Previous, SinceTime: c.cursor.since()}
+	isTail := c.Tail != nil && c.cursor.isEmpty()
+	if isTail { // even for --tail 0 one line is needed, to know where the new ones begin
+		options.TailLines = new(max(*c.Tail, 1))
+	}
+	s, err := openStream(ctx, c.api, c.source, options)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if !isTail || *c.Tail > 0 {
+		return c.drain(s, time.Time{})
+	}
+	line, err := s.next()
+	if err == nil || errors.Is(err, errUnfinished) {
+		c.cursor.add(line)
+	} else if !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+// resume reads on from the cursor: what is left of the previous run's log, and then the latest run's. opened is called
+// once both have answered.
+//
+// A reply does not say which run it is from, and the pod's status may be behind the kubelet. So the previous log is
+// always asked for, and the cursor sorts out what is new. The latest is opened first, which ties it to one run: the
+// other way round, a restart between the two requests would skip a run.
+func (c *container) resume(ctx context.Context, opened func()) error {
+	before := c.latestRun()
+	latest, err := openStream(ctx, c.api, c.source, corev1.PodLogOptions{Follow: c.Follow && !before.ended, SinceTime: c.cursor.since()})
+	if err != nil {
+		if ctx.Err() == nil && !errors.Is(err, errSilent) && errors.Is(c.askCluster(ctx), errGone) {
+			return errGone
+		}
+		return err
+	}
+	defer latest.close()
+	previous, err := openStream(ctx, c.api, c.source, corev1.PodLogOptions{Previous: true, SinceTime: c.cursor.since()})
+	if err == nil {
+		defer previous.close()
+	} else if !apierrors.IsBadRequest(err) && !apierrors.IsNotFound(err) { // those say that there is none
+		return err
+	}
+	// Logs are asked for by the pod's name, which another pod may have by now. If none has it, the replies are this one's.
+	if err := c.askCluster(ctx); errors.Is(err, errGone) && !apierrors.IsNotFound(err) {
+		return errGone
+	}
+	opened()
+	c.hasGap = c.expectsOverlap
+	now := c.latestRun()
+	if now.oldest > c.next {
+		c.lose("it restarted again before its log was read, and the kubelet keeps only the last two runs")
+		c.next = now.oldest
+	}
+	if previous != nil {
+		if err := c.drainPrevious(previous, now); err != nil {
+			return err
+		}
+	}
+	if now.number > c.next && previous == nil {
+		c.lose("the kubelet no longer has the log of the previous run")
+	}
+	c.next = now.number
+	if err := c.drain(latest, time.Time{}); err != nil {
+		return err
+	}
+	c.finish(before)
+	return nil
+}
+
+func (c *container) drainPrevious(s *stream, now run) error {
+	var notBefore time.Time
+	if now.number == c.firstRun.number && c.cursor.isEmpty() { // otherwise the cursor rules out the run before the first
+		notBefore = c.firstRun.started.Add(time.Second)
+	}
+	err := c.drain(s, notBefore)
+	if _, isRemoved := errors.AsType[kubeletError](err); !isRemoved {
+		return err
+	} else if now.number > c.next {
+		c.lose(err.Error())
+	}
+	return nil
+}
+
+// finish records that a reply has ended well. That proves the run's end only if the run had ended before the request.
+func (c *container) finish(before run) {
+	if before.ended && before.number == c.next {
+		c.next, c.expectsOverlap = before.number+1, false
+	}
+}
+
+// askCluster brings the pod's state up to date. Its error is errGone if the pod was deleted or replaced.
+func (c *container) askCluster(ctx context.Context) error {
+	object, err := c.api.getPod(ctx, c.source)
+	switch {
+	case apierrors.IsNotFound(err):
+		return errors.Join(errGone, err)
+	case err != nil:
+		return err
+	case object.UID != c.key.uid:
+		return errGone
+	}
+	c.pods.refresh(c.pod, object)
+	return nil
+}
+
+// drain delivers the new lines of a reply, from a time on.
+func (c *container) drain(s *stream, notBefore time.Time) error {
+	replay := c.cursor.replay(s.options.SinceTime)
+	for {
+		line, err := s.next()
+		isUnfinished := errors.Is(err, errUnfinished)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil && !isUnfinished {
+			return err
+		}
+		isNew := replay.isNew(line) && !line.Time.Before(notBefore)
+		if replay.overlaps {
+			c.hasGap = false
+		}
+		if !isNew {
+			continue
+		}
+		if held := c.unfinished; isUnfinished && (held == nil || *held != line) { // a second reply that ends alike settles it
+			c.settleUnfinished(s.ctx, line)
+			c.unfinished = &line
+			return errUnfinished
+		}
+		c.settleUnfinished(s.ctx, line)
+		if c.hasGap {
+			c.lose("the log no longer has the last line that was read, so it has been rotated or removed since")
+		}
+		c.deliver(s.ctx, line)
+	}
+}
+
+// settleUnfinished drops the line that is held back if this one completes it, and delivers it if this one is later.
+func (c *container) settleUnfinished(ctx context.Context, next Line) {
+	if held := c.unfinished; held != nil && !next.Time.Equal(held.Time) {
+		c.deliverUnfinished(ctx)
+	}
+	c.unfinished = nil
+}
+
+func (c *container) deliverUnfinished(ctx context.Context) {
+	if c.unfinished != nil {
+		c.deliver(ctx, *c.unfinished)
+		c.unfinished = nil
+	}
+}
+
+func (c *container) deliver(ctx context.Context, line Line) {
+	c.cursor.add(line)
+	c.delivered++
+	c.expectsOverlap = true
+	if line.Time.After(c.order) {
+		c.order = line.Time
+	}
+	if line.Truncated && !c.truncates {
+		c.truncates = true
+		c.note(Note{Text: fmt.Sprintf("lines are truncated at %d KiB in", maxLineBytes>>10), Missing: true})
+	}
+	if !c.isCaughtUp() {
+		c.backlog.progress.Add(1)
+	}
+	if line.Source = c.source; c.Grep != nil && !c.Grep.MatchString(line.Text) || c.backlog.add(c.queue, line) {
+		return
+	}
+	select {
+	case c.live <- liveLine{Line: line, order: c.order}:
+	case <-ctx.Done():
+	}
+}
+
+// lose notes that some lines cannot be had any more.
+func (c *container) lose(cause string) {
+	c.hasGap = false
+	c.note(Note{Text: "lines may be missing from", Cause: cause, Missing: true})
+}
+
+func (c *container) note(note Note) {
+	note.Containers = []Source{c.source}
+	c.notes.add(note)
+}

@@ -1,0 +1,159 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// A follower prints the backlog without the logs that are still being read, once none of them has brought a line for
+// backlogStall, or after backlogWait in all.
+const backlogStall, backlogWait = 3 * time.Second, 30 * time.Second
+
+// readFromStart reads what a container has at the start, and then follows it if that was asked for.
+func (c *container) readFromStart(ctx context.Context) {
+	c.firstRun = c.latestRun()
+	c.next = max(c.firstRun.number, 0)
+	c.hasLog = c.firstRun.number >= 0 && (!c.Previous || c.firstRun.hasPrevious)
+	if c.hasLog {
+		c.failure = c.readBacklog(ctx)
+	} else if !c.Previous {
+		c.note(Note{Text: "no log yet from", Cause: c.firstRun.waiting})
+	}
+	if c.failure != nil && ctx.Err() == nil {
+		c.note(Note{Text: c.failureText(), Cause: c.failure.Error(), Missing: true})
+		c.skipToStart()
+	}
+	close(c.caughtUp)
+	if c.Follow {
+		c.follow(ctx)
+	}
+}
+
+func (c *container) failureText() string {
+	switch {
+	case c.Follow:
+		return stillTrying
+	case c.delivered > 0:
+		return "lines are missing from"
+	}
+	return "cannot read"
+}
+
+// readBacklog tries again for as long as that brings lines.
+func (c *container) readBacklog(ctx context.Context) error {
+	defer c.reads.take(c.source.Cluster)()
+	for failures := 1; ; failures++ {
+		delivered := c.delivered
+		var err error
+		if c.cursor.isEmpty() || c.Previous {
+			err = c.readOnce(ctx)
+		} else {
+			err = c.resume(ctx, func() {})
+		}
+		if c.delivered > delivered {
+			failures = 0
+		}
+		switch {
+		case err == nil:
+			c.finish(c.firstRun)
+			return nil
+		case c.Follow && (errors.Is(err, errUnfinished) || !c.cursor.isEmpty()): // following goes on from there
+			return nil
+		case failures >= maxAttempts || isLasting(err) || !pause(ctx, firstRetry<<failures, nil):
+			if !c.Follow {
+				c.deliverUnfinished(ctx)
+			}
+			return err
+		}
+	}
+}
+
+// isLasting reports whether a second try would only cost time.
+func isLasting(err error) bool {
+	return apierrors.IsForbidden(err) || errors.Is(err, errSilent) || errors.Is(err, errGone)
+}
+
+// awaitBacklog waits for the lines that the containers had at the start. It fails if none of the logs could be read,
+// unless they are followed and may yet be.
+func (c *collection) awaitBacklog(ctx context.Context, containers []*container) error {
+	var tick <-chan time.Time
+	if c.Follow {
+		tick = time.Tick(backlogStall)
+	}
+	began, progress, isPatient := time.Now(), int64(0), true
+	var failure error
+	hasHope := false
+	for _, reader := range containers {
+		for isPatient && !reader.isCaughtUp() {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-reader.caughtUp:
+			case <-tick:
+				now := c.backlog.progress.Load()
+				isPatient, progress = now > progress && time.Since(began) < backlogWait, now
+			}
+		}
+		switch {
+		case !reader.isCaughtUp():
+			hasHope = true
+			reader.note(Note{Text: "earlier lines will come out of order from", Cause: "the log is slow to answer"})
+		case reader.failure != nil && (c.Follow && apierrors.IsForbidden(reader.failure) || !c.Follow && reader.delivered == 0):
+			failure = reader.failure
+		case reader.hasLog:
+			hasHope = true
+		}
+	}
+	if failure != nil && !hasHope && ctx.Err() == nil {
+		return fmt.Errorf("no log could be read: %w", failure)
+	}
+	// Lines that were written while the slowest backlog was read are still on their way, and belong in this merge.
+	if c.Follow {
+		pause(ctx, window, nil)
+	}
+	return ctx.Err()
+}
+
+func (c *container) isCaughtUp() bool {
+	select {
+	case <-c.caughtUp:
+		return true
+	default:
+		return false
+	}
+}
+
+// The most backlogs that are read at once, from one cluster and from all. A slow cluster thus leaves room for the others.
+const readsPerCluster, readsInAll = 16, 128
+
+// turns bounds the reads of backlogs.
+type turns struct {
+	all       chan struct{}
+	mu        sync.Mutex
+	byCluster map[string]chan struct{}
+}
+
+func newTurns(maxStreams int) *turns {
+	return &turns{all: make(chan struct{}, min(readsInAll, maxStreams)), byCluster: map[string]chan struct{}{}}
+}
+
+// take needs no context, since the reads that it waits for end with theirs.
+func (t *turns) take(cluster string) (release func()) {
+	t.mu.Lock()
+	if t.byCluster[cluster] == nil {
+		t.byCluster[cluster] = make(chan struct{}, readsPerCluster)
+	}
+	own := t.byCluster[cluster]
+	t.mu.Unlock()
+	own <- struct{}{}
+	t.all <- struct{}{}
+	return func() {
+		<-t.all
+		<-own
+	}
+}

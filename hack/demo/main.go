@@ -27,9 +27,8 @@ The fleet is up: m1 and m2 are production, m3 is staging. In another terminal:
 
   kubectl get pods -A -o wide                           # three clusters, one list
   kubectl get deploy -l app=web -o wide                 # the same Deployment, and where it has drifted
-  kubectl logs deploy/checkout@m2 --previous            # why it crashes there
   kubectl exec -it deploy/web@m3 -- sh                  # a shell, which runs on this machine
-  kubectl set image deploy/web@m2 app=registry.example/web:2.4.1    # a write goes to one cluster
+  kubectl set image deploy/web@m2 app=registry.example/web:2.4.1    # a write goes to one cluster, whose pods follow
 
 checkout was well in m2 a moment ago. What broke it?
 
@@ -37,9 +36,17 @@ checkout was well in m2 a moment ago. What broke it?
   fleetlens problems                                    # what is broken, and the latest change to it
   fleetlens changes configmap/checkout@m2 -o diff       # that change, field by field
   fleetlens at %s -- kubectl get pods -A    # the fleet just before it
+  fleetlens logs deploy/checkout@m2 --previous          # why it crashes
+  fleetlens revert ID                                   # undo the change, by its ID in changes, and checkout recovers
 
-The contexts are all (current), qualified, view, m1, m2, m3 and host. No controllers run, so pods do not follow
-their Deployments. The server logs to %s.
+Give production a new app, one cluster first. The second file's image does not exist. From the repository's root:
+
+  fleetlens diff  -f artifacts/examples/greeter.yaml --cluster-selector env=prod
+  fleetlens apply -f artifacts/examples/greeter.yaml --cluster-selector env=prod --waves 1,100%% --rollback
+  fleetlens apply -f artifacts/examples/greeter-bad-image.yaml --cluster-selector env=prod --waves 1,100%% --rollback
+
+The contexts are all (current), qualified, view, m1, m2, m3 and host. The controllers are real, and the containers are
+pretended: any image runs, unless its tag contains "missing", "crash" or "flaky". The server logs to %s.
 Ctrl-C stops everything.
 `
 
@@ -55,7 +62,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	fmt.Println("Starting four kube-apiservers, and building the server. A first build takes some minutes.")
-	fleet, err := harness.Start(ctx, harness.Options{Members: sample.Members, NoJoin: true, NoServer: true})
+	fleet, err := harness.Start(ctx, sample.Options())
 	if err != nil {
 		return unlessInterrupted(ctx, err)
 	}
@@ -78,14 +85,7 @@ func show(ctx context.Context, fleet *harness.Fleet) error {
 	if err != nil {
 		return err
 	}
-	if err := fleet.Server.Start(ctx, "--history-dir="+filepath.Join(fleet.Dir, "history")); err != nil {
-		return err
-	}
-	admin, err := fleet.Admin(ctx, "admin")
-	if err != nil {
-		return err
-	}
-	past, err := sample.FillWithPast(ctx, fleet, admin)
+	story, err := sample.Play(ctx, fleet)
 	if err != nil {
 		return err
 	}
@@ -94,17 +94,16 @@ func show(ctx context.Context, fleet *harness.Fleet) error {
 	if err != nil {
 		return err
 	}
-	if err := writeKubeconfig(fleet, admin, kubeconfig); err != nil {
+	if err := writeKubeconfig(fleet, story.Admin, kubeconfig); err != nil {
 		return err
 	}
 	defer os.Remove(filepath.Dir(kubeconfig))
 	defer os.Remove(kubeconfig)
 
 	programs := filepath.Dir(binary) + ":" + filepath.Dir(fleet.Host.Kubectl().Program())
-	fmt.Printf(instructions, kubeconfig, programs, past.WellAt.UTC().Format(time.RFC3339), fleet.Server.LogPath())
-	go sample.ServeTraffic(ctx, past.Logs)
+	fmt.Printf(instructions, kubeconfig, programs, story.WellAt.UTC().Format(time.RFC3339), fleet.Server.LogPath())
 	return ui.Run(ctx, ui.Options{
-		Root: admin.HostConfig(), Scope: fleetv1alpha1.ScopeAll,
+		Root: story.Admin.HostConfig(), Scope: fleetv1alpha1.ScopeAll,
 		Announce: func(link string, _ bool) { fmt.Println("\nThe dashboard, by a link that works once:", link) },
 	})
 }

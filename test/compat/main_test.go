@@ -47,7 +47,7 @@ func runSuite(m *testing.M) error {
 	if fleet, err = harness.Start(ctx, harness.Options{Members: 2, NoJoin: true}); err != nil {
 		return err
 	}
-	if _, err = sample.Fill(ctx, fleet); err == nil {
+	if err = sample.Fill(ctx, fleet); err == nil {
 		admin, err = fleet.Admin(ctx, "admin")
 	}
 	if err == nil && m.Run() != 0 {

@@ -25,7 +25,7 @@ const (
 
 // prepare fills the fleet, and returns kubeconfigs: for the users admin and reader, and for each member directly.
 func prepare(ctx context.Context, fleet *harness.Fleet) (map[string]string, error) {
-	if _, err := sample.Fill(ctx, fleet); err != nil {
+	if err := sample.Fill(ctx, fleet); err != nil {
 		return nil, err
 	}
 	m3 := fleet.Member("m3")

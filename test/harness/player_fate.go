@@ -24,6 +24,8 @@ type Run struct {
 	Restarts int32
 	// ConfigMaps has the data of each ConfigMap that the pod mounts or the container's environment uses, by name.
 	ConfigMaps map[string]map[string]string
+	// Usual is what it does if no script decides, for a script that only adds to that.
+	Usual Fate
 }
 
 // Fate is what a container does. With the zero value it is ready, says nothing, and runs for ever.
@@ -50,11 +52,16 @@ type Exit struct {
 }
 
 func (p *player) fateOf(run Run, isInit bool) Fate {
+	run.Usual = p.usualFate(run, isInit)
 	for _, script := range p.scripts {
 		if fate := script(run); fate != nil {
 			return *fate
 		}
 	}
+	return run.Usual
+}
+
+func (p *player) usualFate(run Run, isInit bool) Fate {
 	starting := "starting " + run.Container.Image + " in " + p.kubelet.cluster.Name
 	serving := []string{starting, "listening on :8080"}
 	crash := &Exit{Code: 1, Log: []string{"panic: runtime error: invalid memory address or nil pointer dereference"}}

@@ -1,41 +1,26 @@
-// Package sample is the workload that the demo shows and the dashboard's tests look at.
+// Package sample is a fleet's worth of workload, in two forms. Play runs it with real controllers and gives it a past,
+// for the demo and for tests of an incident. Fill writes a still picture of it, for tests that only look.
 package sample
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// Members is the number of members that Fill needs.
+// Members is the number of members that the sample has a workload for.
 const Members = len(sites)
 
-// Fill gives members that have not joined their workload, joins them, and waits until it is cached. It returns
-// the logs of the healthy pods.
-func Fill(ctx context.Context, fleet *harness.Fleet) ([]*harness.Log, error) {
-	return fill(ctx, fleet, sites[:])
-}
-
-func fill(ctx context.Context, fleet *harness.Fleet, sites []site) ([]*harness.Log, error) {
-	var logs []*harness.Log
+// join joins the members with their sites' labels, and waits until they are cached. The common kinds are cached from the
+// start, and any other on demand.
+func join(ctx context.Context, fleet *harness.Fleet) error {
 	for i, member := range fleet.Members {
-		busy, err := populate(ctx, member, sites[i])
-		if err != nil {
-			return nil, fmt.Errorf("populating %s: %w", member.Name, err)
-		}
-		logs = append(logs, busy...)
 		if err := member.Join(ctx, harness.WithLabels(map[string]string{"env": sites[i].env, "region": sites[i].region})); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return logs, register(ctx, fleet)
-}
-
-// register caches the common kinds from the start, and any other on demand.
-func register(ctx context.Context, fleet *harness.Fleet) error {
 	err := fleet.Host.CreateRegistry(ctx, "demo", slices.Concat(
 		harness.Kinds("v1", "Pod", "Node", "Namespace", "Service", "Endpoints", "Event", "ConfigMap"),
 		harness.Kinds("apps/v1", "Deployment", "ReplicaSet", "DaemonSet"),

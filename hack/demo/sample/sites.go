@@ -1,5 +1,14 @@
 package sample
 
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"fleetlens.io/fleetlens/test/harness"
+)
+
 // site is what one member runs.
 type site struct {
 	env, region string
@@ -7,19 +16,6 @@ type site struct {
 	apps        []app
 	// databases is YAML for objects of the Database CRD. A member with none lacks the CRD too.
 	databases string
-}
-
-// app is a Deployment with its ReplicaSet, pods and Service.
-type app struct {
-	namespace, name, version string
-	replicas                 int32
-	// fault is what is wrong with the first broken pods.
-	fault  fault
-	broken int32
-	// settings go in a ConfigMap of the app's name, which its pods mount.
-	settings map[string]string
-	// isWorker is set for an app that has no Service.
-	isWorker bool
 }
 
 // The members differ as real ones do: m2 is a release behind on web and crashes on checkout, and m3 is ahead.
@@ -52,4 +48,35 @@ var sites = [...]site{
 			{namespace: "kube-system", name: "coredns", version: "1.12.1", replicas: 1},
 		},
 	},
+}
+
+// addNodes makes the site's nodes, each after an edit, and returns their names.
+func (s site) addNodes(ctx context.Context, member *harness.Member, edit func(i int, node *corev1.Node)) ([]string, error) {
+	var names []string
+	for i := range s.nodes {
+		node, err := member.AddNode(ctx, fmt.Sprintf("%s-%d", s.region, i+1), func(node *corev1.Node) {
+			node.Labels[corev1.LabelTopologyRegion] = s.region
+			node.Labels[corev1.LabelTopologyZone] = fmt.Sprintf("%s-%c", s.region, 'a'+i)
+			node.Labels["node-role.kubernetes.io/worker"] = ""
+			edit(i, node)
+		})
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, node.Name)
+	}
+	return names, nil
+}
+
+func (s site) addDatabases(ctx context.Context, member *harness.Member) error {
+	if s.databases == "" {
+		return nil
+	}
+	if err := member.Apply(ctx, databaseCRD); err != nil {
+		return err
+	}
+	if err := member.WaitForCRDs(ctx); err != nil {
+		return err
+	}
+	return member.Apply(ctx, s.databases)
 }

@@ -8,16 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// fault is what is wrong with a pod.
-type fault int
-
-const (
-	healthy fault = iota
-	crashLoop
-	imagePull
-	unschedulable
-)
-
 const noRoom = "0/3 nodes are available: 3 Insufficient memory."
 
 // setStatus turns the status of a running pod into one that shows the fault.

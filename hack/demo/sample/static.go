@@ -9,76 +9,59 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"fleetlens.io/fleetlens/test/harness"
 )
 
-// populate writes what a member's controllers would have. It returns the logs of the healthy pods.
-func populate(ctx context.Context, member *harness.Member, site site) ([]*harness.Log, error) {
-	p := &populator{Member: member}
-	for i := range site.nodes {
-		node, err := member.AddNode(ctx, fmt.Sprintf("%s-%d", site.region, i+1), func(node *corev1.Node) {
-			node.Labels[corev1.LabelTopologyRegion] = site.region
-			node.Labels[corev1.LabelTopologyZone] = fmt.Sprintf("%s-%c", site.region, 'a'+i)
-			node.Labels["node-role.kubernetes.io/worker"] = ""
-		})
-		if err != nil {
-			return nil, err
+const (
+	controllerManager  = "kube-controller-manager"
+	revisionAnnotation = "deployment.kubernetes.io/revision"
+)
+
+// Fill gives members that have not joined their workload, joins them, and waits until it is cached. No controllers run:
+// it writes what they would have, so it is quick, and nothing changes afterwards.
+func Fill(ctx context.Context, fleet *harness.Fleet) error {
+	for i, member := range fleet.Members {
+		if err := populate(ctx, member, sites[i]); err != nil {
+			return fmt.Errorf("populating %s: %w", member.Name, err)
 		}
-		p.nodes = append(p.nodes, node.Name)
 	}
+	return join(ctx, fleet)
+}
+
+func populate(ctx context.Context, member *harness.Member, site site) error {
+	nodes, err := site.addNodes(ctx, member, func(int, *corev1.Node) {})
+	if err != nil {
+		return err
+	}
+	p := &populator{Member: member, nodes: nodes}
 	for _, app := range site.apps {
 		if err := p.deploy(ctx, app); err != nil {
-			return nil, fmt.Errorf("%s: %w", app.name, err)
+			return fmt.Errorf("%s: %w", app.name, err)
 		}
 	}
-	for _, node := range p.nodes {
+	for _, node := range nodes {
 		member.Kubelet.AutoStart(node)
 	}
-	if site.databases == "" {
-		return p.logs, nil
-	}
-	if err := member.Apply(ctx, databaseCRD); err != nil {
-		return nil, err
-	}
-	if err := member.WaitForCRDs(ctx); err != nil {
-		return nil, err
-	}
-	return p.logs, member.Apply(ctx, site.databases)
+	return site.addDatabases(ctx, member)
 }
 
 type populator struct {
 	*harness.Member
 	nodes  []string
 	placed int
-	logs   []*harness.Log
 }
 
 func (p *populator) deploy(ctx context.Context, app app) error {
 	if err := p.CreateNamespace(ctx, app.namespace); err != nil {
 		return err
 	}
-	if app.settings != nil {
-		settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: app.name}, Data: app.settings}
-		if _, err := p.Client.CoreV1().ConfigMaps(app.namespace).Create(ctx, settings, metav1.CreateOptions{}); err != nil {
-			return err
-		}
-	}
 	deployment, err := p.createDeployment(ctx, app)
 	if err != nil {
 		return err
 	}
-	if err := p.runPods(ctx, app, deployment); err != nil || app.isWorker {
-		return err
-	}
-	return p.Expose(ctx, app.namespace, app.name, deployment.Spec.Selector.MatchLabels)
-}
-
-// runPods makes the ReplicaSet and the pods of a Deployment's template.
-func (p *populator) runPods(ctx context.Context, app app, deployment *appsv1.Deployment) error {
 	replicaSet, err := p.createReplicaSet(ctx, app, deployment)
 	if err != nil {
 		return err
@@ -92,40 +75,12 @@ func (p *populator) runPods(ctx context.Context, app app, deployment *appsv1.Dep
 			return err
 		}
 	}
-	return nil
-}
-
-func (a app) image() string { return "registry.example/" + a.name + ":" + a.version }
-
-func (a app) podSpec() corev1.PodSpec {
-	spec := corev1.PodSpec{Containers: []corev1.Container{{
-		Name:  harness.Container,
-		Image: a.image(),
-		Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			corev1.ResourceCPU:    resource.MustParse("750m"),
-			corev1.ResourceMemory: resource.MustParse("2Gi"),
-		}},
-	}}}
-	if a.settings != nil {
-		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: a.name}}
-		spec.Volumes = []corev1.Volume{{Name: "settings", VolumeSource: corev1.VolumeSource{ConfigMap: source}}}
-		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "settings", MountPath: "/etc/" + a.name}}
-	}
-	return spec
+	return p.Expose(ctx, app.namespace, app.name, app.labels())
 }
 
 func (p *populator) createDeployment(ctx context.Context, app app) (*appsv1.Deployment, error) {
-	labels := map[string]string{"app": app.name}
 	deployments := p.Client.AppsV1().Deployments(app.namespace)
-	deployment, err := deployments.Create(ctx, &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: app.name, Labels: labels},
-		Spec: appsv1.DeploymentSpec{
-			Replicas: &app.replicas,
-			Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: app.podSpec()},
-		},
-	}, metav1.CreateOptions{})
+	deployment, err := deployments.Create(ctx, app.deployment(), metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -199,11 +154,10 @@ func (p *populator) createPod(ctx context.Context, owner *appsv1.ReplicaSet, fau
 		return err
 	}
 
-	log, starting := p.Kubelet.Log(pod.Namespace, pod.Name, harness.Container), p.firstLine(pod)
+	log, starting := p.Kubelet.Log(pod.Namespace, pod.Name, harness.Container), "starting "+pod.Spec.Containers[0].Image+" in "+p.Name
 	switch fault {
 	case healthy:
 		log.Append(starting, "listening on :8080")
-		p.logs = append(p.logs, log)
 	case crashLoop:
 		crash := []string{starting, "connecting to database orders", "fatal: database orders is read-only: no primary has been elected"}
 		log.Append(crash...)
@@ -211,10 +165,6 @@ func (p *populator) createPod(ctx context.Context, owner *appsv1.ReplicaSet, fau
 		log.Append(crash...)
 	}
 	return p.record(ctx, pod, "v1", "Pod", fault.event(pod))
-}
-
-func (p *populator) firstLine(pod *corev1.Pod) string {
-	return "starting " + pod.Spec.Containers[0].Image + " in " + p.Name
 }
 
 func ownedBy(owner metav1.Object, kind string) []metav1.OwnerReference {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +35,8 @@ type Search struct {
 	Since, Until time.Time
 	// All adds those that are not notable.
 	All bool
+	// IDs, if there are any, keeps only those changes, and adds their states.
+	IDs []uint64
 	// Keep, if set, must be true of a change with the labels that its object had before, or after. It is given a copy.
 	Keep  func(*searchv1alpha1.Change, labels.Set) bool
 	Limit int
@@ -119,6 +122,13 @@ func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (
 	case part.Namespace != "":
 		from, where = "changes INDEXED BY changes_by_namespace", where+" AND namespace = ?3"
 	}
+	if len(s.IDs) > 0 {
+		var wanted []string
+		for _, id := range s.IDs {
+			wanted = append(wanted, itoa(int64(id)))
+		}
+		where += " AND id IN (" + strings.Join(wanted, ",") + ")"
+	}
 	var (
 		found                             Found
 		at, id, stream, changeType, began int64
@@ -150,7 +160,13 @@ func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (
 			return true, nil
 		}
 		c.Group = change.Group(&c, d.Workload)
-		return found.add(&c, len(text), s.Limit), nil
+		if len(s.IDs) == 0 {
+			return found.add(&c, len(text), s.Limit), nil
+		} else if c.States, err = statesOf(ctx, tx, place{stream, namespace, name}, at); err != nil {
+			return false, err
+		}
+		size := len(text) + len(c.States.Before.Raw) + len(c.States.After.Raw)
+		return found.add(&c, size, s.Limit) && len(found.Changes) < len(s.IDs), nil
 	})
 }
 

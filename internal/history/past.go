@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"slices"
 	"time"
 
 	"fleetlens.io/fleetlens/internal/cache"
@@ -50,7 +49,7 @@ type rewinder struct {
 	names   map[*Stream][]string // of the columns
 	pasts   map[*Stream]*Past
 	chains  map[place]*chain
-	delta   *sql.Stmt
+	deltas  deltas
 }
 
 // chain is the changes that lead from an object's state at the time to one that is stored whole: its latest, or the one
@@ -106,7 +105,7 @@ func (rw *rewinder) begin(ctx context.Context, at time.Time) error {
 }
 
 func (rw *rewinder) rewind(ctx context.Context) (err error) {
-	if rw.delta, err = rw.tx.Prepare("SELECT data FROM changes WHERE time = ?"); err != nil {
+	if rw.deltas, err = prepareDeltas(rw.tx); err != nil {
 		return err
 	}
 	var object place
@@ -133,18 +132,9 @@ func (rw *rewinder) rewind(ctx context.Context) (err error) {
 
 // restore undoes some changes to a state, and adds the result.
 func (rw *rewinder) restore(ctx context.Context, object place, s state, times []int64) error {
-	for _, when := range slices.Backward(times) {
-		var packed []byte
-		if err := rw.delta.QueryRow(when).Scan(&packed); err != nil {
-			return err
-		}
-		_, delta, err := unpackChange(object.name, packed)
-		if err != nil {
-			return err
-		}
-		if s, err = applyDelta(make([]byte, 0, len(s)+len(delta)), s, delta); err != nil {
-			return err
-		}
+	s, err := rw.deltas.undo(object.name, s, times)
+	if err != nil {
+		return err
 	}
 	stream := rw.streams[object.stream]
 	past := rw.pasts[stream]

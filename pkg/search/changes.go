@@ -18,7 +18,7 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-const defaultWindow = time.Hour
+const defaultWindow, maxChangeIDs = time.Hour, 1000
 
 // timeline is one page of a query about changes. It has what is recorded and, of the times and kinds that are not, what
 // the members remember.
@@ -66,6 +66,9 @@ func (s *survey) changes(ctx context.Context) (*searchv1alpha1.QueryStatus, erro
 		return nil, err
 	}
 	all := found.Changes
+	if len(t.plan.changeIDs) > 0 && len(all) == len(t.plan.changeIDs) { // the record has all that is asked for
+		t.remembers = false
+	}
 	if t.remembers {
 		remembered, err := s.reconstruct(ctx, t.kinds, t.since, t.until)
 		if err != nil {
@@ -141,7 +144,7 @@ func (t *timeline) readRecord(ctx context.Context) (*history.Found, error) {
 }
 
 func (t *timeline) search() history.Search {
-	s := history.Search{Since: t.since, Until: t.until, All: t.plan.Changes.All, Limit: t.plan.page.limit}
+	s := history.Search{Since: t.since, Until: t.until, All: t.plan.Changes.All, IDs: t.plan.changeIDs, Limit: t.plan.page.limit}
 	if t.record.Written.Before(s.Until) && t.record.Behind == "" { // the disk is slow, and what comes next is still to be written
 		s.Until = t.record.Written
 	}
@@ -149,9 +152,11 @@ func (t *timeline) search() history.Search {
 		s.Until, s.Limit = time.UnixMicro(last.Time), s.Limit+1
 	}
 	if t.plan.LabelSelector != "" {
-		s.Keep = func(c *searchv1alpha1.Change, set labels.Set) bool {
-			return labels.NewSelector().Add(t.plan.selection.In(c.Cluster).Labels...).Matches(set)
+		selectors := map[string]labels.Selector{}
+		for _, m := range t.picked {
+			selectors[m.Name] = labels.NewSelector().Add(t.plan.selection.In(m.Name).Labels...)
 		}
+		s.Keep = func(c *searchv1alpha1.Change, set labels.Set) bool { return selectors[c.Cluster].Matches(set) }
 	}
 	return s
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/query/snapshot"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -19,24 +20,6 @@ import (
 var owns = map[string]string{
 	"Deployment.apps": "ReplicaSet.apps", "ReplicaSet.apps": "Pod", "ReplicationController": "Pod", "StatefulSet.apps": "Pod",
 	"DaemonSet.apps": "Pod", "CronJob.batch": "Job.batch", "Job.batch": "Pod", "Service": "EndpointSlice.discovery.k8s.io",
-}
-
-// uses has the places in a pod's spec that name other objects.
-var uses = map[string][]string{
-	"ConfigMap": append(inContainers("env.#.valueFrom.configMapKeyRef.name", "envFrom.#.configMapRef.name"),
-		"volumes.#.configMap.name", "volumes.#.projected.sources.#.configMap.name"),
-	"Secret": append(inContainers("env.#.valueFrom.secretKeyRef.name", "envFrom.#.secretRef.name"),
-		"volumes.#.secret.secretName", "volumes.#.projected.sources.#.secret.name", "volumes.#.csi.nodePublishSecretRef.name", "imagePullSecrets.#.name"),
-	"PersistentVolumeClaim": {"volumes.#.persistentVolumeClaim.claimName"},
-}
-
-func inContainers(paths ...string) (all []string) {
-	for _, list := range []string{"containers", "initContainers", "ephemeralContainers"} {
-		for _, path := range paths {
-			all = append(all, list+".#."+path)
-		}
-	}
-	return all
 }
 
 // graph is the objects that a walk has reached, the nearest first.
@@ -182,22 +165,13 @@ func (g *graph) addNeeds(pod item) {
 		}
 	}
 	spec := fieldOf(pod, "spec")
-	for _, kind := range []string{"ConfigMap", "Secret", "PersistentVolumeClaim"} {
-		for _, name := range namesIn(spec, uses[kind]) {
+	for _, kind := range snapshot.UsedKinds {
+		for _, name := range snapshot.NamesIn(spec, kind) {
 			if used, found := g.get(g.kind(kind, pod.Namespace()), name); found {
 				g.link(pod, used, searchv1alpha1.EdgeUses)
 			}
 		}
 	}
-}
-
-func namesIn(spec gjson.Result, paths []string) (names []string) {
-	for _, path := range paths {
-		for _, name := range spec.Get(path + `|@flatten:{"deep":true}`).Array() {
-			names = append(names, name.Str)
-		}
-	}
-	return names
 }
 
 // addUsers adds the pods on a node, the pods that use an object, or the object that an event is about.
@@ -209,9 +183,9 @@ func (g *graph) addUsers(root item) {
 				g.link(pod, root, searchv1alpha1.EdgeRunsOn)
 			}
 		}
-	case uses[kind] != nil:
+	case slices.Contains(snapshot.UsedKinds, kind):
 		for pod := range g.scan(g.kind("Pod", root.Namespace()), cache.Range{}) {
-			if slices.Contains(namesIn(fieldOf(pod, "spec"), uses[kind]), root.Name()) {
+			if slices.Contains(snapshot.NamesIn(fieldOf(pod, "spec"), kind), root.Name()) {
 				g.link(pod, root, searchv1alpha1.EdgeUses)
 			}
 		}

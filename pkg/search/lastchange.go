@@ -74,7 +74,7 @@ func (s *survey) addRemembered(ctx context.Context, problems []*searchv1alpha1.P
 	narrowed, wanted := *s.plan, map[[2]string]bool{}
 	narrowed.Namespaces = nil
 	for _, p := range problems {
-		usesConfigMaps, hasRevisions := len(reconstruct.ConfigMapsOf(s.objectOf(p))) > 0, p.Kind == "StatefulSet" || p.Kind == "DaemonSet"
+		usesConfigMaps, hasRevisions := len(s.objectOf(p).Uses("ConfigMap")) > 0, p.Kind == "StatefulSet" || p.Kind == "DaemonSet"
 		if !usesConfigMaps && !hasRevisions {
 			continue
 		} else if len(narrowed.Namespaces) < maxRememberedNamespaces && !slices.Contains(narrowed.Namespaces, p.Namespace) {
@@ -93,7 +93,7 @@ func (s *survey) addRemembered(ctx context.Context, problems []*searchv1alpha1.P
 		})
 	}
 	for _, p := range problems {
-		p.LastChange = laterOf(p.LastChange, lastRemembered(s.clusters[p.Cluster], s.objectOf(p).Entry))
+		p.LastChange = laterOf(p.LastChange, reconstruct.Latest(s.clusters[p.Cluster], s.objectOf(p).Entry))
 	}
 }
 
@@ -123,7 +123,7 @@ func lastRecorded(ctx context.Context, record *fleet.Record, workload *snapshot.
 	for _, right := range rights {
 		names := []string{workload.Name()}
 		if right.Stream.Kind == "ConfigMap" {
-			names = reconstruct.ConfigMapsOf(workload)
+			names = workload.Uses("ConfigMap")
 		}
 		for _, right.Name = range names[:min(len(names), maxConfigMaps)] {
 			named = append(named, right)

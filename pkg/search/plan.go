@@ -13,6 +13,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/query/change"
 	"fleetlens.io/fleetlens/internal/query/drift"
 	"fleetlens.io/fleetlens/internal/query/expr"
 	"fleetlens.io/fleetlens/internal/query/fulltext"
@@ -43,6 +44,7 @@ type plan struct {
 	selection *fleet.Selection
 
 	driftFields, driftIgnore []drift.Path
+	changeIDs                []uint64
 }
 
 type expression struct {
@@ -124,6 +126,9 @@ func newPlan(spec searchv1alpha1.QuerySpec) (*plan, error) {
 		p.driftFields = bad.parsePaths(specPath("drift", "fields"), spec.Drift.Fields)
 		p.driftIgnore = bad.parsePaths(specPath("drift", "ignore"), spec.Drift.Ignore)
 	}
+	if spec.Changes != nil {
+		p.changeIDs = bad.parseIDs(specPath("changes", "withIDs"), spec.Changes.WithIDs)
+	}
 	if len(bad) > 0 {
 		return nil, bad.err()
 	}
@@ -157,6 +162,9 @@ func (p *causes) checkSizes(spec searchv1alpha1.QuerySpec) {
 	atMost("fieldSelector", len(spec.FieldSelector), maxSelectorBytes, "bytes")
 	if spec.Drift != nil {
 		atMost("drift", len(spec.Drift.Fields)+len(spec.Drift.Ignore), maxNames, "paths")
+	}
+	if spec.Changes != nil {
+		atMost("changes", len(spec.Changes.WithIDs), maxChangeIDs, "IDs")
 	}
 	if isSurvey(spec) {
 		atMost("limit", int(spec.Limit), maxSurveyLimit, "results")
@@ -249,4 +257,15 @@ func (p *causes) parsePaths(path *field.Path, texts []string) []drift.Path {
 		paths = append(paths, parsed)
 	}
 	return paths
+}
+
+func (p *causes) parseIDs(path *field.Path, texts []string) (ids []uint64) {
+	for i, text := range texts {
+		id, err := change.ParseID(text)
+		if err != nil {
+			p.add(path.Index(i), "%v", err)
+		}
+		ids = append(ids, id)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }

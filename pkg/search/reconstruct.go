@@ -6,11 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/query/reconstruct"
-	"fleetlens.io/fleetlens/internal/query/snapshot"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -20,7 +18,7 @@ const maxReconstructed = 200_000
 // reconstruct loads what the members remember of some kinds, or of the default ones for nil. It returns the changes
 // after since and up to until, in no order.
 func (s *survey) reconstruct(ctx context.Context, kinds []*discovery.Resource, since, until time.Time) ([]searchv1alpha1.Change, error) {
-	q := reconstruct.Query{Name: s.plan.Changes.Name, All: s.plan.Changes.All, Since: since, Until: until, Selects: s.selects}
+	q := reconstruct.Query{Name: s.plan.Changes.Name, All: s.plan.Changes.All, IDs: s.plan.Changes.WithIDs, Since: since, Until: until, Selects: s.selects}
 	if len(kinds) == 0 {
 		q.Kinds, q.EventKinds = reconstruct.DefaultKinds()
 	}
@@ -60,10 +58,4 @@ func (s *survey) reconstruct(ctx context.Context, kinds []*discovery.Resource, s
 		return nil, err
 	}
 	return slices.Concat(found...), nil
-}
-
-// lastRemembered returns the latest deliberate change to a workload, or to one of its ConfigMaps, that a loaded cluster
-// shows, or nil. A StatefulSet's or DaemonSet's has fields only if the cluster has its ControllerRevisions.
-func lastRemembered(c *snapshot.Cluster, workload *cache.Entry) *searchv1alpha1.Change {
-	return reconstruct.Latest(c, workload)
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"fleetlens.io/fleetlens/internal/object/rawjson"
@@ -123,6 +124,15 @@ func ID(cluster, uid, version string) uint64 { return digest(cluster, uid, versi
 
 // FormatID writes an ID as the API has it.
 func FormatID(id uint64) string { return fmt.Sprintf("%016x", id) }
+
+// ParseID undoes FormatID.
+func ParseID(text string) (uint64, error) {
+	id, err := strconv.ParseUint(text, 16, 64)
+	if err != nil || FormatID(id) != text {
+		return 0, fmt.Errorf("%.40q is not the ID of a change, which has 16 of the digits 0-9 and a-f", text)
+	}
+	return id, nil
+}
 
 // Group returns a change's group. workload is what an object's name was generated from, if it was.
 func Group(c *searchv1alpha1.Change, workload string) string {

@@ -69,9 +69,7 @@ func (d *differ) values(path drift.Path, before, after string) {
 	if before == after || isCounter(path) {
 		return
 	}
-	// A map that comes with its first key is shown by that key.
-	isMap := slices.Contains([]string{"labels", "annotations", "data", "binaryData", "status"}, path[len(path)-1])
-	isObject := func(value string) bool { return value == "" && isMap || strings.HasPrefix(value, "{") }
+	isObject := func(value string) bool { return value == "" && isOpenMap(path) || strings.HasPrefix(value, "{") }
 	switch {
 	case len(path) >= maxDepth:
 	case isObject(before) && isObject(after):
@@ -82,6 +80,11 @@ func (d *differ) values(path drift.Path, before, after string) {
 		return
 	}
 	d.fields = append(d.fields, Field{Path: slices.Clone(path), Before: before, After: after})
+}
+
+// isOpenMap reports whether a field is a map that counts as empty where it is not set, so that its first key is a field too.
+func isOpenMap(path drift.Path) bool {
+	return len(path) > 0 && slices.Contains([]string{"labels", "annotations", "data", "binaryData", "status"}, path[len(path)-1])
 }
 
 // isCounter reports whether a field is one that the API server moves on by itself when others change.
@@ -125,13 +128,18 @@ var listKeys = map[string][]string{
 	"conditions": {"type"}, "volumeMounts": {"mountPath"}, "ownerReferences": {"uid"}, "ports": {"containerPort", "port", "name"}, "taints": {"key"},
 }
 
+// keysOf returns the keys that may tell apart the items of a list, the likeliest first.
+func keysOf(list drift.Path) []string {
+	return append(slices.Clip(listKeys[list[len(list)-1]]), "name")
+}
+
 // lists compares two lists of objects item by item, and reports whether it could. Any other list is one value.
 func (d *differ) lists(path drift.Path, listBefore, listAfter string) bool {
 	before, after := stepsOfBoth(listBefore, listAfter)
 	if slices.ContainsFunc(slices.Concat(before, after), func(item step) bool { return !strings.HasPrefix(item.json, "{") }) {
 		return false
 	}
-	for _, key := range append(slices.Clip(listKeys[path[len(path)-1]]), "name") {
+	for _, key := range keysOf(path) {
 		were, are := keyed(before, key), keyed(after, key)
 		if were == nil || are == nil {
 			continue

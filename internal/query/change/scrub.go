@@ -44,6 +44,17 @@ func Scrub(kind, object string) (_ string, hasHidden bool) {
 	return string(s.append(nil, gjson.ParseBytes(out), false, 0)), true
 }
 
+// HasHidden reports whether an object that Scrub has passed may lack some of its values.
+func HasHidden(kind, scrubbed string) bool {
+	return kind == "Secret" || strings.Contains(scrubbed, hidden) || strings.Contains(scrubbed, hiddenData)
+}
+
+// Shown returns an object as Scrub does, but with the same stand-in everywhere, for people to read.
+func Shown(kind, object string) string {
+	scrubbed, _ := Scrub(kind, object)
+	return strings.ReplaceAll(scrubbed, hiddenData, hidden)
+}
+
 // mentionsSecret spares nearly every object the regular expression.
 func mentionsSecret(text string) bool {
 	for from := 0; ; {

@@ -70,6 +70,20 @@ func allocated(kind schema.GroupKind) []Path {
 	return parsePaths(paths)
 }
 
+// Allocation is the fields of one object that its cluster may have filled in.
+type Allocation []Path
+
+// AllocationOf returns an object's allocation.
+func AllocationOf(kind schema.GroupKind, json string) Allocation {
+	return append(allocated(kind), allocatedIn(kind, gjson.Parse(json))...)
+}
+
+// Has reports whether a field is allocated as a whole, and whether anything at or below it may be.
+func (a Allocation) Has(path Path, json string) (whole, part bool) {
+	whole = slices.ContainsFunc(a, func(p Path) bool { return p.covers(path) }) && !chosen(path, json)
+	return whole, slices.ContainsFunc(a, func(p Path) bool { return p.meets(path) })
+}
+
 func parsePaths(paths string) (parsed []Path) {
 	for text := range strings.FieldsSeq(paths) {
 		path, _ := ParsePath(text)

@@ -25,6 +25,8 @@ type Query struct {
 	Name string
 	// All adds what controllers did in turn, and routine Events.
 	All bool
+	// IDs, if there are any, keeps only those changes, and adds the states of rollouts.
+	IDs []string
 	// A change is wanted if it is after Since and not after Until.
 	Since, Until time.Time
 	// Selects reports whether an object is wanted.
@@ -56,16 +58,22 @@ func (q *Query) covers(at time.Time) bool { return at.After(q.Since) && !at.Afte
 type finding struct {
 	searchv1alpha1.Change
 	isNotable bool
+	// templates are those before and after a rollout, if both are known.
+	templates []string
 }
 
 // Changes passes each change that is wanted to keep, in no order, until keep fails or the context ends.
 func Changes(ctx context.Context, c *snapshot.Cluster, q *Query, keep func(searchv1alpha1.Change) error) error {
 	keepWanted := func(findings []finding) error {
 		for _, f := range findings {
-			if (q.All || f.isNotable) && q.covers(f.Time.Time) {
-				if err := keep(f.Change); err != nil {
-					return err
-				}
+			if !q.All && !f.isNotable || !q.covers(f.Time.Time) || len(q.IDs) > 0 && !slices.Contains(q.IDs, f.ID) {
+				continue
+			}
+			if len(q.IDs) > 0 && f.templates != nil {
+				f.States = &searchv1alpha1.ChangeStates{Before: asState(f.templates[0]), After: asState(f.templates[1])}
+			}
+			if err := keep(f.Change); err != nil {
+				return err
 			}
 		}
 		return ctx.Err()
@@ -97,7 +105,8 @@ func Changes(ctx context.Context, c *snapshot.Cluster, q *Query, keep func(searc
 }
 
 // Latest returns the last thing that a person or a deployer is known to have done to a workload or a pod, or to those
-// of its ConfigMaps that the cluster has. It is nil if nothing is known.
+// of its ConfigMaps that the cluster has. It is nil if nothing is known. A StatefulSet's or DaemonSet's has fields only
+// if the cluster has its ControllerRevisions.
 func Latest(c *snapshot.Cluster, workload *cache.Entry) (latest *searchv1alpha1.Change) {
 	consider := func(e *cache.Entry) {
 		index := revisionIndex{cluster: c, kind: revisionKinds[snapshot.KindOf(e)]}
@@ -107,7 +116,7 @@ func Latest(c *snapshot.Cluster, workload *cache.Entry) (latest *searchv1alpha1.
 			}
 		}
 	}
-	for _, name := range ConfigMapsOf(snapshot.Open(workload)) {
+	for _, name := range snapshot.Open(workload).Uses("ConfigMap") {
 		if e := c.Find("ConfigMap", workload.Namespace(), name); e != nil {
 			consider(e)
 		}

@@ -300,14 +300,14 @@ func TestLatestLooksAtAWorkloadAndItsConfigMaps(t *testing.T) {
 	}
 }
 
-func TestConfigMapsOf(t *testing.T) {
+func TestAWorkloadsConfigMapsAreFoundWhereverItNamesThem(t *testing.T) {
 	const spec = `spec: {
 		volumes: [{configMap: {name: a}}, {secret: {secretName: x}}, {projected: {sources: [{secret: {name: x}}, {configMap: {name: b}}]}}],
 		containers: [{name: none}, {envFrom: [{configMapRef: {name: c}}, {configMapRef: {name: a}}]}],
 		initContainers: [{env: [{name: x, value: x}, {valueFrom: {configMapKeyRef: {name: d}}}]}], ephemeralContainers: [{envFrom: [{configMapRef: {name: e}}]}]}`
 	c := snapshottest.New(t, "m1", nil, "v1 Pod ns/a "+spec, "apps/v1 Deployment ns/a spec: {template: {"+spec+"}}", "batch/v1 CronJob ns/a spec: {jobTemplate: {spec: {template: {"+spec+"}}}}")
 	for _, kind := range c.Kinds() {
-		if got := ConfigMapsOf(snapshot.Open(c.Find(kind, "ns", "a"))); strings.Join(got, "") != "abcde" {
+		if got := snapshot.Open(c.Find(kind, "ns", "a")).Uses("ConfigMap"); strings.Join(got, "") != "abcde" {
 			t.Errorf("%s: got %q", kind, got)
 		}
 	}

@@ -10,11 +10,14 @@ import (
 	"github.com/tidwall/gjson"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/query/change"
 	"fleetlens.io/fleetlens/internal/query/drift"
 	"fleetlens.io/fleetlens/internal/query/snapshot"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 // reaction is how soon after a write a controller's answer must come to be put down to it by time alone.
@@ -165,7 +168,7 @@ func (o *object) tell(r rollout) finding {
 		return f
 	}
 	fields, more := change.Listed(r.fields)
-	f.Fields, f.MoreFields = fields, int32(more)
+	f.Fields, f.MoreFields, f.templates = fields, int32(more), []string{r.previous.template, r.template}
 	f.Group = change.Group(&f.Change, "")
 	return f
 }
@@ -176,4 +179,15 @@ func imagesOf(template string) string {
 		images = append(images, image.Str)
 	}
 	return strings.Join(images, ", ")
+}
+
+// asState returns a workload that has nothing but a revision's template, without what controllers add to their copies.
+func asState(revisionTemplate string) searchv1alpha1.Value {
+	var template map[string]any
+	_ = utiljson.Unmarshal([]byte(revisionTemplate), &template) // a member has encoded it
+	unstructured.RemoveNestedField(template, "metadata", "labels", appsv1.DefaultDeploymentUniqueLabelKey)
+	delete(template, "$patch")
+	workload, _ := utiljson.Marshal(map[string]any{"spec": map[string]any{"template": template}})
+	scrubbed, _ := change.Scrub("", string(workload))
+	return searchv1alpha1.Value{Raw: []byte(scrubbed)}
 }

@@ -47,6 +47,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.VirtualNodeTemplate{}.OpenAPIModelName():     schema_pkg_apis_fleet_v1alpha1_VirtualNodeTemplate(ref),
 		searchv1alpha1.CertificatesCheck{}.OpenAPIModelName(): schema_pkg_apis_search_v1alpha1_CertificatesCheck(ref),
 		searchv1alpha1.Change{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Change(ref),
+		searchv1alpha1.ChangeStates{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ChangeStates(ref),
 		searchv1alpha1.ChangedField{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ChangedField(ref),
 		searchv1alpha1.ChangesSpec{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_ChangesSpec(ref),
 		searchv1alpha1.CheckSpec{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_CheckSpec(ref),
@@ -1711,12 +1712,46 @@ func schema_pkg_apis_search_v1alpha1_Change(ref common.ReferenceCallback) common
 							Format:      "",
 						},
 					},
+					"states": {
+						SchemaProps: spec.SchemaProps{
+							Description: "States is set for a change that was asked for by its ID, if they are known.",
+							Ref:         ref(searchv1alpha1.ChangeStates{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"id", "time", "cluster", "kind", "name", "type", "manager", "fields", "group"},
 			},
 		},
 		Dependencies: []string{
-			searchv1alpha1.ChangedField{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
+			searchv1alpha1.ChangeStates{}.OpenAPIModelName(), searchv1alpha1.ChangedField{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_search_v1alpha1_ChangeStates(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChangeStates are an object before and after a change, with the same values hidden as in its fields. For a reconstructed rollout, they have only spec.template.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"before": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Before is null for a creation.",
+							Ref:         ref(searchv1alpha1.Value{}.OpenAPIModelName()),
+						},
+					},
+					"after": {
+						SchemaProps: spec.SchemaProps{
+							Description: "After is null for a deletion.",
+							Ref:         ref(searchv1alpha1.Value{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"before", "after"},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.Value{}.OpenAPIModelName()},
 	}
 }
 
@@ -1794,6 +1829,25 @@ func schema_pkg_apis_search_v1alpha1_ChangesSpec(ref common.ReferenceCallback) c
 							Description: "All also returns what controllers did in turn. Without it, the answer has what people and deployers did, and changes of health.",
 							Type:        []string{"boolean"},
 							Format:      "",
+						},
+					},
+					"withIDs": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "WithIDs keeps only the changes with these IDs, at most 1000, and adds their states.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
 						},
 					},
 				},

@@ -30,6 +30,10 @@ type ChangesSpec struct {
 	// changes of health.
 	// +optional
 	All bool `json:"all,omitempty"`
+	// WithIDs keeps only the changes with these IDs, at most 1000, and adds their states.
+	// +listType=atomic
+	// +optional
+	WithIDs []string `json:"withIDs,omitempty"`
 }
 
 // ChangeType is what happened to an object.
@@ -84,6 +88,18 @@ type Change struct {
 	Message string `json:"message,omitempty"`
 	// Group is equal for the same change in other members, and for the same change of health in one workload's pods.
 	Group string `json:"group"`
+	// States is set for a change that was asked for by its ID, if they are known.
+	// +optional
+	States *ChangeStates `json:"states,omitempty"`
+}
+
+// ChangeStates are an object before and after a change, with the same values hidden as in its fields. For a
+// reconstructed rollout, they have only spec.template.
+type ChangeStates struct {
+	// Before is null for a creation.
+	Before Value `json:"before"`
+	// After is null for a deletion.
+	After Value `json:"after"`
 }
 
 // ChangedField is one field of a change.

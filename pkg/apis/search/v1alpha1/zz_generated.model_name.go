@@ -16,6 +16,11 @@ func (in Change) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChangeStates) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ChangeStates"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ChangedField) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.ChangedField"
 }

@@ -41,6 +41,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		newSearchCommand(streams), newTreeCommand(streams), newDriftCommand(streams),
 		newProblemsCommand(streams), newCheckCommand(streams), newImagesCommand(streams), newReleasesCommand(streams), newCapacityCommand(streams),
 		newChangesCommand(streams), newAtCommand(streams),
+		newDiffCommand(streams), newApplyCommand(streams), newRevertCommand(streams),
 		newLogsCommand(streams),
 		newNodesCommand(streams), newUICommand(streams),
 	)

@@ -140,7 +140,7 @@ func (a *Asker) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*search
 		a.note("Warning: %s", warning)
 	}
 	for _, u := range all.Unevaluated {
-		a.note("Warning: %s could not be evaluated on %s: %s", flagFor(u.Field, spec), count(u.Objects, "object"), u.Message)
+		a.note("Warning: %s could not be evaluated on %s: %s", flagFor(u.Field, spec), Count(u.Objects, "object"), u.Message)
 	}
 	return all, nil
 }
@@ -198,7 +198,8 @@ func (a *Asker) leftOut(kind string, err error) {
 	a.note("Warning: %s are left out: %s", kind, why)
 }
 
-func count[N int | int64](n N, noun string) string {
+// Count writes a number with its noun.
+func Count[N int | int64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
@@ -228,8 +229,8 @@ func qualifiedName(row searchv1alpha1.Row) string {
 	return kindName(row.APIVersion, row.Kind) + "/" + row.Name + "@" + row.Cluster
 }
 
-// some names the first few of a list, and counts the rest.
-func some(names []string, few int) string {
+// Some names the first few of a list, and counts the rest.
+func Some(names []string, few int) string {
 	if len(names) > few {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
 	}

@@ -41,7 +41,7 @@ func (a *Asker) changes(ctx context.Context, spec searchv1alpha1.QuerySpec) (*se
 	if limit > 0 && len(status.Changes) > limit {
 		status.Changes = status.Changes[:limit]
 		a.note("Showing only the newest %s, back to %s. For the older ones, raise --limit (0 is all) or narrow the question.",
-			count(limit, "change"), clock(status.Changes[limit-1].Time.Time))
+			Count(limit, "change"), clock(status.Changes[limit-1].Time.Time))
 	}
 	return status, nil
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"io"
 	"slices"
 	"strings"
 
@@ -41,7 +42,7 @@ func (p painter) change(c *searchv1alpha1.Change) {
 		p.field(f)
 	}
 	if c.MoreFields > 0 {
-		p.line(yellow, "  and %s, too many to keep", count(int(c.MoreFields), "more field"))
+		p.line(yellow, "  and %s, too many to keep", Count(int(c.MoreFields), "more field"))
 	}
 	p.line("", "")
 }
@@ -86,5 +87,32 @@ func (p painter) text(before, after string) {
 				show(green, "+", is[op.J1:op.J2])
 			}
 		}
+	}
+}
+
+// Diff draws differences as changes -o diff does, for another command.
+type Diff struct{ painter }
+
+// NewDiff returns a Diff that writes to w.
+func NewDiff(w io.Writer, color bool) Diff { return Diff{painter{w, color}} }
+
+// Title begins an object.
+func (d Diff) Title(text string) { d.line(bold, "%s", text) }
+
+// Note is a remark on the object.
+func (d Diff) Note(text string) { d.line(yellow, "  %s", text) }
+
+// Field shows a field's two values.
+func (d Diff) Field(f searchv1alpha1.ChangedField) { d.field(f) }
+
+// Added shows a text that is new.
+func (d Diff) Added(text string) { d.lines(green, "+", text) }
+
+// Removed shows a text that goes.
+func (d Diff) Removed(text string) { d.lines(red, "-", text) }
+
+func (d Diff) lines(style, sign, text string) {
+	for line := range strings.Lines(text) {
+		d.line(style, "  %s %s", sign, strings.TrimSuffix(line, "\n"))
 	}
 }

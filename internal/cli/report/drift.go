@@ -39,13 +39,13 @@ func (a *Asker) Drift(ctx context.Context, spec searchv1alpha1.QuerySpec, name s
 	}
 	r := &Report{
 		header: []string{"kind", "namespace", "name", "field", "clusters", "value"}, data: status,
-		none: fmt.Sprintf("No drift in %s across %s.", count(status.Matched, "object"), count(len(current), "cluster")),
+		none: fmt.Sprintf("No drift in %s across %s.", Count(status.Matched, "object"), Count(len(current), "cluster")),
 	}
 	r.draw = func(w io.Writer, color bool) {
 		for _, d := range status.Drift {
 			painter{w, color}.drift(d, spec.Drift.Baseline)
 		}
-		fmt.Fprintf(w, "Drift in %d of %s.\n", status.Total, count(status.Matched, "object"))
+		fmt.Fprintf(w, "Drift in %d of %s.\n", status.Total, Count(status.Matched, "object"))
 	}
 	for _, d := range status.Drift {
 		r.names = append(r.names, kindName(d.APIVersion, d.Kind)+"/"+d.Name)

@@ -144,7 +144,7 @@ func (f *fault) row(now time.Time) []string {
 		kinds[p.Kind]++
 	}
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-		affects = append(affects, count(kinds[kind], kind))
+		affects = append(affects, Count(kinds[kind], kind))
 	}
 	return []string{
 		string(first.Severity), ago(since, now), strings.Join(clusters, ","), first.Namespace, strings.ToLower(first.Kind) + "/" + first.Name,

@@ -38,6 +38,11 @@ type Report struct {
 	none string
 }
 
+// NewTable returns a report that is a table, and data for -o json and yaml.
+func NewTable(header []string, rows [][]string, data any) *Report {
+	return &Report{header: header, rows: rows, data: data}
+}
+
 // Print writes the report to out, or says to notes that there is nothing in it.
 func (r *Report) Print(out, notes io.Writer, format string, color bool) error {
 	var text strings.Builder

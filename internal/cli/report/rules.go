@@ -160,7 +160,7 @@ func (a *Asker) applyRule(ctx context.Context, spec searchv1alpha1.QuerySpec, ru
 			return nil, false, err
 		}
 		for _, u := range status.Unevaluated {
-			a.note("Warning: %s: rule %s leaves %s unchecked", rule.place, rule.name, count(u.Objects, "object"))
+			a.note("Warning: %s: rule %s leaves %s unchecked", rule.place, rule.name, Count(u.Objects, "object"))
 			a.notePartial()
 		}
 		isWhole = isWhole && status.Complete && len(status.Unevaluated) == 0

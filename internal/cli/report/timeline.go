@@ -109,7 +109,7 @@ func (e entry) row() []string {
 	return []string{e.when(), listed(clusters, 4), e[0].Namespace, strings.ToLower(e[0].Kind) + "/" + listed(names, 1), listed(authors, 2), e.account(), ids}
 }
 
-// listed is some for a table's cell.
+// listed is Some for a table's cell.
 func listed(names []string, few int) string {
 	if len(names) > few {
 		return fmt.Sprintf("%s +%d more", strings.Join(names[:few], ","), len(names)-few)

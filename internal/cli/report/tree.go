@@ -42,10 +42,10 @@ func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name se
 		}
 	}
 	if hidden > 0 {
-		a.note("%s not shown: see them with --events.", count(hidden, "routine event"))
+		a.note("%s not shown: see them with --events.", Count(hidden, "routine event"))
 	}
 	for _, u := range status.Unchecked {
-		a.note("Did not look for what it owns among %s: %s.", some(u.What, 5), u.Why)
+		a.note("Did not look for what it owns among %s: %s.", Some(u.What, 5), u.Why)
 	}
 	// What built-in controllers own is known, and was looked for in any case.
 	if len(status.Unchecked) > 0 && !scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(status.Rows[0].APIVersion, status.Rows[0].Kind)) {

@@ -1,0 +1,44 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// undoneBy says who will undo a change to an object, going by the marks that deployers leave. It is empty if none will.
+func undoneBy(object *unstructured.Unstructured) string {
+	if object == nil {
+		return ""
+	}
+	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	isManagedBy := func(prefix string) bool {
+		return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return strings.HasPrefix(entry.Manager, prefix) })
+	}
+	named := func(what, name string) string {
+		if name == "" {
+			return ""
+		}
+		return " (" + what + " " + name + ")"
+	}
+	const fluxPause = "kustomize.toolkit.fluxcd.io/reconcile"
+	application, _, _ := strings.Cut(cmp.Or(annotations["argocd.argoproj.io/tracking-id"], labels["argocd.argoproj.io/instance"]), ":")
+	kustomization, helmRelease := labels["kustomize.toolkit.fluxcd.io/name"], labels["helm.toolkit.fluxcd.io/name"]
+	release := annotations["meta.helm.sh/release-name"]
+	switch owner := metav1.GetControllerOf(object); {
+	case owner != nil: // what it owns has its marks too
+		return strings.ToLower(owner.Kind) + "/" + owner.Name + " controls it, and may undo this change"
+	case application != "" || isManagedBy("argocd-"):
+		return "Argo CD manages it" + named("application", application) + ", and will undo this change at its next sync, unless Git has it too"
+	case (kustomization != "" || isManagedBy("kustomize-controller")) && cmp.Or(annotations[fluxPause], labels[fluxPause]) != "disabled":
+		return "Flux manages it" + named("Kustomization", kustomization) + ", and will undo this change at its next interval, unless Git has it too"
+	case helmRelease != "" || isManagedBy("helm-controller"):
+		return "Flux manages it" + named("HelmRelease", helmRelease) + ", and will undo this change when it corrects drift or upgrades the release"
+	case release != "" || labels["app.kubernetes.io/managed-by"] == "Helm" || isManagedBy("helm"):
+		return "Helm manages it" + named("release", release) + ", and will undo this change at the next upgrade or rollback, unless the chart has it too"
+	}
+	return ""
+}

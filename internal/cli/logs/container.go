@@ -3,7 +3,6 @@ package logs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -20,8 +19,10 @@ type container struct {
 	key    podKey
 	pod    *pod
 	cursor cursor
-	// next is the first run that has not been read to its end.
+	// next is the first run that is not known to have been read to its end.
 	next int
+	// readUpTo is the last run whose followed log ended well. That is how the end of a run looks, but is no proof of it.
+	readUpTo int
 	// firstRun is the run that there was at the start. The run before it is not wanted.
 	firstRun run
 	// expectsOverlap is set if a resumed log should repeat the last line read, since that line's run is not over.
@@ -29,6 +30,8 @@ type container struct {
 	expectsOverlap, hasGap bool
 	// unfinished is a last line without a newline. It is held back until it is known that no more of it will come.
 	unfinished *Line
+	// endings has the last lines of the latest few replies that ended without a newline.
+	endings []Line
 	// delivered counts the new lines, and order is the latest time among them.
 	delivered int
 	order     time.Time
@@ -45,7 +48,7 @@ type container struct {
 func newContainer(c *collection, key podKey, p *pod, name string) *container {
 	return &container{
 		collection: c, key: key, pod: p, source: Source{key.cluster, key.namespace, key.name, name},
-		cursor: cursor{floor: c.Since}, firstRun: run{number: -1}, caughtUp: make(chan struct{}),
+		cursor: cursor{floor: c.Since}, readUpTo: -1, firstRun: run{number: -1}, caughtUp: make(chan struct{}),
 	}
 }
 
@@ -66,12 +69,18 @@ func (c *container) readOnce(ctx context.Context) error {
 		return err
 	}
 	defer s.close()
+	if c.Follow { // the reader of a pod that has taken this one's name would repeat the lines
+		if err := c.checkSamePod(ctx); err != nil {
+			return err
+		}
+	}
 	if !isTail || *c.Tail > 0 {
 		return c.drain(s, time.Time{})
 	}
 	line, err := s.next()
 	if err == nil || errors.Is(err, errUnfinished) {
 		c.cursor.add(line)
+		c.expectsOverlap = true
 	} else if !errors.Is(err, io.EOF) {
 		return err
 	}
@@ -84,9 +93,9 @@ func (c *container) readOnce(ctx context.Context) error {
 // A reply does not say which run it is from, and the pod's status may be behind the kubelet. So the previous log is
 // always asked for, and the cursor sorts out what is new. The latest is opened first, which ties it to one run: the
 // other way round, a restart between the two requests would skip a run.
-func (c *container) resume(ctx context.Context, opened func()) error {
+func (c *container) resume(ctx context.Context, follow bool, opened func()) error {
 	before := c.latestRun()
-	latest, err := openStream(ctx, c.api, c.source, corev1.PodLogOptions{Follow: c.Follow && !before.ended, SinceTime: c.cursor.since()})
+	latest, err := openStream(ctx, c.api, c.source, corev1.PodLogOptions{Follow: follow && !before.ended, SinceTime: c.cursor.since()})
 	if err != nil {
 		if ctx.Err() == nil && !errors.Is(err, errSilent) && errors.Is(c.askCluster(ctx), errGone) {
 			return errGone
@@ -100,9 +109,8 @@ func (c *container) resume(ctx context.Context, opened func()) error {
 	} else if !apierrors.IsBadRequest(err) && !apierrors.IsNotFound(err) { // those say that there is none
 		return err
 	}
-	// Logs are asked for by the pod's name, which another pod may have by now. If none has it, the replies are this one's.
-	if err := c.askCluster(ctx); errors.Is(err, errGone) && !apierrors.IsNotFound(err) {
-		return errGone
+	if err := c.checkSamePod(ctx); err != nil {
+		return err
 	}
 	opened()
 	c.hasGap = c.expectsOverlap
@@ -119,17 +127,24 @@ func (c *container) resume(ctx context.Context, opened func()) error {
 	if now.number > c.next && previous == nil {
 		c.lose("the kubelet no longer has the log of the previous run")
 	}
+	c.expectsOverlap = c.expectsOverlap && now.number == c.next
 	c.next = now.number
-	if err := c.drain(latest, time.Time{}); err != nil {
-		return err
+	delivered := c.delivered
+	err = c.drain(latest, time.Time{})
+	if err == nil {
+		c.finish(before)
 	}
-	c.finish(before)
-	return nil
+	if err == nil && (latest.options.Follow || before.ended) {
+		c.readUpTo = before.number // a restart since then may have come after the request
+	} else if c.delivered > delivered || c.unfinished != nil {
+		c.readUpTo = now.number - 1
+	}
+	return err
 }
 
 func (c *container) drainPrevious(s *stream, now run) error {
 	var notBefore time.Time
-	if now.number == c.firstRun.number && c.cursor.isEmpty() { // otherwise the cursor rules out the run before the first
+	if c.firstRun.hasPrevious && now.number == c.firstRun.number && c.cursor.isEmpty() { // otherwise the cursor rules out the run before the first
 		notBefore = c.firstRun.started.Add(time.Second)
 	}
 	err := c.drain(s, notBefore)
@@ -144,8 +159,17 @@ func (c *container) drainPrevious(s *stream, now run) error {
 // finish records that a reply has ended well. That proves the run's end only if the run had ended before the request.
 func (c *container) finish(before run) {
 	if before.ended && before.number == c.next {
-		c.next, c.expectsOverlap = before.number+1, false
+		c.next, c.readUpTo, c.expectsOverlap = before.number+1, before.number, false
 	}
+}
+
+// checkSamePod is called with replies open. They were asked for by the pod's name, which another pod may have by now.
+// If no pod has it, they are this one's last.
+func (c *container) checkSamePod(ctx context.Context) error {
+	if err := c.askCluster(ctx); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 // askCluster brings the pod's state up to date. Its error is errGone if the pod was deleted or replaced.
@@ -154,6 +178,11 @@ func (c *container) askCluster(ctx context.Context) error {
 	switch {
 	case apierrors.IsNotFound(err):
 		return errors.Join(errGone, err)
+	case apierrors.IsForbidden(err): // someone who may not get pods has only the feed to go by
+		if _, isListed, _ := c.pods.state(c.pod, c.source.Container); !isListed {
+			return errGone
+		}
+		return nil
 	case err != nil:
 		return err
 	case object.UID != c.key.uid:
@@ -161,84 +190,4 @@ func (c *container) askCluster(ctx context.Context) error {
 	}
 	c.pods.refresh(c.pod, object)
 	return nil
-}
-
-// drain delivers the new lines of a reply, from a time on.
-func (c *container) drain(s *stream, notBefore time.Time) error {
-	replay := c.cursor.replay(s.options.SinceTime)
-	for {
-		line, err := s.next()
-		isUnfinished := errors.Is(err, errUnfinished)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil && !isUnfinished {
-			return err
-		}
-		isNew := replay.isNew(line) && !line.Time.Before(notBefore)
-		if replay.overlaps {
-			c.hasGap = false
-		}
-		if !isNew {
-			continue
-		}
-		if held := c.unfinished; isUnfinished && (held == nil || *held != line) { // a second reply that ends alike settles it
-			c.settleUnfinished(s.ctx, line)
-			c.unfinished = &line
-			return errUnfinished
-		}
-		c.settleUnfinished(s.ctx, line)
-		if c.hasGap {
-			c.lose("the log no longer has the last line that was read, so it has been rotated or removed since")
-		}
-		c.deliver(s.ctx, line)
-	}
-}
-
-// settleUnfinished drops the line that is held back if this one completes it, and delivers it if this one is later.
-func (c *container) settleUnfinished(ctx context.Context, next Line) {
-	if held := c.unfinished; held != nil && !next.Time.Equal(held.Time) {
-		c.deliverUnfinished(ctx)
-	}
-	c.unfinished = nil
-}
-
-func (c *container) deliverUnfinished(ctx context.Context) {
-	if c.unfinished != nil {
-		c.deliver(ctx, *c.unfinished)
-		c.unfinished = nil
-	}
-}
-
-func (c *container) deliver(ctx context.Context, line Line) {
-	c.cursor.add(line)
-	c.delivered++
-	c.expectsOverlap = true
-	if line.Time.After(c.order) {
-		c.order = line.Time
-	}
-	if line.Truncated && !c.truncates {
-		c.truncates = true
-		c.note(Note{Text: fmt.Sprintf("lines are truncated at %d KiB in", maxLineBytes>>10), Missing: true})
-	}
-	if !c.isCaughtUp() {
-		c.backlog.progress.Add(1)
-	}
-	if line.Source = c.source; c.Grep != nil && !c.Grep.MatchString(line.Text) || c.backlog.add(c.queue, line) {
-		return
-	}
-	select {
-	case c.live <- liveLine{Line: line, order: c.order}:
-	case <-ctx.Done():
-	}
-}
-
-// lose notes that some lines cannot be had any more.
-func (c *container) lose(cause string) {
-	c.hasGap = false
-	c.note(Note{Text: "lines may be missing from", Cause: cause, Missing: true})
-}
-
-func (c *container) note(note Note) {
-	note.Containers = []Source{c.source}
-	c.notes.add(note)
 }

@@ -91,15 +91,16 @@ func (r *replay) isNew(line Line) bool {
 	if r.seeksFirst && line.Time.Equal(r.first.Time) && line.Text == r.first.Text {
 		r.seeksFirst = false
 	}
+	i, found := findStamp(r.stamps, line.Time)
+	r.overlaps = r.overlaps || found
 	if line.Time.After(r.newest()) && !line.Time.Before(r.floor) {
 		r.isPast = true
 		return true
 	} else if r.seeksFirst && !r.isPast {
 		return false
 	}
-	if i, found := findStamp(r.stamps, line.Time); found && r.stamps[i].lines > 0 {
+	if found && r.stamps[i].lines > 0 {
 		r.stamps[i].lines--
-		r.overlaps = true
 		return false
 	}
 	// A node's clock may be set back, and some nodes give no times at all.

@@ -51,22 +51,27 @@ type follower struct {
 	isNoted  bool
 	// isRefusedByKubelet is set if the last failure came in a reply, so that another reply is no sign of recovery.
 	isRefusedByKubelet bool
-	// readUpTo is the last run whose followed log ended well, which it does when the container stops.
-	readUpTo int
 }
 
 // follow reads each run as it comes, until the pod is gone or ctx ends.
 func (c *container) follow(ctx context.Context) {
-	f := &follower{container: c, isNoted: c.failure != nil, readUpTo: c.next - 1}
+	f := &follower{container: c, isNoted: c.failure != nil}
 	defer f.releaseSlot()
+	canOpen := true
 	for delay := firstRetry; f.awaitRun(ctx) && f.takeSlot(ctx); delay = min(2*delay, lastRetry) {
 		began, delivered := time.Now(), c.delivered
 		_, _, changed := c.pods.state(c.pod, c.source.Container)
-		err := c.resume(ctx, f.opened)
+		couldOpen := canOpen
+		canOpen = false
+		err := c.resume(ctx, true, func() {
+			canOpen = true
+			f.noteRecovery()
+		})
 		if errors.Is(err, errGone) || ctx.Err() != nil {
 			break
 		}
-		if c.delivered > delivered || time.Since(began) > maxSilence && !errors.Is(err, errSilent) {
+		// New lines, the end of an outage and a stream that lasted are all signs that the next try will work.
+		if c.delivered > delivered || canOpen && (!couldOpen || time.Since(began) > maxSilence) {
 			delay, f.failures = firstRetry, 0
 		}
 		f.judge(err)
@@ -80,7 +85,7 @@ func (c *container) follow(ctx context.Context) {
 	}
 }
 
-func (f *follower) opened() {
+func (f *follower) noteRecovery() {
 	if f.isNoted && !f.isRefusedByKubelet {
 		f.isNoted, f.failures = false, 0
 		f.note(Note{Text: "reading again from"})
@@ -90,17 +95,17 @@ func (f *follower) opened() {
 // judge takes the outcome of an attempt.
 func (f *follower) judge(err error) {
 	if err == nil || errors.Is(err, errUnfinished) {
-		f.failures, f.isRefusedByKubelet, f.readUpTo = 0, false, max(f.readUpTo, min(f.next, f.latestRun().number))
+		f.failures, f.isRefusedByKubelet = 0, false
+		f.noteRecovery()
 		return
 	}
 	f.failures++
-	f.readUpTo = min(f.readUpTo, f.next-1)
 	_, f.isRefusedByKubelet = errors.AsType[kubeletError](err)
 	if f.failures < maxAttempts && !apierrors.IsForbidden(err) && !errors.Is(err, errSilent) {
 		return
 	}
 	if latest := f.latestRun(); latest.ended && (f.isRefusedByKubelet || apierrors.IsBadRequest(err)) { // its log has been removed
-		if !f.isNoted {
+		if f.readUpTo < latest.number {
 			f.lose(err.Error())
 		}
 		f.next, f.readUpTo, f.failures, f.isNoted, f.expectsOverlap = latest.number+1, latest.number, 0, false, false
@@ -128,7 +133,7 @@ func (f *follower) awaitRun(ctx context.Context) bool {
 		case <-ctx.Done():
 		case <-changed:
 		case <-ask:
-			if err := f.askCluster(ctx); errors.Is(err, errGone) || apierrors.IsForbidden(err) {
+			if errors.Is(f.askCluster(ctx), errGone) {
 				return false
 			}
 		}

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"fleetlens.io/fleetlens/internal/notify"
 )
 
 // podKey has the UID, so that a pod which replaces another of its name starts afresh.
@@ -40,8 +42,8 @@ type pod struct {
 	reading int
 	// feed lists the pod. Without one, the pod may be gone, or its labels may have changed, or its cluster may be away.
 	feed *feed
-	// changed is closed, and replaced, when runs or feed changes.
-	changed chan struct{}
+	// changed is notified when runs or feed changes.
+	changed notify.Signal
 }
 
 // put records a state of a pod. from is nil if the pod has left its feed with that state.
@@ -52,7 +54,7 @@ func (s *podSet) put(key podKey, object *corev1.Pod, from *feed) {
 	if p == nil && from == nil {
 		return
 	} else if p == nil {
-		p = &pod{readers: map[string]bool{}, changed: make(chan struct{})}
+		p = &pod{readers: map[string]bool{}}
 		s.known[key] = p
 	}
 	p.update(object)
@@ -79,13 +81,8 @@ func (p *pod) update(object *corev1.Pod) {
 	p.version = object.ResourceVersion
 	if runs := runsOf(object); !maps.Equal(runs, p.runs) {
 		p.runs = runs
-		p.notify()
+		p.changed.Notify()
 	}
-}
-
-func (p *pod) notify() {
-	close(p.changed)
-	p.changed = make(chan struct{})
 }
 
 // unlist takes a feed's pods from it, except for some.
@@ -103,7 +100,7 @@ func (s *podSet) unlist(from *feed, except map[podKey]bool) {
 func (s *podSet) setFeed(key podKey, p *pod, to *feed) {
 	if p.feed != to {
 		p.feed = to
-		p.notify()
+		p.changed.Notify()
 	}
 	if to == nil && p.reading == 0 {
 		delete(s.known, key)
@@ -181,7 +178,7 @@ func (s *podSet) checkContainers() error {
 func (s *podSet) state(p *pod, container string) (_ run, isListed bool, changed <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return p.runs[container], p.feed != nil, p.changed
+	return p.runs[container], p.feed != nil, p.changed.Changed()
 }
 
 func compareSources(a, b Source) int {

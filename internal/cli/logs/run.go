@@ -8,6 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// neverStarted is the reason that a kubelet gives a container which was still waiting when its pod ended.
+const neverStarted = "ContainerStatusUnknown"
+
 // run is what a pod's status says of a container's latest start. Each run has a log of its own, and the kubelet serves
 // at most two: the latest run's, and the "previous" one.
 type run struct {
@@ -36,14 +39,14 @@ func runsOf(pod *corev1.Pod) map[string]run {
 		case state.Running != nil:
 			r.started, r.oldest = state.Running.StartedAt.Time, r.number-1
 			r.ended = pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded // as when its node is lost
-		case state.Terminated != nil:
+		case state.Terminated != nil && (state.Terminated.ContainerID != "" || state.Terminated.Reason != neverStarted):
 			r.started, r.oldest, r.ended = state.Terminated.StartedAt.Time, r.number-1, true
 		case last != nil:
 			r.started, r.ended = last.StartedAt.Time, true
 		case state.Waiting != nil:
 			r.number, r.waiting = -1, state.Waiting.Reason
 		default:
-			r.number = -1
+			r.number, r.waiting = -1, pod.Status.Reason
 		}
 		runs[status.Name] = r
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,7 +52,7 @@ func (c *container) readBacklog(ctx context.Context) error {
 		if c.cursor.isEmpty() || c.Previous {
 			err = c.readOnce(ctx)
 		} else {
-			err = c.resume(ctx, func() {})
+			err = c.resume(ctx, false, func() {})
 		}
 		if c.delivered > delivered {
 			failures = 0
@@ -62,7 +61,7 @@ func (c *container) readBacklog(ctx context.Context) error {
 		case err == nil:
 			c.finish(c.firstRun)
 			return nil
-		case c.Follow && (errors.Is(err, errUnfinished) || !c.cursor.isEmpty()): // following goes on from there
+		case c.Follow && (errors.Is(err, errUnfinished) || errors.Is(err, errGone)): // following settles both
 			return nil
 		case failures >= maxAttempts || isLasting(err) || !pause(ctx, firstRetry<<failures, nil):
 			if !c.Follow {
@@ -125,35 +124,5 @@ func (c *container) isCaughtUp() bool {
 		return true
 	default:
 		return false
-	}
-}
-
-// The most backlogs that are read at once, from one cluster and from all. A slow cluster thus leaves room for the others.
-const readsPerCluster, readsInAll = 16, 128
-
-// turns bounds the reads of backlogs.
-type turns struct {
-	all       chan struct{}
-	mu        sync.Mutex
-	byCluster map[string]chan struct{}
-}
-
-func newTurns(maxStreams int) *turns {
-	return &turns{all: make(chan struct{}, min(readsInAll, maxStreams)), byCluster: map[string]chan struct{}{}}
-}
-
-// take needs no context, since the reads that it waits for end with theirs.
-func (t *turns) take(cluster string) (release func()) {
-	t.mu.Lock()
-	if t.byCluster[cluster] == nil {
-		t.byCluster[cluster] = make(chan struct{}, readsPerCluster)
-	}
-	own := t.byCluster[cluster]
-	t.mu.Unlock()
-	own <- struct{}{}
-	t.all <- struct{}{}
-	return func() {
-		<-t.all
-		<-own
 	}
 }

@@ -88,10 +88,11 @@ func (c *cursor) replay(since *metav1.Time) *replay {
 }
 
 func (r *replay) isNew(line Line) bool {
-	if r.seeksFirst && line.Time.Equal(r.first.Time) && line.Text == r.first.Text {
+	i, found := findStamp(r.stamps, line.Time)
+	// The log of a later run does not have the first line, and starts with a later one.
+	if found && (line.Time.After(r.first.Time) || line.Time.Equal(r.first.Time) && line.Text == r.first.Text) {
 		r.seeksFirst = false
 	}
-	i, found := findStamp(r.stamps, line.Time)
 	r.overlaps = r.overlaps || found
 	if line.Time.After(r.newest()) && !line.Time.Before(r.floor) {
 		r.isPast = true

@@ -38,6 +38,10 @@ func (c *container) drain(s *stream, notBefore time.Time) error {
 		if c.hasGap {
 			c.lose("the log no longer has the last line that was read, so it has been rotated or removed since")
 		}
+		if line.Truncated && !c.truncates {
+			c.truncates = true
+			c.note(Note{Text: fmt.Sprintf("lines are truncated at %d KiB in", maxLineBytes>>10), Missing: true})
+		}
 		c.deliver(s.ctx, line)
 	}
 }
@@ -60,8 +64,10 @@ func (c *container) settleUnfinished(ctx context.Context, next Line) {
 	c.unfinished = nil
 }
 
+// deliverUnfinished hands on the line that is held back, marked, since no second reply has shown it to be whole.
 func (c *container) deliverUnfinished(ctx context.Context) {
 	if c.unfinished != nil {
+		c.unfinished.Truncated = true
 		c.deliver(ctx, *c.unfinished)
 		c.unfinished = nil
 	}
@@ -73,10 +79,6 @@ func (c *container) deliver(ctx context.Context, line Line) {
 	c.expectsOverlap = true
 	if line.Time.After(c.order) {
 		c.order = line.Time
-	}
-	if line.Truncated && !c.truncates {
-		c.truncates = true
-		c.note(Note{Text: fmt.Sprintf("lines are truncated at %d KiB in", maxLineBytes>>10), Missing: true})
 	}
 	if !c.isCaughtUp() {
 		c.backlog.progress.Add(1)

@@ -79,7 +79,7 @@ func (c *container) follow(ctx context.Context) {
 	}
 	if ctx.Err() == nil {
 		c.deliverUnfinished(ctx)
-		if f.readUpTo < c.latestRun().number {
+		if f.readUpTo < c.latestRun().number || f.isNoted {
 			c.lose("the pod was deleted before its log was read to the end")
 		}
 	}

@@ -58,7 +58,7 @@ func storm(m *model, random *rand.Rand, beforeLoss func()) (written []string) {
 		case 5:
 			beforeLoss()
 			var isSeen bool
-			if m.change(func() { isSeen = m.pods["web"].isSeen }); !isSeen { // nothing tells of a pod that comes and goes in an outage
+			if m.change(func() { isSeen = m.pods["web"].isSeen }); !isSeen { // nothing tells of a pod, or a run, that comes and goes in an outage
 				continue
 			}
 			m.remove("web")
@@ -91,7 +91,7 @@ func TestFollowingNeitherLosesNorRepeatsALineThatTheKubeletStillHas(t *testing.T
 				m.setDown(false)
 				settle()
 			})...)
-			if got := out.texts(""); !slices.Equal(got, want) {
+			if got := out.texts(nil); !slices.Equal(got, want) {
 				t.Fatalf("seed %d: %s", seed, diff.Diff(want, got))
 			}
 		})
@@ -105,7 +105,7 @@ func TestFollowingNeverRepeatsALineAndWarnsOfAnyThatIsLost(t *testing.T) {
 			m.cutAt = cutAtRandom(seed)
 			out := m.follow(t, Request{})
 			written := storm(m, rand.New(rand.NewPCG(seed, 1)), func() {})
-			got := out.texts("")
+			got := out.texts(func(line Line) bool { return !line.Truncated })
 			if len(slices.Compact(slices.Sorted(slices.Values(got)))) != len(got) {
 				t.Fatalf("seed %d: a line is repeated in %q", seed, got)
 			}
@@ -290,7 +290,7 @@ func TestLiveLinesAreMergedWithinTheWindowWhateverTheClocks(t *testing.T) {
 			time.Sleep(window / 5)
 			m.write("b", "busy")
 		}
-		got := slices.DeleteFunc(out.texts(""), func(text string) bool { return text == "busy" })
+		got := slices.DeleteFunc(out.texts(nil), func(text string) bool { return text == "busy" })
 		if want := []string{"first", "second", "from the future"}; !slices.Equal(got, want) {
 			t.Errorf("the lines are %q, want %q", got, want)
 		}

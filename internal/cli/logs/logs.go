@@ -57,7 +57,7 @@ type Line struct {
 	Time time.Time `json:"time,omitzero"`
 	Source
 	Text string `json:"message"`
-	// Truncated is set if the end of a very long line was dropped.
+	// Truncated is set if the end of a very long line was dropped, or if the log was cut within the line and could not be read again.
 	Truncated bool `json:"truncated,omitempty"`
 }
 

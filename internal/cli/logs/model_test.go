@@ -43,7 +43,7 @@ type modelPod struct {
 	published *corev1.Pod
 	runs      []*modelRun
 	isWaiting bool
-	// isSeen is set once the pod has been in a list or a watch.
+	// isSeen is set once the published status has been in a list or a watch.
 	isSeen bool
 }
 
@@ -129,8 +129,8 @@ func (m *model) publish(name string) {
 		p.published.ResourceVersion, p.published.Status.ContainerStatuses = strconv.Itoa(m.version), []corev1.ContainerStatus{status}
 		for _, w := range m.watches {
 			w.Modify(p.published)
-			p.isSeen = true
 		}
+		p.isSeen = len(m.watches) > 0
 	})
 }
 
@@ -292,12 +292,12 @@ func (r *record) Note(note Note) {
 	r.notes = append(r.notes, note.String())
 }
 
-// texts returns the lines so far of one pod or, for "", of all.
-func (r *record) texts(pod string) (texts []string) {
+// texts returns the lines so far that a filter keeps, or all for nil.
+func (r *record) texts(keep func(Line) bool) (texts []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, line := range r.lines {
-		if pod == "" || line.Pod == pod {
+		if keep == nil || keep(line) {
 			texts = append(texts, line.Text)
 		}
 	}
@@ -306,7 +306,7 @@ func (r *record) texts(pod string) (texts []string) {
 
 func (r *record) wantLines(t *testing.T, want ...string) {
 	t.Helper()
-	if got := r.texts(""); !slices.Equal(got, want) {
+	if got := r.texts(nil); !slices.Equal(got, want) {
 		t.Errorf("the lines are %.200q, want %.200q", got, want)
 	}
 }

@@ -23,6 +23,8 @@ type container struct {
 	next int
 	// readUpTo is the last run whose followed log ended well. That is how the end of a run looks, but is no proof of it.
 	readUpTo int
+	// hasFailed is set if the last attempt to follow did. A log that ended well before that may have been cut.
+	hasFailed bool
 	// firstRun is the run that there was at the start. The run before it is not wanted.
 	firstRun run
 	// expectsOverlap is set if a resumed log should repeat the last line read, since that line's run is not over.
@@ -113,8 +115,12 @@ func (c *container) resume(ctx context.Context, follow bool, opened func()) erro
 		return err
 	}
 	opened()
-	c.hasGap = c.expectsOverlap
 	now := c.latestRun()
+	// A run that crashes at once pushes out the one before, whose end can then no longer be checked.
+	if now.oldest > c.next && c.readUpTo == c.next && !c.hasFailed {
+		c.next, c.expectsOverlap = c.next+1, false
+	}
+	c.hasGap = c.expectsOverlap
 	if now.oldest > c.next {
 		c.lose("it restarted again before its log was read, and the kubelet keeps only the last two runs")
 		c.next = now.oldest

@@ -74,6 +74,7 @@ func (c *container) follow(ctx context.Context) {
 		if c.delivered > delivered || canOpen && (!couldOpen || time.Since(began) > maxSilence) {
 			delay, f.failures = firstRetry, 0
 		}
+		c.hasFailed = err != nil
 		f.judge(err)
 		pause(ctx, wait.Jitter(delay, 0.2), changed)
 	}

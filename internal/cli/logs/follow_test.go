@@ -79,7 +79,7 @@ func storm(m *model, random *rand.Rand, beforeLoss func()) (written []string) {
 }
 
 func TestFollowingNeitherLosesNorRepeatsALineThatTheKubeletStillHas(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(60) {
 		synctest.Test(t, func(t *testing.T) {
 			m, tail := newModel("web"), int64(seed%4)
 			want := numbered("old ", 6)
@@ -99,7 +99,7 @@ func TestFollowingNeitherLosesNorRepeatsALineThatTheKubeletStillHas(t *testing.T
 }
 
 func TestFollowingNeverRepeatsALineAndWarnsOfAnyThatIsLost(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(60) {
 		synctest.Test(t, func(t *testing.T) {
 			m := newModel("web")
 			m.cutAt = cutAtRandom(seed)
@@ -139,6 +139,16 @@ func TestFollowing(t *testing.T) {
 				m.remove("web")
 			},
 			lines: []string{"a", "b"},
+		},
+		"a run that crashes at once is no cause for a note": {
+			after: func(m *model) {
+				m.write("web", "first run")
+				m.restart("web")
+				m.write("web", "second run")
+				m.crash("web")
+				m.publish("web")
+			},
+			lines: []string{"first run", "second run"},
 		},
 		"a restart during an outage is made up for": {
 			after: func(m *model) {

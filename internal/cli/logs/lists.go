@@ -49,7 +49,9 @@ func (s *scope) answerByLists(ctx context.Context, spec searchv1alpha1.QuerySpec
 			return nil, err
 		}
 		for _, warning := range result.Warnings() {
-			status.Warnings = append(status.Warnings, warning.Text)
+			if !strings.Contains(warning.Text, "keys objects by name") { // that one is for informers, and nothing is missing
+				status.Warnings = append(status.Warnings, warning.Text)
+			}
 		}
 		body, _ := result.Raw()
 		rows, err := s.rowsOf(body)

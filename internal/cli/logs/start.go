@@ -82,9 +82,10 @@ func isLasting(err error) bool {
 func (c *collection) awaitBacklog(ctx context.Context, containers []*container) error {
 	var tick <-chan time.Time
 	if c.Follow {
-		tick = time.Tick(backlogStall)
+		tick = time.Tick(backlogStall / 10)
 	}
 	began, progress, isPatient := time.Now(), int64(0), true
+	progressed := began
 	var failure error
 	hasHope := false
 	for _, reader := range containers {
@@ -94,8 +95,10 @@ func (c *collection) awaitBacklog(ctx context.Context, containers []*container) 
 				return ctx.Err()
 			case <-reader.caughtUp:
 			case <-tick:
-				now := c.backlog.progress.Load()
-				isPatient, progress = now > progress && time.Since(began) < backlogWait, now
+				if now := c.backlog.progress.Load(); now > progress {
+					progress, progressed = now, time.Now()
+				}
+				isPatient = time.Since(progressed) < backlogStall && time.Since(began) < backlogWait
 			}
 		}
 		switch {

@@ -68,6 +68,7 @@ func TestLogsMergesEachClustersPodsByTime(t *testing.T) {
 	s.log("m1", "web-0").Append("three")
 	logs := func(flags string) harness.Outcome { return shell.Fleetlens("logs -n %s %s", s.namespace, flags) }
 	shell.Eventually(func() harness.Outcome { return logs("-l app --previous --container app") }, true, "before the crash")
+	shell.Eventually(func() harness.Outcome { return logs("-l app=web-m2") }, true, "only m2's selector")
 	shell.Eventually(func() harness.Outcome { return logs("deploy/web") }, true, "one", "two")
 
 	const one, two, three = "m1 web-0 app one\n", `m2 web-0 app two \x1b[2J` + "\n", "m1 web-0 app three\n"
@@ -151,5 +152,7 @@ func TestLogsFindsThePodsOfACronJobsJobs(t *testing.T) {
 
 	shell := fleet.NewShell(t, map[string]*rest.Config{"host": m.Config})
 	want := strings.ReplaceAll("host NS/by-hand-0 setup ready\nhost NS/by-hand-0 app done\n", "NS", s.namespace)
-	fixture.Equal(t, "the lines", shell.Fleetlens("logs cj/nightly").Succeeds(), want)
+	for _, subject := range []string{"cj/nightly", "job/by-hand"} {
+		fixture.Equal(t, subject, shell.Fleetlens("logs %s", subject).Succeeds(), want)
+	}
 }

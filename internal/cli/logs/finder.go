@@ -126,14 +126,15 @@ func (f *finder) look(ctx context.Context) error {
 func (f *finder) noteStates(states map[string]searchv1alpha1.QueryMember, isWhole bool) {
 	missing := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(states)) {
-		switch m, before := states[name], f.troubled[name]; {
-		case m.State == searchv1alpha1.MemberCurrent:
+		m, before := states[name], f.troubled[name]
+		switch m.State {
+		case searchv1alpha1.MemberCurrent:
 			if before != "" && isWhole {
 				f.notes.add(Note{Text: fmt.Sprintf("cluster %s is back", name)})
 				delete(f.troubled, name)
 			}
-		case m.State == before:
-		case m.State == searchv1alpha1.MemberStale:
+		case before:
+		case searchv1alpha1.MemberStale:
 			f.notes.add(Note{Text: m.Message, Missing: true})
 			f.troubled[name] = m.State
 		default:

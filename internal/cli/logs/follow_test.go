@@ -214,6 +214,21 @@ func TestFollowing(t *testing.T) {
 			},
 			lines: []string{"panic", "again"},
 		},
+		"a new pod's run before the one that is found is read too": {
+			after: func(m *model) {
+				m.setDown(true)
+				m.create("new")
+				m.write("new", "first run")
+				m.crash("new")
+				m.restart("new")
+				m.publish("new")
+				m.write("new", "second run")
+				m.setDown(false)
+				settle()
+				m.remove("new")
+			},
+			lines: []string{"first run", "second run"},
+		},
 		"the tail does not apply to a new pod": {
 			request: Request{Tail: new(int64(0))},
 			before:  func(m *model) { m.write("web", "old") },

@@ -20,7 +20,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-index test-ui test-all soak bench demo
+.PHONY: help build dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -90,6 +90,9 @@ test-judgement: ## Run the tests of problems, check and the inventory, against r
 test-history: ## Run the tests of the record of changes, with restarts, kills and a disk that fails
 	go test -vet=off -count=1 ./internal/history ./test/e2e/history $(TESTFLAGS)
 
+test-rollout: ## Run the tests of diff, apply and revert, and the manual's incident, against real controllers
+	go test -vet=off -count=1 $(PARALLEL) ./test/e2e/rollout $(TESTFLAGS)
+
 test-index: ## Run the tests of indexed kinds, against a real OpenSearch
 	$(E2E) -parallel=16 -timeout=20m ./test/index $(TESTFLAGS)
 
@@ -97,7 +100,7 @@ test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/update-ui.sh --install
 	go run ./test/dashboard $(UIFLAGS)
 
-test-all: test test-skew test-volume test-judgement test-history test-index test-ui ## Run every suite
+test-all: test test-skew test-volume test-judgement test-history test-rollout test-index test-ui ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e/faults || { echo 'test/e2e/faults has no test named *Soak*' >&2; exit 1; }

@@ -37,12 +37,16 @@ The preview, the question and the waves are those of fleetlens apply.`,
 				return err
 			}
 			return c.carryOut(cmd, func(ctx context.Context, a *report.Asker, members []*rollout.Member) (*rollout.Plan, error) {
+				var picked []string
+				for _, m := range members {
+					picked = append(picked, m.Name)
+				}
 				var changes []searchv1alpha1.Change
 				for _, id := range ids {
 					if slices.ContainsFunc(changes, func(known searchv1alpha1.Change) bool { return known.ID == id }) {
 						continue
 					}
-					line, err := a.ChangesOfLine(ctx, c.spec, id)
+					line, err := a.ChangesOfLine(ctx, c.spec.Scope, c.spec.Namespaces, picked, id)
 					if err != nil {
 						return nil, err
 					}

@@ -38,8 +38,6 @@ func (c *rolloutCommand) bindPreview(cmd *cobra.Command) *cobra.Command {
 	fs.StringSliceVarP(&c.spec.Clusters.ClusterNames, "cluster", "c", nil, "These clusters, in this order.")
 	fs.StringVar(&c.clusterSelector, "cluster-selector", "", "The clusters with these labels, such as env=prod.")
 	fs.BoolVar(&c.allClusters, "all-clusters", false, "Every cluster of the fleet, or of the context's scope.")
-	cmd.MarkFlagsMutuallyExclusive("all-clusters", "cluster")
-	cmd.MarkFlagsMutuallyExclusive("all-clusters", "cluster-selector")
 	fs.StringVar(&c.run.FieldManager, "field-manager", "fleetlens", "The name under which the clusters note who manages the fields.")
 	fs.StringVarP(&c.output, "output", "o", "text", "One of text, json, yaml. The last two have each object of each cluster.")
 	c.addColorFlag(cmd)
@@ -75,11 +73,14 @@ type planFunc func(context.Context, *report.Asker, []*rollout.Member) (*rollout.
 
 // preview shows what a plan would do, and then calls use. A plan that is going to write is refused in a read-only scope.
 func (c *rolloutCommand) preview(cmd *cobra.Command, writes bool, plan planFunc, use func(context.Context, *rollout.Plan) error) error {
-	if c.run.FieldManager == "" {
+	switch names := c.spec.Clusters.ClusterNames; {
+	case c.run.FieldManager == "":
 		return errors.New("--field-manager must not be empty")
-	} else if cmd.Flags().Changed("cluster-selector") && strings.TrimSpace(c.clusterSelector) == "" ||
-		cmd.Flags().Changed("cluster") && len(c.spec.Clusters.ClusterNames) == 0 { // as from a variable that is not set
+	case cmd.Flags().Changed("cluster-selector") && strings.TrimSpace(c.clusterSelector) == "", cmd.Flags().Changed("cluster") && len(names) == 0:
+		// That is what a script's variable gives when it is not set.
 		return errors.New("--cluster and --cluster-selector must not be empty: --all-clusters picks every cluster")
+	case c.allClusters && (len(names) > 0 || c.clusterSelector != ""):
+		return errors.New("--all-clusters does not go with --cluster or --cluster-selector")
 	}
 	return c.answer(func(ctx context.Context, a *report.Asker, _ []string) (*report.Report, error) {
 		members, err := c.pick(ctx, writes)

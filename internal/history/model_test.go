@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"fleetlens.io/fleetlens/internal/query/change"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -25,6 +26,7 @@ type model struct {
 	awaySince time.Time
 
 	changes []string
+	states  map[string][2]string
 	moments map[time.Time]map[string]string
 	gaps    []time.Time
 }
@@ -58,6 +60,13 @@ func (m *model) changeMember() {
 func (m *model) see() {
 	note := func(changeType searchv1alpha1.ChangeType, key string) {
 		m.changes = append(m.changes, fmt.Sprint(m.time().Unix(), changeType, key, m.awaySince.Unix()))
+		before, after := m.seen[key], m.objects[key]
+		if changeType == searchv1alpha1.ChangeCreated {
+			before = ""
+		} else if changeType == searchv1alpha1.ChangeDeleted {
+			after = ""
+		}
+		m.states[fmt.Sprint(m.time().Unix(), changeType, key)] = [2]string{essence(before), essence(after)}
 	}
 	for key, old := range m.seen {
 		if gjson.Get(m.objects[key], "metadata.uid").Str != gjson.Get(old, "metadata.uid").Str {
@@ -86,7 +95,7 @@ func (m *model) goAway() {
 func TestTheRecordEqualsAModelThroughOutagesAndRestarts(t *testing.T) {
 	for seed := range uint64(3) {
 		m := &model{rig: newRig(t), random: rand.New(rand.NewPCG(21, seed)), objects: map[string]string{}, moments: map[time.Time]map[string]string{}}
-		m.awaySince = m.time()
+		m.awaySince, m.states = m.time(), map[string][2]string{}
 		for range 5 {
 			m.changeMember()
 		}
@@ -128,6 +137,7 @@ func (m *model) check(seed uint64) {
 			}
 			got, ids[c.ID] = append(got, fmt.Sprint(c.Time.Unix(), c.Type, c.Namespace+"/"+c.Name, since.Unix())), true
 			search.Until = c.Time.Add(-time.Microsecond)
+			m.checkStates(search.Parts, c)
 		}
 		more = found.HasMore
 	}
@@ -150,6 +160,22 @@ func (m *model) check(seed uint64) {
 	}
 	if !slices.EqualFunc(gaps, m.gaps, time.Time.Equal) || len(gaps) == 0 {
 		m.t.Fatalf("seed %d: the gaps begin at %v, want %v", seed, gaps, m.gaps)
+	}
+}
+
+// checkStates asks for a change by its ID, and holds its states against what the member had just before and after.
+func (m *model) checkStates(parts []Part, c searchv1alpha1.Change) {
+	id, err := change.ParseID(c.ID)
+	m.must(err)
+	found, err := m.Changes(m.t.Context(), Search{Parts: parts, Until: m.time(), All: true, IDs: []uint64{id}, Limit: 7})
+	m.must(err)
+	if len(found.Changes) != 1 || found.Changes[0].ID != c.ID {
+		m.t.Fatalf("the ID %s finds %v", c.ID, found.Changes)
+	}
+	states := found.Changes[0].States
+	got := [2]string{essence(string(states.Before.Raw)), essence(string(states.After.Raw))}
+	if want := m.states[fmt.Sprint(c.Time.Unix(), c.Type, c.Namespace+"/"+c.Name)]; got != want {
+		m.t.Fatalf("%s of %s has the states %q, want %q", c.Type, c.Name, got, want)
 	}
 }
 

@@ -19,8 +19,9 @@ const (
 )
 
 // ChangesOfLine returns, with their states, the changes that share a line of the timeline with the one of an ID.
-// The spec has the scope, the clusters and the namespaces to look in.
-func (a *Asker) ChangesOfLine(ctx context.Context, spec searchv1alpha1.QuerySpec, id string) ([]searchv1alpha1.Change, error) {
+// It looks in all of a scope, since the ID may be any cluster's, and returns the changes of the picked clusters.
+func (a *Asker) ChangesOfLine(ctx context.Context, scope string, namespaces, picked []string, id string) ([]searchv1alpha1.Change, error) {
+	spec := searchv1alpha1.QuerySpec{Scope: scope, Namespaces: namespaces}
 	found, all, err := a.findChange(ctx, spec, id)
 	if err != nil {
 		return nil, err
@@ -36,12 +37,22 @@ func (a *Asker) ChangesOfLine(ctx context.Context, spec searchv1alpha1.QuerySpec
 	if err != nil {
 		return nil, err
 	}
-	a.noteUnseen(around, id)
-	ids := []string{id}
-	for _, line := range timeline(around.Changes) {
-		if slices.ContainsFunc(line, func(c *searchv1alpha1.Change) bool { return c.ID == id }) {
-			ids = line.distinct(func(c *searchv1alpha1.Change) string { return c.ID })
+	a.noteUnseen(slices.DeleteFunc(around.Members, func(m searchv1alpha1.QueryMember) bool { return !slices.Contains(picked, m.Name) }), id)
+	line := entry{found}
+	for _, e := range timeline(around.Changes) {
+		if slices.ContainsFunc(e, func(c *searchv1alpha1.Change) bool { return c.ID == id }) {
+			line = e
 		}
+	}
+	var ids []string
+	for _, c := range line {
+		if slices.Contains(picked, c.Cluster) {
+			ids = append(ids, c.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, fmt.Errorf("the change %s was made in %s, and in no cluster that is picked", id,
+			Some(line.distinct(func(c *searchv1alpha1.Change) string { return c.Cluster }), 12))
 	}
 	var changes []searchv1alpha1.Change
 	for spec.Changes.WithIDs = range slices.Chunk(ids, idsAtOnce) {
@@ -68,13 +79,13 @@ func (a *Asker) findChange(ctx context.Context, spec searchv1alpha1.QuerySpec, i
 			return &status.Changes[0], all, nil
 		}
 	}
-	a.noteUnseen(status, id)
-	return nil, false, fmt.Errorf("no change has the ID %s in the clusters and namespaces that were picked and could be read: fleetlens changes lists the IDs", id)
+	a.noteUnseen(status.Members, id)
+	return nil, false, fmt.Errorf("no change has the ID %s in the clusters and namespaces that could be read: fleetlens changes lists the IDs", id)
 }
 
 // noteUnseen warns of the members that may have had a change without its being in an answer.
-func (a *Asker) noteUnseen(status *searchv1alpha1.QueryStatus, id string) {
-	for _, m := range status.Members {
+func (a *Asker) noteUnseen(members []searchv1alpha1.QueryMember, id string) {
+	for _, m := range members {
 		if m.State != searchv1alpha1.MemberCurrent {
 			a.notePartial()
 			a.note("Warning: not all changes in %s can be seen, so it may have had %s too: %s", m.Name, id, m.Message)

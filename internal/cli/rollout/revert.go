@@ -10,6 +10,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"fleetlens.io/fleetlens/internal/query/change"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -83,6 +84,7 @@ func transitionOf(c *searchv1alpha1.Change) (t transition, _ error) {
 		} else if change.HasHidden(kind, string(value.Raw)) {
 			return t, errors.New("it holds a Secret or a Helm release, whose values are never recorded")
 		} else if object != nil {
+			unstructured.RemoveNestedField(object, "metadata", "annotations", fleetv1alpha1.ClusterKey) // the record has what a read shows
 			*state = &unstructured.Unstructured{Object: object}
 		}
 	}

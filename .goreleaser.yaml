@@ -1,18 +1,29 @@
 version: 2
 project_name: fleetlens
 
+# GoReleaser wants its own folder, dist, to be empty when it starts.
+before:
+  hooks:
+    - >-
+      sh -c 'mkdir -p bin && go run ./hack/notices ./cmd/fleetlens
+      linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64 >bin/THIRD_PARTY_NOTICES.txt'
+
 builds:
   - main: ./cmd/fleetlens
     env: [CGO_ENABLED=0]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=false]
     ldflags: ["-s -w -X fleetlens.io/fleetlens/internal/cli.release=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
   - name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     formats: [tar.gz]
+    files:
+      - README*
+      - LICENSE*
+      - {src: bin/THIRD_PARTY_NOTICES.txt, strip_parent: true}
     format_overrides:
       - goos: windows
         formats: [zip]

@@ -4,6 +4,8 @@ TESTFLAGS ?=
 BENCHFLAGS ?=
 # The platforms that make dist builds for.
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+# The platforms that make image builds for. IMAGE names the image, and PUSH=1 pushes it.
+IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
 # Flags for Playwright, such as UIFLAGS='--grep shell'.
 UIFLAGS ?=
 # How long make soak runs.
@@ -20,7 +22,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-all soak bench demo
+.PHONY: help build image dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,7 +30,10 @@ help: ## List these targets
 build: ## Build bin/fleetlens
 	go build -o bin/fleetlens ./cmd/fleetlens
 
-dist: ## Build an archive in dist for each of PLATFORMS, without cgo
+image: ## Build the image IMAGE as an archive in dist, without Docker; PUSH=1 also pushes it
+	hack/dist.sh --image $(IMAGE_PLATFORMS)
+
+dist: ## Build a release in dist: an archive for each of PLATFORMS, the image and the chart
 	hack/dist.sh $(PLATFORMS)
 
 generate: ## Regenerate clients, OpenAPI and CRDs from pkg/apis, the manifests from the chart, and the catalogue of problems
@@ -59,6 +64,7 @@ verify: ## Lint, vet, check that generated files, the dashboard and go.mod are c
 	hack/update-manifests.sh --verify
 	hack/update-ui.sh --verify
 	go mod tidy -diff
+	cd hack/image && ../../.tools/bin/golangci-lint run ./... && go vet ./... && go mod tidy -diff
 	cd examples/embed && ../../.tools/bin/golangci-lint run ./... && go vet ./... && go mod tidy -diff
 
 # The tests of freshness mostly wait, so they run beside the unit tests. The build comes first, or each would make it.
@@ -70,6 +76,7 @@ test: tools ## Run the unit and end-to-end tests, with the race detector
 
 test-unit: ## Run the unit tests alone
 	go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/index) $(TESTFLAGS)
+	go -C hack/image test -vet=off -count=1 ./... $(TESTFLAGS)
 
 test-e2e: ## Run the end-to-end tests alone
 	$(E2E) $(PARALLEL) -timeout=30m ./test/e2e/... $(TESTFLAGS)

@@ -40,4 +40,5 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2
       - run: make dist PLATFORMS=${{ matrix.platform }}

@@ -1,4 +1,4 @@
-# No image is published. Build one from the Dockerfile, push it, and name it here. The default works only on nodes
+# No image is published. Push one with `make image`, and name it here. The default works only on nodes
 # that have been loaded with an image of this name.
 image: localhost/fleetlens:dev
 imagePullPolicy: IfNotPresent

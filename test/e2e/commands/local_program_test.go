@@ -63,7 +63,8 @@ func TestLocalRunsFromAnInstalledBinaryAndFromTheArchive(t *testing.T) {
 	}
 	for _, args := range [][]string{
 		{"go", "install", race, "-ldflags=-s -w", "./cmd/fleetlens"},
-		{"make", "dist", "PLATFORMS=" + runtime.GOOS + "/" + runtime.GOARCH, "VERSION=v1.2.3", "DIST=" + l.Home, "DIST_CGO=" + cgo, "DIST_FLAGS=" + race},
+		// A program that is linked with cgo cannot go into the image, which hack/image tests with a stand-in.
+		{"make", "dist", "IMAGE=", "PLATFORMS=" + runtime.GOOS + "/" + runtime.GOARCH, "VERSION=v1.2.3", "DIST=" + l.Home, "DIST_CGO=" + cgo, "DIST_FLAGS=" + race},
 		{"tar", "-C", l.Home, "-xzf", filepath.Join(l.Home, "fleetlens_1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")},
 	} {
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)

@@ -101,7 +101,7 @@ func TestARequestThatNothingCanMeetFails(t *testing.T) {
 	}{
 		{Request{Containers: []string{"ap"}}, nil, `no pod has a container "ap": they have app`, nil},
 		{Request{Previous: true}, nil, "none of the containers has restarted", nil},
-		{Request{}, hang, "no log could be read: no answer for 15s", []string{"cannot read shop/web-0/app in cluster m1"}},
+		{Request{}, hang, "no log could be read: no answer for 15s", []string{"waiting for 1 of 1 logs, from m1", "cannot read shop/web-0/app in cluster m1"}},
 		{Request{Follow: true}, refuse, "is forbidden", []string{"shop/web-0/app"}},
 	} {
 		synctest.Test(t, func(t *testing.T) {

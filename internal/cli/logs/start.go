@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,9 @@ import (
 // A follower prints the backlog without the logs that are still being read, once none of them has brought a line for
 // backlogStall, or after backlogWait in all.
 const backlogStall, backlogWait = 3 * time.Second, 30 * time.Second
+
+// quietWait is how long the wait for the backlog goes unremarked.
+const quietWait = 5 * time.Second
 
 // readFromStart reads what a container has at the start, and then follows it if that was asked for.
 func (c *container) readFromStart(ctx context.Context) {
@@ -80,6 +84,7 @@ func isLasting(err error) bool {
 // awaitBacklog waits for the lines that the containers had at the start. It fails if none of the logs could be read,
 // unless they are followed and may yet be.
 func (c *collection) awaitBacklog(ctx context.Context, containers []*container) error {
+	defer time.AfterFunc(quietWait, func() { c.noteWait(containers) }).Stop()
 	var tick <-chan time.Time
 	if c.Follow {
 		tick = time.Tick(backlogStall / 10)
@@ -119,6 +124,19 @@ func (c *collection) awaitBacklog(ctx context.Context, containers []*container) 
 		pause(ctx, window, nil)
 	}
 	return ctx.Err()
+}
+
+// noteWait says why nothing has been printed yet.
+func (c *collection) noteWait(containers []*container) {
+	var clusters []string
+	for _, reader := range containers {
+		if !reader.isCaughtUp() {
+			clusters = append(clusters, reader.source.Cluster)
+		}
+	}
+	if left := len(clusters); left > 0 {
+		c.notes.add(Note{Text: fmt.Sprintf("waiting for %d of %d logs, from %s", left, len(containers), some(slices.Compact(clusters)))})
+	}
 }
 
 func (c *container) isCaughtUp() bool {

@@ -244,15 +244,15 @@ func (m *model) openLog(ctx context.Context, source Source, options corev1.PodLo
 func (m *model) serve(ctx context.Context, reply io.Writer, served *modelRun, from int, options corev1.PodLogOptions) error {
 	for ctx.Err() == nil {
 		m.mu.Lock()
-		lines, ended, changed := served.lines[from:], served.ended, m.changed.Changed()
+		lines, ended, changed, cutAt := served.lines[from:], served.ended, m.changed.Changed(), m.cutAt
 		m.mu.Unlock()
 		for _, line := range lines {
 			if from++; options.SinceTime != nil && line.Time.Before(options.SinceTime.Truncate(time.Second)) {
 				continue
 			}
 			text := line.Time.Format(time.RFC3339Nano) + " " + line.Text
-			if m.cutAt != nil {
-				if n, err := m.cutAt(text); n > 0 {
+			if cutAt != nil {
+				if n, err := cutAt(text); n > 0 {
 					_, _ = io.WriteString(reply, text[:n])
 					return err
 				}
@@ -336,8 +336,9 @@ func (m *model) follow(t *testing.T, request Request) *record {
 	return out
 }
 
-// settle lets every retry and window pass. It takes no real time.
-func settle() { time.Sleep(90 * time.Second) }
+// settle lets every retry and window pass. It takes no real time. The odd part keeps a test's next step
+// from falling on one of the finder's looks.
+func settle() { time.Sleep(90*time.Second + 123*time.Millisecond) }
 
 func numbered(prefix string, n int) (texts []string) {
 	for i := range n {

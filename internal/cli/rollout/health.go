@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,24 +72,60 @@ func (s *step) rollout(ctx context.Context) (judgement.Rollout, error) {
 		return judgement.Rollout{}, err
 	case isDeleted && live != nil && live.GetUID() == s.before.GetUID():
 		return judgement.Rollout{Pending: "it is still being deleted"}, nil
-	case isDeleted, live == nil && s.kind() == "Job.batch": // a Job may be deleted as soon as it has ended
+	case isDeleted, live == nil && s.kind() == "Job.batch" && s.hasCompleted(): // a Job may be deleted as soon as it has ended
 		return judgement.Rollout{}, nil
+	case live == nil && s.kind() == "Job.batch":
+		return judgement.Rollout{Pending: "it was deleted before it was seen to complete: its ttlSecondsAfterFinished may be too short", IsStuck: true}, nil
 	case live == nil:
 		return judgement.Rollout{Pending: "it has been deleted", IsStuck: true}, nil
-	case s.outcome == Changed && s.isOverridden(live): // health proves nothing of a change that is no longer there
-		who, _ := rivalOf(s.kind(), s.after, live)
+	}
+	if who := s.overrider(live); who != "" { // health proves nothing of a change that is no longer there
 		return judgement.Rollout{Pending: "it no longer has the change: " + who, IsStuck: true}, nil
 	}
+	s.judged = live
 	return judgement.RolloutOf(s.kind(), change.JSON(live.Object)), nil
 }
 
-// isOverridden reports whether a person or a deployer has since given another value to a field that the step has written.
-func (s *step) isOverridden(live *unstructured.Unstructured) bool {
-	if _, hasRival := rivalOf(s.kind(), s.after, live); !hasRival {
-		return false
+// hasCompleted reports whether a step's Job was complete when it was last seen.
+func (s *step) hasCompleted() bool {
+	last := cmp.Or(s.judged, s.after, s.seen)
+	return last != nil && judgement.RolloutOf(s.kind(), change.JSON(last.Object)).Pending == ""
+}
+
+// overrider says who has since given another value to a field of the step's, or is empty. That can be a person, a
+// deployer, or the controller that owns the object.
+func (s *step) overrider(live *unstructured.Unstructured) string {
+	written := s.after
+	if s.outcome == Unchanged {
+		written = s.planned
+	} else if s.outcome != Changed {
+		return ""
 	}
-	since := change.Fields(intentOf(s.after), intentOf(live))
-	return slices.ContainsFunc(s.fields, func(written change.Field) bool { return slices.ContainsFunc(since, written.Overlaps) })
+	since := slices.DeleteFunc(change.Fields(intentOf(written), intentOf(live)), func(f change.Field) bool { return !s.sets(written, f) })
+	if who, hasRival := rivalOf(s.kind(), written, live); hasRival && len(since) > 0 {
+		return who
+	}
+	since = slices.DeleteFunc(since, func(f change.Field) bool { return f.Path.String() == "spec.replicas" }) // an autoscaler may change that
+	if owner := metav1.GetControllerOf(live); owner != nil && len(since) > 0 {
+		return fmt.Sprintf("%s/%s controls it, and %s has changed", strings.ToLower(owner.Kind), owner.Name, since[0].Path)
+	}
+	return ""
+}
+
+// sets reports whether a field is one that the step has updated. If the step has created its object, or found it as wanted,
+// its fields are those that the run's manager owns.
+func (s *step) sets(written *unstructured.Unstructured, f change.Field) bool {
+	if s.action == Update {
+		return slices.ContainsFunc(s.fields, f.Overlaps)
+	}
+	return f.Before != "" && slices.ContainsFunc(s.ownEntries(written), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && change.Owns(gjson.Parse(change.JSON(entry.FieldsV1)), f.Path)
+	})
+}
+
+// ownEntries returns those of an object's managed fields that are the run's manager's.
+func (s *step) ownEntries(object *unstructured.Unstructured) []metav1.ManagedFieldsEntry {
+	return slices.DeleteFunc(ownersOf(object), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != s.cluster.options.FieldManager })
 }
 
 func refIn(ref searchv1alpha1.ObjectRef) Ref {

@@ -104,6 +104,8 @@ type step struct {
 	outcome Outcome
 	// before and after are the object around the step's write.
 	before, after *unstructured.Unstructured
+	// judged is the object when its rollout was last looked at.
+	judged *unstructured.Unstructured
 }
 
 // warn keeps each text once, and none that is empty.

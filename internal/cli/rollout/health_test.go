@@ -1,0 +1,95 @@
+package rollout
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/yaml"
+)
+
+// parse reads an object whose outer braces are left out.
+func parse(t *testing.T, fields string) *unstructured.Unstructured {
+	t.Helper()
+	object := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte("{"+fields+"}"), object); err != nil {
+		t.Fatal(err)
+	}
+	return object
+}
+
+// holding is a resource that has one object, or none.
+type holding struct {
+	dynamic.ResourceInterface
+	object *unstructured.Unstructured
+}
+
+func (h holding) Get(_ context.Context, name string, _ metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {
+	if h.object == nil {
+		return nil, apierrors.NewNotFound(schema.GroupResource{}, name)
+	}
+	return h.object, nil
+}
+
+// stepBetween returns a step that has turned one state of an object into another.
+func stepBetween(before, after *unstructured.Unstructured) *step {
+	c := &cluster{options: &Options{FieldManager: "fleetlens"}}
+	c.add(refOf(after), applying{manifest: after})
+	s := c.steps[0]
+	s.seen, s.planned, s.outcome = before, after, Unchanged
+	if s.action, s.fields = compare(s.kind(), before, after); s.action != None {
+		s.before, s.after, s.outcome = before, after, Changed
+	}
+	return s
+}
+
+func pendingWith(t *testing.T, s *step, live *unstructured.Unstructured) string {
+	t.Helper()
+	s.resource = holding{object: live}
+	rollout, err := s.rollout(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rollout.Pending
+}
+
+func TestAnObjectThatHasLostTheChangeHasNotRolledOut(t *testing.T) {
+	state := func(spec, metadata, manager, field string) *unstructured.Unstructured {
+		return parse(t, `apiVersion: example.com/v1, kind: Widget, spec: {`+spec+`}, metadata: {name: a, `+metadata+
+			`managedFields: [{manager: `+manager+`, fieldsV1: {"f:spec": {"f:`+field+`": {}}}}]}`)
+	}
+	const owned = "ownerReferences: [{kind: Shop, name: s, controller: true}], "
+	old, wanted := state("image: old, size: 1", "", "helm", "image"), state("image: new, size: 1", "", "fleetlens", "image")
+	for name, before := range map[string]*unstructured.Unstructured{"created": nil, "updated": old, "found as wanted": wanted} {
+		if got := pendingWith(t, stepBetween(before, wanted), state("image: other, size: 1", "", "kubectl", "image")); !strings.Contains(got, `"kubectl" has changed spec.image`) {
+			t.Errorf("%s, and then overridden: got %q", name, got)
+		}
+		if got := pendingWith(t, stepBetween(before, wanted), state("image: new, size: 2", "", "kubectl", "size")); got != "" {
+			t.Errorf("%s, and then changed in another field: got %q", name, got)
+		}
+	}
+	old, wanted = state("image: old, replicas: 1", owned, "operator", "image"), state("image: new, replicas: 2", owned, "fleetlens", "image")
+	if got := pendingWith(t, stepBetween(old, wanted), old); !strings.Contains(got, "shop/s controls it, and spec.image has changed") {
+		t.Errorf("undone by its owner: got %q", got)
+	}
+	if got := pendingWith(t, stepBetween(old, wanted), state("image: new, replicas: 3", owned, "kube-controller-manager", "replicas")); got != "" {
+		t.Errorf("scaled: got %q", got)
+	}
+}
+
+func TestAJobThatIsGoneHasPassedOnlyIfItWasSeenToComplete(t *testing.T) {
+	const job = "apiVersion: batch/v1, kind: Job, metadata: {name: a}"
+	running, complete := parse(t, job), parse(t, job+`, status: {conditions: [{type: Complete, status: "True"}]}`)
+	s := stepBetween(nil, running)
+	if got := pendingWith(t, s, nil); !strings.Contains(got, "before it was seen to complete") {
+		t.Errorf("never seen to end: got %q", got)
+	}
+	if got := pendingWith(t, s, complete) + pendingWith(t, s, nil) + pendingWith(t, stepBetween(complete, complete), nil); got != "" {
+		t.Errorf("seen to complete: got %q", got)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -168,9 +169,19 @@ func (p *Plan) noteKnownProblems(ctx context.Context, c *cluster) error {
 	problems, err := p.problems(ctx, c)
 	c.health.known = map[Ref]bool{}
 	for _, problem := range problems {
-		c.health.known[refIn(problem.ObjectRef)] = problem.Severity == searchv1alpha1.SeverityCritical
+		c.health.known[refIn(problem.ObjectRef)] = problem.Severity == searchv1alpha1.SeverityCritical && !c.followsEarlierRun(problem.Since.Time)
 	}
 	return err
+}
+
+// followsEarlierRun reports whether a problem began while an earlier run was waiting for what it had written of this plan.
+// Such a problem may be what stopped that run, so it is as new to this one.
+func (c *cluster) followsEarlierRun(began time.Time) bool {
+	return c.has(func(s *step) bool {
+		return s.outcome == Unchanged && s.seen != nil && slices.ContainsFunc(s.ownEntries(s.seen), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Time != nil && !began.Before(entry.Time.Time) && began.Sub(entry.Time.Time) <= c.options.Timeout+c.options.Soak
+		})
+	})
 }
 
 // namespaces returns those of the cluster's steps.

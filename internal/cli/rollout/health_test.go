@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	searchclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/search/v1alpha1"
 )
 
 // parse reads an object whose outer braces are left out.
@@ -91,5 +95,34 @@ func TestAJobThatIsGoneHasPassedOnlyIfItWasSeenToComplete(t *testing.T) {
 	}
 	if got := pendingWith(t, s, complete) + pendingWith(t, s, nil) + pendingWith(t, stepBetween(complete, complete), nil); got != "" {
 		t.Errorf("seen to complete: got %q", got)
+	}
+}
+
+// reporting answers each query with one problem.
+type reporting struct {
+	searchclient.QueryInterface
+	problem searchv1alpha1.Problem
+}
+
+func (r reporting) Create(_ context.Context, query *searchv1alpha1.Query, _ metav1.CreateOptions) (*searchv1alpha1.Query, error) {
+	query.Status.Problems = []searchv1alpha1.Problem{r.problem}
+	return query, nil
+}
+
+func TestWhatAnEarlierRunHasBrokenIsNotKnownToTheNext(t *testing.T) {
+	written := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	policy := parse(t, `apiVersion: networking.k8s.io/v1, kind: NetworkPolicy,
+  metadata: {name: a, namespace: shop, managedFields: [{manager: fleetlens, time: "2026-01-01T12:00:00Z"}]}`)
+	for later, want := range map[time.Duration]bool{-time.Minute: false, 0: true, time.Minute: true, time.Hour: false} {
+		problem := searchv1alpha1.Problem{
+			ObjectRef: searchv1alpha1.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop", Name: "web"},
+			Severity:  searchv1alpha1.SeverityCritical, Since: metav1.NewTime(written.Add(later)),
+		}
+		p := Apply([]*Member{{Name: "m1"}}, []*unstructured.Unstructured{policy}, false, Options{FieldManager: "fleetlens", Timeout: 5 * time.Minute, Queries: reporting{problem: problem}})
+		c := p.clusters[0]
+		c.steps[0].seen, c.steps[0].outcome = policy, Unchanged
+		if err := p.noteKnownProblems(t.Context(), c); err != nil || c.counts(t.Context(), problem) != want {
+			t.Errorf("a problem that began %s after the write: want it to count: %t; error %v", later, want, err)
+		}
 	}
 }

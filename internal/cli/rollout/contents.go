@@ -71,10 +71,17 @@ func (s *step) occupant(ctx context.Context, resource schema.GroupVersionResourc
 		isDoomed := slices.ContainsFunc(s.cluster.steps, func(other *step) bool {
 			return other.is(refOf(object)) && other.action == Delete && s.cluster.isPreviewing
 		})
-		if found == nil && !isDoomed && object.GetDeletionTimestamp() == nil && !isMadeByCluster(object) {
+		if found == nil && !isDoomed && isWorthKeeping(object) {
 			found = object.DeepCopy()
 		}
 		return nil
 	})
 	return found, err
+}
+
+// isWorthKeeping reports whether an object is someone's, and not being deleted. A StatefulSet's claims are made by a
+// controller, but are meant to outlive it unless they have an owner.
+func isWorthKeeping(object *unstructured.Unstructured) bool {
+	holdsData := refOf(object).kind() == "PersistentVolumeClaim" && len(object.GetOwnerReferences()) == 0
+	return object.GetDeletionTimestamp() == nil && (holdsData || !isMadeByCluster(object))
 }

@@ -86,10 +86,11 @@ func (s *step) preview(ctx context.Context) error {
 	default:
 		s.action, s.fields = compare(s.kind(), s.seen, s.planned)
 	}
-	if s.left = left; s.action == None {
-		s.outcome = Unchanged
-	} else {
+	s.left = left
+	if s.action != None {
 		s.warn(s.caveat, undoneBy(s.seen))
+	} else if len(left) == 0 { // what a revert has to leave is not as wanted
+		s.outcome = Unchanged
 	}
 	if s.seen != nil && s.seen.GetDeletionTimestamp() != nil {
 		s.warn("it is being deleted")

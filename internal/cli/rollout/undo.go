@@ -22,6 +22,9 @@ type transition struct{ before, after *unstructured.Unstructured }
 type undoing []transition
 
 func (u undoing) wanted(live *unstructured.Unstructured) (object *unstructured.Unstructured, left []string) {
+	if live == nil && u.oldest().before == nil { // it was not there before these changes either
+		return nil, nil
+	}
 	object = live
 	for _, t := range u {
 		var why string

@@ -31,7 +31,7 @@ func ReadManifests(files resource.FilenameOptions, stdin io.Reader) ([]*unstruct
 	}
 	infos, err := builder.FilenameParam(false, &files).Do().Infos()
 	if err != nil {
-		return nil, errors.New(quotedDocument.ReplaceAllString(err.Error(), "$1"))
+		return nil, errors.New(quotedAlias.ReplaceAllString(quotedDocument.ReplaceAllString(err.Error(), "$1"), "a value that starts with * names no anchor: put it in quotes"))
 	}
 	var manifests []*unstructured.Unstructured
 	for _, info := range infos {
@@ -54,6 +54,9 @@ func decoded(text io.Reader) io.Reader {
 
 // quotedDocument is how the decoder complains of a document without a kind. It quotes all of it, and that may be a Secret.
 var quotedDocument = regexp.MustCompile(`(?s)(Object '\w+' is missing) in '.*`)
+
+// quotedAlias is how the decoder complains of a value such as *abc, which may be a password.
+var quotedAlias = regexp.MustCompile(`unknown anchor '.*?' referenced`)
 
 // manifestOf takes out of an object what a cluster, or a read through the fleet, has put in.
 func manifestOf(object *unstructured.Unstructured) (*unstructured.Unstructured, error) {

@@ -79,6 +79,7 @@ func TestBadInputNamesItsCauseAndQuotesNoSecret(t *testing.T) {
 		"apiVersion: v1\nkind: ConfigMap\n":    "has no metadata.name",
 		"kind: ConfigMap\nmetadata: {name: a}": "has no apiVersion",
 		configMap + "---\napiVersion: v1\nstringData: {password: hunter2}\n": "'Kind' is missing",
+		"kind: Secret\nstringData:\n  password: *hunter2\n":                  "put it in quotes",
 	} {
 		if got := read(resource.FilenameOptions{Filenames: []string{"-"}}, text); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%q: got %s, want %s", text, got, want)

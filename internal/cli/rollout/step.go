@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -111,13 +110,13 @@ type step struct {
 // warn keeps each text once, and none that is empty.
 func (s *step) warn(texts ...string) {
 	for _, text := range texts {
-		if text != "" && !slices.Contains(s.warnings, text) {
+		if text = s.withoutValues(text); text != "" && !slices.Contains(s.warnings, text) {
 			s.warnings = append(s.warnings, text)
 		}
 	}
 }
 
-func (s *step) fail(err error) { s.err = withoutSecrets(s, err) }
+func (s *step) fail(err error) { s.err = s.withoutSecrets(err) }
 
 func contentOf(object *unstructured.Unstructured) map[string]any {
 	if object == nil {
@@ -183,32 +182,3 @@ func isMadeByCluster(object *unstructured.Unstructured) bool {
 	return ref.kind() == "ServiceAccount" && ref.Name == "default" ||
 		!change.Judge(change.States{Kind: ref.kind(), After: change.JSON(object.Object)}).IsNotable
 }
-
-// withoutSecrets takes a Secret's values out of an error, since a cluster quotes a value that it cannot read.
-func withoutSecrets(s *step, err error) error {
-	if err == nil || s.kind() != "Secret" {
-		return err
-	}
-	text := err.Error()
-	wanted, _ := s.edit.wanted(nil)
-	for _, key := range []string{"data", "stringData"} {
-		values, isMap := contentOf(wanted)[key].(map[string]any)
-		if contentOf(wanted)[key] != nil && !isMap {
-			return errors.New("its " + key + " must be a map of strings")
-		}
-		for name, value := range values {
-			if secret, isText := value.(string); !isText && value != nil {
-				return fmt.Errorf("its %s[%s] must be a string: put it in quotes", key, name)
-			} else if len(secret) >= minSecretLength {
-				text = strings.ReplaceAll(text, secret, "(hidden)")
-			}
-		}
-	}
-	if text != err.Error() {
-		return errors.New(text)
-	}
-	return err
-}
-
-// minSecretLength keeps a value such as "1" from garbling the words of a message.
-const minSecretLength = 4

@@ -152,11 +152,15 @@ func (c *rolloutCommand) runPlan(ctx context.Context, p *rollout.Plan) error {
 	err := p.Run(ctx, c.prose())
 	fmt.Fprintln(c.prose())
 	err = errors.Join(err, p.Account().Print(c.prose(), c.ErrOut, "table", false))
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() == nil:
+		return err
+	case errors.Is(err, rollout.ErrRollbackInterrupted):
+		fmt.Fprintln(c.ErrOut, "Interrupted during the rollback. The same command would write the change again: fleetlens revert undoes what is left of it.")
+	default:
 		fmt.Fprintln(c.ErrOut, "Interrupted. The same command finishes the job.")
-		return ctx.Err()
 	}
-	return err
+	return ctx.Err()
 }
 
 // unfitClusters says where a preview has not passed, or is empty.

@@ -91,6 +91,9 @@ func (p *Plan) write(ctx context.Context, c *cluster, progress *progress) error 
 
 func isWritten(s *step) bool { return s.outcome == Changed || s.outcome == Unknown }
 
+// ErrRollbackInterrupted is in the error of a run that has failed, and whose context has ended during its rollback.
+var ErrRollbackInterrupted = errors.New("the rollback was interrupted")
+
 // rollBack takes back every write of the run, each cluster's in reverse, and goes on past those that fail.
 func (p *Plan) rollBack(ctx context.Context, progress *progress) error {
 	written := slices.DeleteFunc(slices.Clone(p.clusters), func(c *cluster) bool { return !c.has(isWritten) })
@@ -117,14 +120,17 @@ func (p *Plan) rollBack(ctx context.Context, progress *progress) error {
 		return ctx.Err()
 	})
 	if err != nil {
-		return err
+		return errors.Join(ErrRollbackInterrupted, err)
 	}
 	if stuck := p.names(func(c *cluster) bool { return c.has(isWritten) }); len(stuck) > 0 {
 		err = fmt.Errorf("not all could be put back in %s", report.Some(stuck, namesInALine))
 	}
 	restored := slices.DeleteFunc(written, func(c *cluster) bool { return c.has(isWritten) })
 	if unwell := p.await(ctx, restored, nil, 0, progress); unwell != nil {
-		return errors.Join(err, fmt.Errorf("after the rollback: %w", unwell))
+		err = errors.Join(err, fmt.Errorf("after the rollback: %w", unwell))
+	}
+	if ctx.Err() != nil {
+		return errors.Join(ErrRollbackInterrupted, err)
 	}
 	return err
 }

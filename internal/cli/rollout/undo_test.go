@@ -1,6 +1,9 @@
 package rollout
 
 import (
+	"context"
+	"errors"
+	"io"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,5 +46,16 @@ func TestAStatefulSetsClaimKeepsItsNamespace(t *testing.T) {
 		if got := isWorthKeeping(parse(t, "apiVersion: v1, "+object+"name: a, managedFields: [{manager: kube-controller-manager}]}")); got != want {
 			t.Errorf("%s: got %t", object, got)
 		}
+	}
+}
+
+func TestAnInterruptedRollbackSaysSo(t *testing.T) {
+	s := stepBetween(nil, parse(t, "apiVersion: v1, kind: ConfigMap, metadata: {name: a}"))
+	s.cluster.Member = &Member{Name: "m1"}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	p := &Plan{clusters: []*cluster{s.cluster}}
+	if err := p.rollBack(ctx, &progress{out: io.Discard}); !errors.Is(err, ErrRollbackInterrupted) || s.outcome != Changed {
+		t.Errorf("got %v, and the outcome %s", err, s.outcome)
 	}
 }

@@ -132,9 +132,10 @@ func (c *rolloutCommand) checkSome(members []searchv1alpha1.Member) error {
 // checkWritable refuses a read-only scope, which is known by offering no resource that can be patched.
 func checkWritable(ctx context.Context, root *rest.Config, scope, member string) error {
 	readOnly := fmt.Errorf("the current context leads to the scope %q, which is read-only", scope)
-	if scope == fleetv1alpha1.ScopeView {
+	switch scope {
+	case fleetv1alpha1.ScopeView:
 		return readOnly
-	} else if scope == fleetv1alpha1.ScopeAll || scope == fleetv1alpha1.ScopeQualified || scope == member {
+	case fleetv1alpha1.ScopeAll, fleetv1alpha1.ScopeQualified, member:
 		return nil
 	}
 	client, err := discovery.NewDiscoveryClientForConfig(inScope(root, scope))

@@ -120,8 +120,10 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 	health := *before
 	health.retryAfter = 0
 	health.Problem = s.problem
-	if s.problem == nil {
-		health.Problem = examine(m.listening(ctx), s, &health, !before.Ready())
+	if s.problem == nil && before.Ready() {
+		health = examineTwice(m.listening(ctx), s, health)
+	} else if s.problem == nil {
+		health.Problem = examine(m.listening(ctx), s, &health, true)
 	}
 	if ctx.Err() != nil {
 		return false
@@ -156,6 +158,34 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 		m.Notify()
 	}
 	return health.Ready()
+}
+
+// examineTwice gives a ready member a second try within the time of one probe, since one request that is dropped or
+// held up is no outage, and an outage has every replica list the member again.
+func examineTwice(ctx context.Context, s *settings, before Health) Health {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	results := make(chan Health, 2)
+	try := func() {
+		health := before
+		health.Problem = examine(ctx, s, &health, false)
+		results <- health
+	}
+	isFinal := func(h Health) bool { return h.Ready() || h.Problem.Reason != ReasonUnreachable || h.retryAfter > probeTimeout/2 }
+	go try()
+	select {
+	case first := <-results:
+		if isFinal(first) || !Pause(ctx, max(minProbeGap, first.retryAfter), nil) {
+			return first
+		}
+		try()
+	case <-time.After(probeTimeout / 2):
+		go try()
+		if sooner := <-results; isFinal(sooner) {
+			return sooner
+		}
+	}
+	return <-results
 }
 
 func examine(ctx context.Context, s *settings, health *Health, returning bool) *Problem {

@@ -64,6 +64,11 @@ A member that only refuses the request counts as broken if it is named, or if al
 			if err := table.Flush(); err != nil {
 				return err
 			}
+			for _, f := range findings {
+				if f.Verdict == doctor.Note && f.Fix != "" {
+					fmt.Fprintf(c.Out, "\n%s\n", printers.EscapeTerminal(f.Fix))
+				}
+			}
 			if i := slices.IndexFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Broken }); i >= 0 {
 				return fmt.Errorf("the first broken link is %s\n%s", findings[i].Link, printers.EscapeTerminal(findings[i].Fix))
 			}

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"fleetlens.io/fleetlens/internal/cli/onboard"
@@ -13,24 +15,28 @@ import (
 
 // granter holds the flags that grant and revoke share.
 type granter struct {
-	*planner
-	grant                      onboard.Grant
-	clusters                   []string
-	allClusters, allNamespaces bool
+	*administrator
+	grant         onboard.Grant
+	allNamespaces bool
+}
+
+func newGranter(streams genericiooptions.IOStreams) *granter {
+	return &granter{administrator: &administrator{planner: newPlanner(streams)}}
 }
 
 func newGrantCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	g := &granter{planner: newPlanner(streams)}
+	g := newGranter(streams)
 	cmd := &cobra.Command{
-		Use:   "grant NAME --role ROLE --cluster CLUSTER (--namespace NAMESPACE | -A)",
+		Use:   "grant NAME --role ROLE (--cluster CLUSTER | --cluster-selector SELECTOR) (--namespace NAMESPACE | -A)",
 		Short: "Let a user or a group use the fleet",
 		Long: `Let a user or a group of the host use the fleet's scopes, and bind their fleet identity to a role in members.
 
-It acts with your own rights: in each member through the fleet, or directly with --member-context.`,
+It acts with your own rights: in each member through the fleet or, where that refuses you, by your own context for it.
+A grant by selector reaches the members that have the labels now. fleetlens grants shows those that have come since.`,
 		Example: `  fleetlens grant alice --role view --cluster eu-1 --namespace shop
 
-  # A group, everywhere, through the read-only scope alone
-  fleetlens grant sre --group --role view --all-clusters -A --scope view
+  # A group, in production, through the read-only scope alone
+  fleetlens grant sre --group --role view --cluster-selector env=prod -A --scope view
 
   # Print both halves, and change nothing
   fleetlens grant alice --role edit --cluster eu-1,eu-2 -n shop --dry-run -o yaml`,
@@ -38,19 +44,12 @@ It acts with your own rights: in each member through the fleet, or directly with
 			if cmd.Flags().Changed("scope") && len(g.grant.Scopes) == 0 {
 				return errors.New("--scope is empty: leave it out to allow the usual scopes")
 			}
-			grants, err := g.grants(cmd, args[0])
-			if err != nil {
+			if err := g.prepare(args[0]); err != nil {
+				return err
+			} else if err := g.grant.Check(g.warn); err != nil {
 				return err
 			}
-			var plan onboard.Plan
-			for _, grant := range grants {
-				part, err := grant.Plan(cmd.Context())
-				if err != nil {
-					return err
-				}
-				plan = append(plan, part...)
-			}
-			return g.write(cmd.Context(), plan, plan.Check, plan.Apply)
+			return g.give(cmd.Context())
 		},
 	}
 	cmd.Flags().StringSliceVar(&g.grant.Scopes, "scope", nil, "The scopes that they may use. The default is all, qualified, view and the member's own.")
@@ -59,30 +58,22 @@ It acts with your own rights: in each member through the fleet, or directly with
 }
 
 func newRevokeCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	g := &granter{planner: newPlanner(streams)}
+	g := newGranter(streams)
 	return g.bind(&cobra.Command{
-		Use:   "revoke NAME --role ROLE --cluster CLUSTER (--namespace NAMESPACE | -A)",
+		Use:   "revoke NAME --role ROLE (--cluster CLUSTER | --cluster-selector SELECTOR) (--namespace NAMESPACE | -A)",
 		Short: "Undo a grant",
-		Long:  "Remove what fleetlens grant made for the same name, role, clusters and namespace. Other grants stay.",
+		Long: `Remove what fleetlens grant made for the same name, role, clusters and namespace. Other grants stay.
+
+A selector also covers the members that a grant by that selector has reached, whatever their labels are now.`,
 		Example: `  fleetlens revoke alice --role view --cluster eu-1 --namespace shop
 
   # See what would be deleted
   fleetlens revoke sre --group --role view --all-clusters -A --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			grants, err := g.grants(cmd, args[0])
-			if err != nil {
+			if err := g.prepare(args[0]); err != nil {
 				return err
 			}
-			var plan onboard.Plan
-			for _, grant := range grants {
-				plan = append(plan, grant.Revocation()...)
-			}
-			found, report := false, g.report("deleted")
-			err = plan.Delete(cmd.Context(), g.dryRun != "none", func(s onboard.Step) { found = true; report(s) })
-			if err == nil && !found {
-				return fmt.Errorf("%q has no such grant: repeat the --group, --role, --cluster and --namespace that it was made with", args[0])
-			}
-			return err
+			return g.takeBack(cmd.Context())
 		},
 	})
 }
@@ -92,61 +83,147 @@ func (g *granter) bind(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&g.grant.Group, "group", false, "NAME is a group, not a user.")
 	flags.StringVar(&g.grant.Role, "role", "", "A ClusterRole of the members, such as view or edit.")
-	flags.StringSliceVar(&g.clusters, "cluster", nil, "The members.")
-	flags.BoolVar(&g.allClusters, "all-clusters", false, "Every member that the fleet has now.")
+	flags.StringSliceVar(&g.names, "cluster", nil, "The members.")
 	flags.BoolVarP(&g.allNamespaces, "all-namespaces", "A", false, "The role holds in the whole of each member.")
 	g.planner.bind(cmd).Flags().Lookup("namespace").Usage = "The namespace in which the role holds."
+	g.bindPicking(cmd)
 	return cmd
 }
 
-// grants returns a grant for each member that the flags name.
-func (g *granter) grants(cmd *cobra.Command, subject string) ([]onboard.Grant, error) {
-	switch {
-	case g.grant.Role == "":
-		return nil, errors.New("name a ClusterRole of the members with --role")
-	case g.allClusters == (len(g.clusters) > 0) || slices.Contains(g.clusters, ""):
-		return nil, errors.New("pass either --cluster with the members' names, or --all-clusters")
-	case g.allNamespaces == (*g.Namespace != ""):
-		return nil, errors.New("pass either --namespace or --all-namespaces")
-	case g.hasMemberContext() && len(g.clusters) != 1:
-		return nil, errors.New("--member-context needs exactly one --cluster")
+// prepare checks the flags, and fills in all of the grant but its member.
+func (g *granter) prepare(subject string) (err error) {
+	if g.grant.Role == "" {
+		return errors.New("name a ClusterRole of the members with --role")
+	} else if err := g.checkPicking("--cluster with the members' names"); err != nil {
+		return err
+	} else if g.allNamespaces == (*g.Namespace != "") {
+		return errors.New("pass either --namespace or --all-namespaces")
 	}
-	if g.allClusters {
-		members, err := g.listMembers(cmd.Context())
-		if err != nil {
-			return nil, err
-		}
-		if len(members) == 0 {
-			return nil, errors.New("the fleet has no members")
-		}
-		for _, m := range members {
-			g.clusters = append(g.clusters, m.Name)
-		}
-	}
-	root, _, err := g.root()
-	if err != nil {
-		return nil, err
-	}
+	g.grant.Subject, g.grant.Namespace = subject, *g.Namespace
+	g.grant.Host, err = g.host()
+	return err
+}
+
+func (g *granter) grantIn(cluster string, member *onboard.Target) onboard.Grant {
 	grant := g.grant
-	grant.Subject, grant.Namespace = subject, *g.Namespace
-	grant.Host, err = onboard.NewHost(root)
+	grant.Cluster, grant.Member = cluster, member
+	return grant
+}
+
+// records returns the host's records of this grant by selector: that of --cluster-selector, or with --all-clusters any.
+func (g *granter) records(ctx context.Context) ([]onboard.SelectorGrant, error) {
+	if len(g.names) > 0 {
+		return nil, nil
+	}
+	all, err := g.grant.Host.SelectorGrants(ctx)
+	if g.allClusters && apierrors.IsForbidden(err) { // then the caller has made none
+		return nil, nil
+	}
+	return slices.DeleteFunc(all, func(s onboard.SelectorGrant) bool {
+		return !s.IsFor(g.grant) || !g.allClusters && s.Selector != g.clusterSelector
+	}), err
+}
+
+// give makes the grant. With members that are named it is all or nothing. A selector passes over those that it cannot
+// reach, since its record shows what is left to do.
+func (g *granter) give(ctx context.Context) error {
+	clusters, err := g.pick(ctx, false)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var grants []onboard.Grant
-	for _, grant.Cluster = range g.clusters {
-		if g.hasMemberContext() {
-			grant.Member, err = g.member(grant.Cluster)
-			if err == nil {
-				err = grant.CheckMember(cmd.Context())
+	reach, err := g.reach()
+	if err != nil {
+		return err
+	}
+	parts := make([]onboard.Plan, len(clusters))
+	errs := onboard.InEach(len(clusters), func(i int) error {
+		_, err := reach.Member(ctx, clusters[i], func(member *onboard.Target) error {
+			part, err := g.grantIn(clusters[i].Name, member).Plan(ctx, clusters[i])
+			if err == nil && g.dryRun != "client" {
+				err = part[len(part)-1:].Check(ctx)
 			}
-		} else {
-			grant.Member, err = onboard.NewMember(grant.Cluster, inScope(root, grant.Cluster))
-		}
-		if err != nil {
-			return nil, err
-		}
-		grants = append(grants, grant)
+			if err == nil {
+				parts[i] = part
+			}
+			return err
+		})
+		return err
+	})
+	plan, unreached := slices.Concat(parts...), errors.Join(errs...)
+	if unreached != nil && (g.clusterSelector == "" || len(plan) == 0) {
+		return unreached
 	}
-	return grants, nil
+	if g.clusterSelector != "" {
+		record := onboard.SelectorGrant{
+			Subject: g.grant.Subject, Group: g.grant.Group, Role: g.grant.Role, Namespace: g.grant.Namespace, Scopes: g.grant.Scopes, Selector: g.clusterSelector,
+		}
+		earlier, err := g.records(ctx)
+		if err != nil {
+			return err
+		} else if len(earlier) > 0 {
+			record.Clusters = earlier[0].Clusters
+		}
+		for i, cluster := range clusters {
+			if errs[i] == nil {
+				record.Clusters = append(record.Clusters, cluster.Name)
+			}
+		}
+		// The record goes first, so that whatever this run makes can be revoked by the selector.
+		if plan = slices.Insert(plan, 0, record.Step(g.grant.Host)); len(clusters) == 0 {
+			g.warn("--cluster-selector picks no member yet: fleetlens grants will show those that come")
+		}
+	}
+	if err := g.write(ctx, plan, plan.Check, plan.Apply); err != nil || unreached == nil {
+		return err
+	}
+	return fmt.Errorf("not every member was reached, so run this again:\n%w", unreached)
+}
+
+// takeBack revokes the grant. A member that cannot be reached does not keep the rest of it alive.
+func (g *granter) takeBack(ctx context.Context) error {
+	records, err := g.records(ctx)
+	if err != nil {
+		return err
+	}
+	var reached []string
+	for _, record := range records {
+		reached = append(reached, record.Clusters...)
+	}
+	clusters, err := g.pick(ctx, true, reached...)
+	if err != nil {
+		return err
+	}
+	reach, err := g.reach()
+	if err != nil {
+		return err
+	}
+	parts := make([]onboard.Plan, len(clusters))
+	errs := onboard.InEach(len(clusters), func(i int) error {
+		name := clusters[i].Name
+		member, err := reach.Member(ctx, clusters[i], func(member *onboard.Target) error {
+			return g.grantIn(name, member).Revocation()[:1].Delete(ctx, true, func(onboard.Step) {})
+		})
+		switch hasLeft := clusters[i].UID == "" && !slices.Contains(g.names, name); {
+		case err == nil:
+			parts[i] = g.grantIn(name, member).Revocation()
+		case errors.Is(err, onboard.ErrOtherCluster):
+		case hasLeft: // or the record could never go
+			g.say(g.ErrOut, "Warning: %s has left the fleet, and keeps its binding: remove that with --cluster %[1]s --member-context CONTEXT", name)
+			err = nil
+			fallthrough
+		default:
+			parts[i] = g.grantIn(name, &onboard.Target{}).Revocation()[1:]
+		}
+		return err
+	})
+	found, report := false, g.report("deleted")
+	deleted := func(s onboard.Step) { found = true; report(s) }
+	err = errors.Join(append(errs, slices.Concat(parts...).Delete(ctx, g.dryRun != "none", deleted))...)
+	for i := 0; i < len(records) && err == nil; i++ { // a record stays for as long as there is something left to revoke by it
+		err = onboard.Plan{records[i].Step(g.grant.Host)}.Delete(ctx, g.dryRun != "none", deleted)
+	}
+	if err == nil && !found {
+		return fmt.Errorf("%q has no such grant: repeat the --group, --role, --cluster and --namespace that it was made with, which fleetlens grants lists", g.grant.Subject)
+	}
+	return err
 }

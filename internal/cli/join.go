@@ -7,16 +7,17 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/internal/cli/onboard"
+	"fleetlens.io/fleetlens/internal/cli/report"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 func newJoinCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	p, join := newPlanner(streams), &onboard.Join{}
+	p, yes := newPlanner(streams), false
+	join := &onboard.Join{Warn: p.warn}
 	cmd := &cobra.Command{
 		Use:   "join NAME --member-context CONTEXT",
 		Short: "Add a cluster to the fleet",
@@ -25,7 +26,8 @@ func newJoinCommand(streams genericiooptions.IOStreams) *cobra.Command {
 In the member it makes two service accounts: one that may list and watch, and one that may impersonate.
 On the host, which is the current context, it makes their Secrets and the Cluster.
 
-It can be run again. Each run states the whole configuration, so repeat the flags that narrow it.`,
+It can be run again. Each run states the whole configuration, so repeat the flags that narrow it. One that would
+widen rights or drop labels lists that first and, on a terminal, asks. To replace the tokens, use fleetlens rotate.`,
 		Example: `  # Join a cluster, and let yourself read it through the fleet
   fleetlens join eu-1 --member-context eu-1 --grant view --labels env=prod
 
@@ -54,7 +56,7 @@ It can be run again. Each run states the whole configuration, so repeat the flag
 			if err != nil {
 				return err
 			}
-			return p.write(cmd.Context(), plan, func(ctx context.Context) error { return join.Check(ctx, plan) },
+			return p.write(cmd.Context(), plan, func(ctx context.Context) error { return p.checkJoin(ctx, join, plan, yes) },
 				func(ctx context.Context, done func(onboard.Step)) error {
 					if err := join.Run(ctx, plan, done, p.report("deleted")); err != nil {
 						return err
@@ -80,10 +82,36 @@ It can be run again. Each run states the whole configuration, so repeat the flag
 	flags.StringVar(&join.CAFile, "member-ca-file", "", "The authority of the member's certificate, if not its context's.")
 	flags.StringVar(&join.Spec.TLSServerName, "member-tls-server-name", "", "The name in the member's certificate, if not its context's.")
 	flags.StringVar(&join.Spec.ProxyURL, "member-proxy-url", "", "A proxy through which the server reaches the member.")
-	flags.StringVar(&join.MemberNamespace, "member-namespace", metav1.NamespaceSystem, "An existing namespace of the member, for the service accounts.")
+	flags.StringVar(&join.MemberNamespace, "member-namespace", "",
+		"The member's namespace for the service accounts. The default is where they are, or else "+onboard.AccountsNamespace+".")
+	flags.BoolVarP(&yes, "yes", "y", false, "Do not ask before widening rights or dropping labels.")
+	flags.BoolVar(&join.AllowTwin, "allow-twin", false, "Join a cluster that looks like another member, as a copy made from its backup does.")
 	flags.DurationVar(&join.Timeout, "timeout", time.Minute, "How long to wait for each token, and for the member to be ready.")
 	p.addPrintFlags(cmd)
 	return p.bindWithServerNamespace(cmd)
+}
+
+// checkJoin has the clusters try a join, and shows what it would take back of an earlier one. Without a terminal it then
+// goes on, since a script states the whole configuration on purpose.
+func (p *planner) checkJoin(ctx context.Context, join *onboard.Join, plan onboard.Plan, yes bool) error {
+	if err := join.Check(ctx, plan); err != nil {
+		return err
+	}
+	widenings, err := join.Widenings(ctx, plan)
+	if err != nil || len(widenings) == 0 {
+		return err
+	}
+	p.warn(join.Name + " has joined before, and this join changes it:")
+	for _, widening := range widenings {
+		fmt.Fprintln(p.ErrOut, "  "+report.Plain(widening))
+	}
+	fmt.Fprintf(p.ErrOut, "Repeat the earlier flags to keep what they set. To replace only the tokens, run fleetlens rotate %s.\n", join.Name)
+	if yes || p.dryRun != "none" || !isTerminal(p.In) {
+		return nil
+	} else if isAgreed, err := askYesOrNo(ctx, p.In, p.ErrOut, "Join with these changes?"); err != nil || isAgreed {
+		return err
+	}
+	return errors.New("nothing was changed")
 }
 
 func checkJoinFlags(cmd *cobra.Command, p *planner, join *onboard.Join) error {
@@ -113,7 +141,7 @@ func newUnjoinCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "unjoin NAME (--member-context CONTEXT | --host-only)",
 		Short: "Remove a cluster from the fleet",
-		Long:  "Remove what fleetlens join made, on the host and in the member. What fleetlens grant made stays.",
+		Long:  "Remove what fleetlens join made, on the host and in the member. What fleetlens grant made stays, and so does the accounts' namespace.",
 		Example: `  fleetlens unjoin eu-1 --member-context eu-1
 
   # The cluster no longer exists

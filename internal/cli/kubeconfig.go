@@ -22,7 +22,8 @@ func newKubeconfigCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Short: "Make contexts for the fleet from the host's",
 		Long: `Make a context for each scope and member that the host lets you use, with the host context's credentials.
 
-It prints a kubeconfig, credentials included, unless --merge adds the contexts to your own.`,
+It prints a kubeconfig, credentials included, unless --merge adds the contexts to your own.
+That also removes those of an earlier run whose member or scope has gone, or that you may no longer use.`,
 		Example: `  # Add fleet-all, fleet-qualified and so on to your kubeconfig
   fleetlens kubeconfig --merge
   kubectl --context fleet-all get pods -A
@@ -65,11 +66,19 @@ It prints a kubeconfig, credentials included, unless --merge adds the contexts t
 			if err := onboard.AddContexts(&config, from, root.Host, prefix, scopes); err != nil {
 				return err
 			}
+			current := config.CurrentContext
+			removed := onboard.RemoveContexts(&config, from, root.Host, prefix, scopes)
 			if err := clientcmd.ModifyConfig(loader.ConfigAccess(), config, true); err != nil {
 				return err
 			}
 			for _, scope := range scopes {
 				fmt.Fprintf(c.Out, "context %s%s written\n", prefix, scope)
+			}
+			for _, name := range removed {
+				fmt.Fprintf(c.Out, "context %s removed\n", name)
+			}
+			if current != config.CurrentContext {
+				fmt.Fprintf(c.ErrOut, "Warning: %s was the current context: choose another with kubectl config use-context\n", current)
 			}
 			return nil
 		},

@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/internal/cli/onboard"
+	"fleetlens.io/fleetlens/internal/cli/report"
 )
 
 // planner is what the commands that write to both the host and members share.
@@ -28,10 +30,14 @@ func newPlanner(streams genericiooptions.IOStreams) *planner {
 	return &planner{client: newClient(streams), print: genericclioptions.NewPrintFlags("")}
 }
 
+func (p *planner) addMemberFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&p.memberContext, "member-context", "", "The kubeconfig context that reaches the member directly.")
+	cmd.Flags().StringVar(&p.memberKubeconfig, "member-kubeconfig", "", "The kubeconfig that reaches the member directly, if not the host's.")
+}
+
 func (p *planner) bind(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
-	flags.StringVar(&p.memberContext, "member-context", "", "The kubeconfig context that reaches the member directly.")
-	flags.StringVar(&p.memberKubeconfig, "member-kubeconfig", "", "The kubeconfig that reaches the member directly, if not the host's.")
+	p.addMemberFlags(cmd)
 	flags.StringVar(&p.dryRun, "dry-run", "none", `Change nothing: "client" or "server". With "server", the clusters also try each object that would be made.`)
 	flags.Lookup("dry-run").NoOptDefVal = "client"
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -64,22 +70,37 @@ func (p *planner) host() (*onboard.Target, error) {
 
 func (p *planner) hasMemberContext() bool { return p.memberContext+p.memberKubeconfig != "" }
 
-// member returns the cluster of --member-context. The host's credential flags must not reach it.
+// member returns the cluster of --member-context.
 func (p *planner) member(name string) (*onboard.Target, error) {
+	config, err := p.memberConfig(p.memberContext)
+	if err != nil {
+		return nil, err
+	}
+	return onboard.NewMember(name, config)
+}
+
+// memberClient has a context of the members' kubeconfig. The host's credential flags must not reach it.
+func (p *planner) memberClient(context string) *client {
 	direct := newClient(p.IOStreams)
-	direct.KubeConfig, direct.Context, direct.Timeout = p.KubeConfig, &p.memberContext, p.Timeout
+	direct.KubeConfig, direct.Context, direct.Timeout = p.KubeConfig, &context, p.Timeout
 	if p.memberKubeconfig != "" {
 		direct.KubeConfig = &p.memberKubeconfig
 	}
-	config, scope, err := direct.root()
+	return direct
+}
+
+func (p *planner) memberConfig(context string) (*rest.Config, error) {
+	config, scope, err := p.memberClient(context).root()
 	if err != nil {
 		return nil, fmt.Errorf("the member's kubeconfig: %w", err)
 	}
 	if scope != "" {
 		return nil, fmt.Errorf("the member's context is the fleet's scope %s: name one that reaches the cluster directly", scope)
 	}
-	return onboard.NewMember(name, config)
+	return config, nil
 }
+
+func (p *planner) warn(text string) { fmt.Fprintln(p.ErrOut, "Warning:", report.Plain(text)) }
 
 // report returns a function that prints a line for each step.
 func (p *planner) report(what string) func(onboard.Step) {

@@ -35,7 +35,8 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	listConnectionFlagsApart(root)
 	root.AddCommand(
 		newLocalCommand(streams), newServeCommand(), newIndexCommand(), newVersionCommand(),
-		newJoinCommand(streams), newUnjoinCommand(streams), newGrantCommand(streams), newRevokeCommand(streams),
+		newJoinCommand(streams), newUnjoinCommand(streams), newRotateCommand(streams),
+		newGrantCommand(streams), newRevokeCommand(streams), newGrantsCommand(streams),
 		newKubeconfigCommand(streams), newStatusCommand(streams), newDoctorCommand(streams), newCanICommand(streams),
 		newWebhookConfigCommand(streams),
 		newSearchCommand(streams), newTreeCommand(streams), newDriftCommand(streams),

@@ -145,7 +145,7 @@ func (c *Cluster) FillTokenSecrets(t testing.TB) {
 
 func (c *Cluster) fillTokenSecrets(ctx context.Context) error {
 	core := c.Client.CoreV1()
-	secrets, err := core.Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)})
+	secrets, err := core.Secrets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)})
 	if err != nil {
 		return err
 	}

@@ -3,11 +3,13 @@ package harness
 import (
 	"context"
 	"fmt"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/creack/pty"
 	"k8s.io/client-go/rest"
 )
 
@@ -17,6 +19,7 @@ type Shell struct {
 
 	t     testing.TB
 	fleet *Fleet
+	stdin io.Reader
 }
 
 // NewShell returns a shell whose current context is "host".
@@ -43,6 +46,19 @@ func (s *Shell) Fleetlens(format string, args ...any) Outcome {
 	return s.run(binary, fmt.Sprintf(format, args...))
 }
 
+// Answer is Fleetlens with a terminal as its input, on which a reply has been typed.
+func (s *Shell) Answer(reply, format string, args ...any) Outcome {
+	keyboard, terminal, err := pty.Open()
+	Must(s.t, err)
+	defer keyboard.Close()
+	defer terminal.Close()
+	_, err = keyboard.WriteString(reply + "\n")
+	Must(s.t, err)
+	atTerminal := *s
+	atTerminal.stdin = terminal
+	return atTerminal.Fleetlens(format, args...)
+}
+
 // Kubectl runs the real kubectl.
 func (s *Shell) Kubectl(format string, args ...any) Outcome {
 	return s.run(s.fleet.repo.kubernetes(s.fleet.options.KubectlVersion, "kubectl"), fmt.Sprintf(format, args...))
@@ -66,7 +82,7 @@ func (s *Shell) run(program, line string) Outcome {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, strings.Fields(line)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = string(s.fleet.repo), &stdout, &stderr
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = string(s.fleet.repo), s.stdin, &stdout, &stderr
 	// With the race detector, a program otherwise sleeps for a second before it exits.
 	cmd.Env = environment("KUBECONFIG="+s.Kubeconfig, "HOME="+filepath.Dir(s.Kubeconfig), "GORACE=atexit_sleep_ms=0")
 	err := cmd.Run()

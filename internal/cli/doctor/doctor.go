@@ -40,7 +40,7 @@ type Finding struct {
 	Link    string
 	Verdict Verdict
 	Detail  string
-	// Fix is set if the link is broken.
+	// Fix is set if the link is broken, and for some notes.
 	Fix string
 }
 
@@ -83,6 +83,8 @@ type examination struct {
 	// user is empty if there is no host, as with fleetlens local.
 	user    string
 	members []searchv1alpha1.Member
+	// clusters is empty if the caller may not list them.
+	clusters []fleetv1alpha1.Cluster
 }
 
 // Examine walks the chain as far as the first broken link, and from the server on, that of each member.
@@ -138,15 +140,19 @@ func (e *examination) checkHost(ctx context.Context) Finding {
 	case apierrors.IsForbidden(err):
 		return broken(err, "Log in to the host. To use --as, you need its permission to impersonate.")
 	case err != nil:
-		return broken(err, "Check that the current context, or --context, is the host's, and that kubectl reaches it. "+
-			"While the host is down, fleetlens local serves the clusters of your own kubeconfig without it.")
+		return broken(err, "%sCheck that the current context, or --context, is the host's, and that kubectl reaches it. "+
+			"While the host is down, fleetlens local serves the clusters of your own kubeconfig without it.", adviceFor(loginSymptoms, err.Error()))
 	}
 	info := review.Status.UserInfo
 	if _, err := access.NewIdentity(&user.DefaultInfo{Name: info.Username, Groups: info.Groups}); err != nil {
 		return broken(err, "Log in to the host under another name.")
 	}
 	e.user = info.Username
-	return ok("%s knows user %q, in groups %q", e.Root.Host, info.Username, info.Groups)
+	finding := ok("%s knows user %q, in groups %q", e.Root.Host, info.Username, info.Groups)
+	if advice := SessionNameAdvice(info); advice != "" {
+		finding.Verdict, finding.Fix = Note, "Do not bind your own name: "+advice
+	}
+	return finding
 }
 
 func (e *examination) checkAPIService(ctx context.Context) Finding {
@@ -184,10 +190,12 @@ func (e *examination) checkAPIService(ctx context.Context) Finding {
 	case available.Reason == "ServiceNotFound", available.Reason == "ServicePortError":
 		return broken(available.Message, "Restore the Service with helm upgrade. If Fleetlens is gone, run kubectl delete apiservice %s.", apiservice.Name)
 	case available.Reason == "FailedDiscoveryCheck":
-		return broken(available.Message, "Let the host's kube-apiserver reach the server's port, through firewalls and network policies, "+
-			"and read kubectl -n %s logs service/%s.", namespace, name)
+		return broken(available.Message, "%sLet the host's kube-apiserver reach the server's port, through firewalls and network policies, "+
+			"and read kubectl -n %s logs service/%s.", adviceFor(unreachableServerSymptoms, e.hostPlatform()+" "+available.Message), namespace, name)
 	}
-	return broken(available.Message, "No pod of the server is ready. See why with kubectl -n %s describe pods, and kubectl -n %[1]s logs service/%s.", namespace, name)
+	why := e.whyNoPod(ctx, namespace, name)
+	return broken(strings.TrimSuffix(available.Message+": "+why, ": "), "%sNo pod of the server is ready. See why with kubectl -n %s describe pods, and kubectl -n %[2]s logs service/%s.",
+		adviceFor(refusedPodSymptoms, why), namespace, name)
 }
 
 func (e *examination) checkServer(ctx context.Context) Finding {

@@ -32,7 +32,7 @@ func (e *examination) checkMembers(ctx context.Context) Finding {
 		return broken("scope "+e.Scope+" reaches none", "Check its name and its targetCluster with kubectl get scopes.fleetlens.io.")
 	}
 	for _, name := range e.Members {
-		if !slices.ContainsFunc(e.members, func(m searchv1alpha1.Member) bool { return m.Name == name }) {
+		if !e.examines(name) {
 			return broken(fmt.Sprintf("scope %s has no member %q", e.Scope, name), "See the members with fleetlens status.")
 		}
 	}
@@ -46,19 +46,37 @@ func (e *examination) checkMembers(ctx context.Context) Finding {
 func (e *examination) checkEachMember(ctx context.Context) []Finding {
 	answers := AskEach(ctx, e.personScope, e.Scope, e.members, authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods", Namespace: e.Namespace})
 	mustAllow := len(e.Members) > 0 || !slices.ContainsFunc(answers, func(a Answer) bool { return a.Allowed })
+	if list, err := e.fleet.FleetV1alpha1().Clusters().List(ctx, metav1.ListOptions{}); err == nil { // without them there is only less advice
+		e.clusters = list.Items
+	}
 	var findings []Finding
+	var usable []searchv1alpha1.Member
 	for i, m := range e.members {
 		finding := e.checkMember(m, answers[i], mustAllow)
 		finding.Link = "member/" + m.Name
-		findings = append(findings, finding)
+		if findings = append(findings, finding); finding.Verdict == OK {
+			usable = append(usable, m)
+		}
 	}
-	return findings
+	return slices.Concat(findings, e.checkTwins(), e.checkCoverage(ctx, usable))
+}
+
+func (e *examination) examines(name string) bool {
+	return slices.ContainsFunc(e.members, func(m searchv1alpha1.Member) bool { return m.Name == name })
+}
+
+// endpointOf is empty if the caller may not read the Clusters.
+func (e *examination) endpointOf(name string) string {
+	if at := slices.IndexFunc(e.clusters, func(c fleetv1alpha1.Cluster) bool { return c.Name == name }); at >= 0 {
+		return e.clusters[at].Spec.APIEndpoint
+	}
+	return ""
 }
 
 func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAllow bool) Finding {
 	for _, kind := range []string{fleetv1alpha1.ConditionReady, fleetv1alpha1.ConditionSynced} {
 		if c := meta.FindStatusCondition(m.Status.Conditions, kind); c != nil && c.Status != metav1.ConditionTrue {
-			fix := Remedy(m.Name, c.Reason)
+			fix := Remedy(m.Name, e.endpointOf(m.Name), *c)
 			if e.user == "" {
 				fix = localRemedy(c.Reason)
 			}
@@ -84,15 +102,21 @@ func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAl
 	return note("%s", refusal)
 }
 
-var plainWord = regexp.MustCompile(`^[\w@:./][\w@:./-]*$`)
+var plainWord = regexp.MustCompile(`^[\w@:./=,-]+$`)
 
-// grantCommand is meant to be pasted into a shell, and users choose their own names.
-func (e *examination) grantCommand(cluster string) string {
-	user := e.user
-	if !plainWord.MatchString(user) {
-		user = "'" + strings.ReplaceAll(user, "'", `'\''`) + "'"
+// Command joins words into a line that can be pasted into a shell, whatever names users have chosen.
+func Command(words ...string) string {
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
 	}
-	return fmt.Sprintf("fleetlens grant %s --role view --cluster %s --namespace %s", user, cluster, e.Namespace)
+	return strings.Join(quoted, " ")
+}
+
+func (e *examination) grantCommand(cluster string) string {
+	return Command("fleetlens", "grant", e.user, "--role", "view", "--cluster", cluster, "--namespace", e.Namespace)
 }
 
 const (
@@ -109,8 +133,12 @@ func localRemedy(reason string) string {
 	return "Try the member's context with kubectl and your own kubeconfig, and log in or correct it there. fleetlens local follows the change."
 }
 
-// Remedy says what to do about a member that is not Ready or not Synced, given the condition's reason.
-func Remedy(name, reason string) string {
+// Remedy says what to do about a member that is not Ready or not Synced, given that condition, and its address if that is known.
+func Remedy(name, endpoint string, condition metav1.Condition) string {
+	return memberAdvice(endpoint, condition) + generalRemedy(name, condition.Reason)
+}
+
+func generalRemedy(name, reason string) string {
 	join := "fleetlens join " + name + " again"
 	switch reason {
 	case member.ReasonConnecting, "Syncing":
@@ -121,7 +149,8 @@ func Remedy(name, reason string) string {
 	case member.ReasonUntrusted:
 		return "Run " + join + ", with --member-ca-file if the authority is wrong, or --member-tls-server-name if the name is." + repeatFlags
 	case member.ReasonBadCredentials:
-		return "Run " + join + ", which rewrites its Secrets. If a gateway refuses service accounts' tokens, name an --endpoint past it." + repeatFlags
+		return "Run fleetlens rotate " + name + " for new tokens. If its accounts are gone, or a gateway refuses their tokens, run " + join +
+			", with an --endpoint past any gateway." + repeatFlags
 	case "SecretMissing", "SecretInvalid", "EndpointMismatch":
 		return "Run " + join + ", which rewrites its Secrets." + repeatFlags
 	case member.ReasonImpersonationFailed:

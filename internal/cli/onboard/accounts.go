@@ -1,6 +1,7 @@
 package onboard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,10 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"fleetlens.io/fleetlens/internal/addon/podplugin"
 	"fleetlens.io/fleetlens/internal/cli/doctor"
@@ -26,35 +27,76 @@ const (
 	impersonator = "impersonator"
 )
 
+var roles = []string{reader, impersonator}
+
+// AccountsNamespace is where a new member's service accounts go. In kube-system they would share the scheduler's
+// priority level, and some platforms refuse them there.
+const AccountsNamespace = "fleetlens-access"
+
 func (j *Join) secretName(role string) string  { return j.Name + "-" + role }
 func (j *Join) accountName(role string) string { return "fleetlens-" + j.secretName(role) }
 
 // account makes a service account with rules, and a token that lasts until its Secret is deleted.
 func (j *Join) account(role string, rules []rbacv1.PolicyRule) Plan {
 	name := j.accountName(role)
-	token := &corev1.Secret{TypeMeta: typeMeta(secretKind), ObjectMeta: j.meta(j.MemberNamespace, name), Type: corev1.SecretTypeServiceAccountToken}
-	token.Annotations = map[string]string{corev1.ServiceAccountNameKey: name}
 	return append(Plan{
 		j.Member.step(&corev1.ServiceAccount{
 			TypeMeta: typeMeta(serviceAccountKind), ObjectMeta: j.meta(j.MemberNamespace, name), AutomountServiceAccountToken: new(false),
 		}),
-		j.Member.step(token),
+		j.token(role, j.tokenNames[role]),
 	}, j.Member.allow(j.meta("", name), rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: j.MemberNamespace, Name: name}, rules)...)
 }
 
-func (j *Join) awaitToken(ctx context.Context, role string) (token []byte, err error) {
-	err = wait.PollUntilContextTimeout(ctx, pollInterval, j.Timeout, true, func(ctx context.Context) (bool, error) {
-		secret, err := j.Member.kube.CoreV1().Secrets(j.MemberNamespace).Get(ctx, j.accountName(role), metav1.GetOptions{})
-		if err == nil {
-			token = secret.Data[corev1.ServiceAccountTokenKey]
+// joinedNamespace returns where an earlier join has put the accounts, or "".
+func (j *Join) joinedNamespace(ctx context.Context) (string, error) {
+	binding, err := j.Member.kube.RbacV1().ClusterRoleBindings().Get(ctx, j.accountName(reader), metav1.GetOptions{})
+	switch {
+	case err == nil && len(binding.Subjects) > 0:
+		return binding.Subjects[0].Namespace, nil
+	case apierrors.IsForbidden(err): // someone who only prints the objects may not be an administrator
+		if _, err := j.Member.kube.CoreV1().ServiceAccounts(metav1.NamespaceSystem).Get(ctx, j.accountName(reader), metav1.GetOptions{}); err == nil {
+			return metav1.NamespaceSystem, nil
 		}
-		return len(token) > 0, err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s: Secret %s/%s got no token, which the member's controller manager should write: %w",
-			j.Member.Name, j.MemberNamespace, j.accountName(role), err)
+	case err != nil && !apierrors.IsNotFound(err):
+		return "", fmt.Errorf("%s: %w", j.Member.Name, err)
 	}
-	return token, nil
+	return "", nil
+}
+
+// placeAccounts settles the accounts' namespace and their tokens' names, and returns the step that makes the namespace, if any.
+func (j *Join) placeAccounts(ctx context.Context) (_ Plan, err error) {
+	if j.earlierNamespace, err = j.joinedNamespace(ctx); err != nil {
+		return nil, err
+	}
+	j.MemberNamespace = cmp.Or(j.MemberNamespace, j.earlierNamespace, AccountsNamespace)
+	j.tokenNames = map[string]string{}
+	for _, role := range roles {
+		if j.tokenNames[role], err = j.tokenName(ctx, role); err != nil {
+			return nil, err
+		}
+	}
+	_, err = j.Member.kube.CoreV1().Namespaces().Get(ctx, j.MemberNamespace, metav1.GetOptions{})
+	if j.MemberNamespace != AccountsNamespace && !apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	// It has no join's label, since the accounts of other joins may be in it.
+	return Plan{j.Member.step(&corev1.Namespace{TypeMeta: typeMeta(namespaceKind), ObjectMeta: metav1.ObjectMeta{Name: j.MemberNamespace}})}, nil
+}
+
+// removeEarlierAccounts deletes those that the join has moved out of another namespace, which ends their tokens.
+func (j *Join) removeEarlierAccounts(ctx context.Context, deleted func(Step)) error {
+	if j.earlierNamespace == "" || j.earlierNamespace == j.MemberNamespace {
+		return nil
+	}
+	var left Plan
+	for _, kind := range []schema.GroupVersionKind{secretKind, serviceAccountKind} {
+		found, err := j.Member.joined(ctx, j.Name, kind, j.earlierNamespace)
+		if err != nil {
+			return fmt.Errorf("%s: %w", j.Member.Name, err)
+		}
+		left = append(left, found...)
+	}
+	return left.Delete(ctx, false, deleted)
 }
 
 // credentials is the host's Secret for an account, without its token.

@@ -3,6 +3,7 @@ package onboard
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -75,6 +76,28 @@ func AddContexts(config *clientcmdapi.Config, from *clientcmdapi.Context, hostUR
 		config.Clusters[name], config.Contexts[name] = cluster, added
 	}
 	return nil
+}
+
+// RemoveContexts takes out the contexts that an earlier AddContexts made for from's user, and whose scopes are not among
+// some. It returns their names.
+func RemoveContexts(config *clientcmdapi.Config, from *clientcmdapi.Context, hostURL, prefix string, scopes []string) (removed []string) {
+	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
+		scope, isOwn := strings.CutPrefix(name, prefix)
+		context, cluster := config.Contexts[name], config.Clusters[name]
+		if !isOwn || slices.Contains(scopes, scope) || context.Cluster != name || context.AuthInfo != from.AuthInfo ||
+			cluster == nil || cluster.Server != strings.TrimSuffix(hostURL, "/")+searchv1alpha1.ScopePath(scope) {
+			continue
+		}
+		delete(config.Contexts, name)
+		if !slices.ContainsFunc(slices.Collect(maps.Values(config.Contexts)), func(other *clientcmdapi.Context) bool { return other.Cluster == name }) {
+			delete(config.Clusters, name)
+		}
+		// No other takes its place, since the next command was meant for the cluster that has gone.
+		if removed = append(removed, name); config.CurrentContext == name {
+			config.CurrentContext = ""
+		}
+	}
+	return removed
 }
 
 // rootContext is the host's context in a kubeconfig from Standalone, as in that of fleetlens local.

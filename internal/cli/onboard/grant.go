@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -15,11 +16,14 @@ import (
 	"fleetlens.io/fleetlens/internal/member/access"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
-	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
 
-// grantedLabel marks all that a grant made, with the member's name.
-const grantedLabel = "fleetlens.io/granted-in"
+const (
+	// grantedLabel marks all that a grant made, with the member's name.
+	grantedLabel = "fleetlens.io/granted-in"
+	// The host's half of a grant has these, so that it can be listed while its member is away.
+	roleAnnotation, namespaceAnnotation = "fleetlens.io/role", "fleetlens.io/namespace"
+)
 
 // Grant gives a user or a group of the host a role in one member. It shares no object with any other grant, so
 // that revoking one leaves the others whole.
@@ -36,33 +40,35 @@ type Grant struct {
 	Host, Member *Target
 }
 
-// Plan returns what the grant writes, and changes nothing.
-func (g Grant) Plan(ctx context.Context) (Plan, error) {
-	if err := checkName(g.Subject); err != nil {
-		return nil, err
+// Check refuses a subject that the server would refuse, and warns of one that will not last.
+func (g Grant) Check(warn func(string)) error {
+	if !g.Group {
+		warnOfSession(warn, authenticationv1.UserInfo{Username: g.Subject})
 	}
-	client, err := versioned.NewForConfig(g.Host.config)
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := client.FleetV1alpha1().Clusters().Get(ctx, g.Cluster, metav1.GetOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", g.Host.Name, err)
-	}
+	return checkName(g.Subject)
+}
+
+// Plan returns what the grant writes, the member's half last, and changes nothing.
+func (g Grant) Plan(ctx context.Context, cluster *fleetv1alpha1.Cluster) (Plan, error) {
 	if sent := cluster.Spec.Impersonation; g.Group && sent != nil && len(sent.Groups) > 0 && !slices.Contains(sent.Groups, g.Subject) {
 		return nil, fmt.Errorf("group %q is not sent to %s: join it again with the group in --impersonate-groups", g.Subject, g.Cluster)
 	}
 	return g.objects(cluster.Spec.Identity), g.Member.checkRole(ctx, g.Role)
 }
 
-// CheckMember refuses a Member that is known to be another cluster than Cluster. What cannot be read is let pass: a
-// grant needs no right to kube-system, and a member that is down must not stop the host's half of a revocation.
-func (g Grant) CheckMember(ctx context.Context) error {
-	if err := checkSameMember(ctx, g.Cluster, g.Host, g.Member); errors.Is(err, errOtherCluster) {
-		return err
+func (g Grant) subject() rbacv1.Subject {
+	if g.Group {
+		return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: g.Subject}
 	}
-	return nil
+	return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: g.Subject}
 }
+
+// name is that of the objects of the host's half. The member's has memberSuffix too, since the host may be a member.
+func (g Grant) name() string {
+	return "fleetlens-grant-" + g.Cluster + "-" + digest(g.subject().Kind, g.Subject, g.Role, g.Namespace)
+}
+
+const memberSuffix = "-member"
 
 // Revocation returns what to delete to undo the grant. It does not need the Cluster, which may be gone.
 func (g Grant) Revocation() Plan {
@@ -72,13 +78,10 @@ func (g Grant) Revocation() Plan {
 }
 
 func (g Grant) objects(mode fleetv1alpha1.IdentityMode) Plan {
-	subject := rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: g.Subject}
-	if g.Group {
-		subject.Kind = rbacv1.GroupKind
-	}
+	subject := g.subject()
 	onHost := metav1.ObjectMeta{
-		Name:   "fleetlens-grant-" + g.Cluster + "-" + digest(subject.Kind, g.Subject, g.Role, g.Namespace),
-		Labels: map[string]string{grantedLabel: g.Cluster},
+		Name: g.name(), Labels: map[string]string{grantedLabel: g.Cluster},
+		Annotations: map[string]string{roleAnnotation: g.Role, namespaceAnnotation: g.Namespace},
 	}
 	scopes := g.Scopes
 	if len(scopes) == 0 {
@@ -90,8 +93,7 @@ func (g Grant) objects(mode fleetv1alpha1.IdentityMode) Plan {
 		{APIGroups: group, Resources: []string{"members"}, Verbs: []string{"get", "list", "watch"}},
 		{APIGroups: group, Resources: []string{"queries"}, Verbs: []string{"create"}},
 	})
-	inMember := onHost
-	inMember.Name, inMember.Namespace = onHost.Name+"-member", g.Namespace // the host may be a member too
+	inMember := metav1.ObjectMeta{Name: g.name() + memberSuffix, Namespace: g.Namespace, Labels: onHost.Labels}
 	subject.Name = access.NameIn(mode, g.Subject)
 	return append(plan, g.Member.step(binding(inMember, g.Role, subject)))
 }

@@ -15,27 +15,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	certutil "k8s.io/client-go/util/cert"
 
 	"fleetlens.io/fleetlens/internal/cli/doctor"
 	"fleetlens.io/fleetlens/internal/member/access"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
-	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
 
 const (
 	// joinedLabel marks all that a join made, with the member's name.
 	joinedLabel = "fleetlens.io/joined-as"
 	// ownRegistryLabel keeps the chart's default registry from a member that would refuse its lists.
-	ownRegistryLabel = "fleetlens.io/own-registry"
-	// memberIDAnnotation tells which cluster was joined, whatever its address.
-	memberIDAnnotation = "fleetlens.io/kube-system-uid"
+	ownRegistryLabel   = "fleetlens.io/own-registry"
+	memberIDAnnotation = doctor.MemberIDAnnotation
 
 	pollInterval = 200 * time.Millisecond
 )
@@ -44,6 +40,7 @@ var (
 	clusterKind        = fleetv1alpha1.SchemeGroupVersion.WithKind("Cluster")
 	registryKind       = fleetv1alpha1.SchemeGroupVersion.WithKind("ResourceRegistry")
 	secretKind         = corev1.SchemeGroupVersion.WithKind("Secret")
+	namespaceKind      = corev1.SchemeGroupVersion.WithKind("Namespace")
 	serviceAccountKind = corev1.SchemeGroupVersion.WithKind("ServiceAccount")
 )
 
@@ -51,7 +48,8 @@ var (
 type Join struct {
 	Name         string
 	Host, Member *Target
-	// Namespace is the server's, on the host. MemberNamespace holds the service accounts.
+	// Namespace is the server's, on the host. MemberNamespace holds the service accounts. By default they stay
+	// where they are, and a new member's go to AccountsNamespace.
 	Namespace, MemberNamespace string
 	Labels                     map[string]string
 	// Spec has its Secrets and impersonation filled in. Its endpoint, and CAFile, default to those of Member.
@@ -68,6 +66,16 @@ type Join struct {
 	PodPlugins bool
 	// Timeout bounds each wait: for a token, and for the member to be ready.
 	Timeout time.Duration
+	// AllowTwin joins a cluster that looks like another member, as a copy made from its backup does.
+	AllowTwin bool
+	// Warn is told what is allowed, but may not be meant.
+	Warn func(string)
+
+	// id is the UID of the member's kube-system.
+	id               string
+	earlierNamespace string
+	// tokenNames has the name of each role's token Secret.
+	tokenNames map[string]string
 }
 
 // Plan returns what the join writes, and changes nothing. The host's Secrets have no tokens.
@@ -79,7 +87,10 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	id, err := j.Member.identify(ctx)
+	if j.id, err = j.Member.identify(ctx); err != nil {
+		return nil, err
+	}
+	namespace, err := j.placeAccounts(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +98,7 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := slices.Concat(j.account(reader, j.readerRules(resources)), j.account(impersonator, j.impersonatorRules()))
+	plan := slices.Concat(namespace, j.account(reader, j.readerRules(resources)), j.account(impersonator, j.impersonatorRules()))
 	grants, err := j.virtualNodeGrants(ctx, resources)
 	if err != nil {
 		return nil, err
@@ -103,7 +114,7 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 		}
 		plan = append(plan, grant)
 	}
-	plan = append(plan, j.credentials(reader, ca), j.credentials(impersonator, ca), j.cluster(id))
+	plan = append(plan, j.credentials(reader, ca), j.credentials(impersonator, ca), j.cluster())
 	if len(resources) > 0 {
 		plan = append(plan, j.registry(resources))
 	}
@@ -119,7 +130,19 @@ func (j *Join) validate() error {
 			return err
 		}
 	}
+	for _, name := range j.Users {
+		warnOfSession(j.Warn, authenticationv1.UserInfo{Username: name})
+	}
+	if problems := validation.IsDNS1123Label(j.MemberNamespace); j.MemberNamespace != "" && len(problems) > 0 {
+		return fmt.Errorf("%q cannot be a namespace's name: %s", j.MemberNamespace, problems[0])
+	}
 	return nil
+}
+
+func warnOfSession(warn func(string), user authenticationv1.UserInfo) {
+	if advice := doctor.SessionNameAdvice(user); advice != "" {
+		warn(advice)
+	}
 }
 
 // completeEndpoint fills in how the server reaches the member, and returns the CA to trust.
@@ -162,6 +185,7 @@ func (j *Join) grantCaller(ctx context.Context) (Step, error) {
 		return Step{}, fmt.Errorf("asking the host who you are: %w", err)
 	}
 	user := review.Status.UserInfo.Username
+	warnOfSession(j.Warn, review.Status.UserInfo)
 	if len(j.Users) > 0 && !slices.Contains(j.Users, user) {
 		return Step{}, fmt.Errorf("--grant would be of no use: the host knows you as %q, who is not in --impersonate-users", user)
 	}
@@ -171,9 +195,9 @@ func (j *Join) grantCaller(ctx context.Context) (Step, error) {
 	return j.Member.step(binding(meta, j.Role, subject)), j.Member.checkRole(ctx, j.Role)
 }
 
-func (j *Join) cluster(id string) Step {
+func (j *Join) cluster() Step {
 	cluster := &fleetv1alpha1.Cluster{TypeMeta: typeMeta(clusterKind), ObjectMeta: j.meta("", j.Name), Spec: j.Spec}
-	cluster.Annotations = map[string]string{memberIDAnnotation: id}
+	cluster.Annotations = map[string]string{memberIDAnnotation: j.id}
 	maps.Copy(cluster.Labels, j.Labels)
 	cluster.Labels[joinedLabel] = j.Name
 	if len(j.Resources) > 0 {
@@ -188,12 +212,20 @@ func (j *Join) cluster(id string) Step {
 	return j.Host.step(cluster)
 }
 
-// Check is Plan.Check, and also refuses to give a member's name to another cluster.
+// Check is Plan.Check, and also refuses to give a member's name to another cluster, or a second name to a member.
 func (j *Join) Check(ctx context.Context, plan Plan) error {
-	if _, err := j.Host.resource(clusterKind, "").List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsNotFound(err) {
+	clusters, err := j.Host.fleet.FleetV1alpha1().Clusters().List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("the host, %s, has no Cluster resource: install Fleetlens there, or name the host with --context", j.Host.config.Host)
+	} else if err != nil && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("%s: %w", j.Host.Name, err)
 	}
 	if err := checkSameMember(ctx, j.Name, j.Host, j.Member); err != nil {
+		return err
+	}
+	if err != nil {
+		j.Warn("you may not list the Clusters, so it is not checked whether this cluster has joined under another name")
+	} else if err := j.checkNoTwin(clusters.Items); err != nil {
 		return err
 	}
 	if j.PodPlugins {
@@ -204,7 +236,30 @@ func (j *Join) Check(ctx context.Context, plan Plan) error {
 	return plan.Check(ctx)
 }
 
-var errOtherCluster = errors.New("another cluster")
+// checkNoTwin refuses a second name for a cluster. One that has had two since before this check keeps them, with a warning.
+func (j *Join) checkNoTwin(clusters []fleetv1alpha1.Cluster) error {
+	own := &fleetv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{memberIDAnnotation: j.id}}, Spec: j.Spec}
+	isJoined := slices.ContainsFunc(clusters, func(c fleetv1alpha1.Cluster) bool { return c.Name == j.Name })
+	for _, other := range clusters {
+		if other.Name == j.Name || j.AllowTwin || !doctor.IsSameCluster(own, &other) {
+			continue
+		}
+		twin := fmt.Sprintf("this cluster is already the member %s, and under two names each of its objects is there twice", other.Name)
+		if !isJoined {
+			return fmt.Errorf("%s: check --member-context, or unjoin %s first. If it is a copy made from that one's backup, pass --allow-twin", twin, other.Name)
+		}
+		j.Warn(twin + ": unjoin one of them")
+	}
+	return nil
+}
+
+// ErrOtherCluster says that a context leads to another cluster than the member that it was given for.
+var ErrOtherCluster = errors.New("another cluster")
+
+func otherCluster(name, address string) error {
+	return fmt.Errorf("%s is %w than the one at %s: check --member-context, or if the cluster was rebuilt, run fleetlens unjoin %[1]s --host-only",
+		name, ErrOtherCluster, address)
+}
 
 func checkSameMember(ctx context.Context, name string, host, member *Target) error {
 	cluster, err := host.resource(clusterKind, "").Get(ctx, name, metav1.GetOptions{})
@@ -215,8 +270,7 @@ func checkSameMember(ctx context.Context, name string, host, member *Target) err
 	}
 	id, err := member.identify(ctx)
 	if joined := cluster.GetAnnotations()[memberIDAnnotation]; err == nil && joined != "" && joined != id {
-		return fmt.Errorf("%s is %w than the one at %s: check --member-context, or if the cluster was rebuilt, run fleetlens unjoin %[1]s --host-only",
-			name, errOtherCluster, member.config.Host)
+		return otherCluster(name, member.config.Host)
 	}
 	return err
 }
@@ -228,8 +282,8 @@ func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) err
 	if err := plan[:first].Apply(ctx, done); err != nil {
 		return err
 	}
-	for i, role := range []string{reader, impersonator} {
-		token, err := j.awaitToken(ctx, role)
+	for i, role := range roles {
+		token, err := j.awaitToken(ctx, j.tokenNames[role])
 		if err != nil {
 			return err
 		}
@@ -252,30 +306,8 @@ func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) err
 	if err := j.plugins().settle(ctx, j.PodPlugins, done, deleted); err != nil {
 		return err
 	}
-	return j.awaitReady(ctx)
-}
-
-func (j *Join) awaitReady(ctx context.Context) error {
-	client, err := versioned.NewForConfig(j.Host.config)
-	if err != nil {
+	if err := j.removeEarlierAccounts(ctx, deleted); err != nil {
 		return err
 	}
-	var ready *metav1.Condition
-	err = wait.PollUntilContextTimeout(ctx, pollInterval, j.Timeout, true, func(ctx context.Context) (bool, error) {
-		cluster, err := client.FleetV1alpha1().Clusters().Get(ctx, j.Name, metav1.GetOptions{})
-		if err != nil {
-			return false, err
-		}
-		if c := meta.FindStatusCondition(cluster.Status.Conditions, fleetv1alpha1.ConditionReady); c != nil && c.ObservedGeneration == cluster.Generation {
-			ready = c
-		}
-		return ready != nil && ready.Status == metav1.ConditionTrue, nil
-	})
-	switch {
-	case err == nil:
-		return nil
-	case ready != nil:
-		return fmt.Errorf("%s has joined, but is not ready: %s\n%s", j.Name, ready.Message, doctor.Remedy(j.Name, ready.Reason))
-	}
-	return fmt.Errorf("%s has joined, but the server has not reported on it (%w)\nRun fleetlens doctor to see whether the server is running", j.Name, err)
+	return j.awaitReady(ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
 
 const (
@@ -33,6 +36,8 @@ type Target struct {
 	config  *rest.Config
 	kube    kubernetes.Interface
 	dynamic dynamic.Interface
+	// fleet is of use only for the host.
+	fleet versioned.Interface
 }
 
 // NewHost returns the host as a target.
@@ -48,8 +53,12 @@ func newTarget(name string, config *rest.Config) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
+	fleet, err := versioned.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
 	client, err := dynamic.NewForConfig(config)
-	return &Target{Name: name, config: config, kube: kube, dynamic: client}, err
+	return &Target{Name: name, config: config, kube: kube, dynamic: client, fleet: fleet}, err
 }
 
 // resource goes by the kind alone, since discovery fails on a host whose APIService is down.
@@ -71,6 +80,9 @@ func (t *Target) step(object runtime.Object) Step {
 		panic(err) // every API type converts
 	}
 	delete(content, "status")
+	if spec, isMap := content["spec"].(map[string]any); isMap && len(spec) == 0 { // a Namespace's
+		delete(content, "spec")
+	}
 	_ = unstructured.SetNestedField(content, t.Name, "metadata", "annotations", applyToAnnotation)
 	return Step{Target: t, Object: &unstructured.Unstructured{Object: content}}
 }
@@ -100,12 +112,12 @@ func (s Step) exists(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-func (s Step) apply(ctx context.Context, dryRun ...string) error {
-	_, err := s.client().Apply(ctx, s.Object.GetName(), s.Object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: dryRun})
+func (s Step) apply(ctx context.Context, dryRun ...string) (*unstructured.Unstructured, error) {
+	result, err := s.client().Apply(ctx, s.Object.GetName(), s.Object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: dryRun})
 	if err != nil {
-		return fmt.Errorf("%s: %w", s, err)
+		return nil, fmt.Errorf("%s: %w", s, err)
 	}
-	return nil
+	return result, nil
 }
 
 // Plan is objects, in the order in which to write or delete them.
@@ -117,22 +129,28 @@ func (p Plan) Check(ctx context.Context) error {
 		if _, err := s.exists(ctx); err != nil {
 			return err
 		}
-		err := s.apply(ctx, metav1.DryRunAll)
+		_, err := s.apply(ctx, metav1.DryRunAll)
 		// A cluster looks up the role of a binding, and the plan may have yet to make it.
 		if apierrors.IsNotFound(err) && (s.Object.GetKind() == "ClusterRoleBinding" || s.Object.GetKind() == "RoleBinding" && s.Object.GetLabels()[joinedLabel] != "") {
 			continue
 		}
-		if err != nil {
+		if err != nil && (!apierrors.IsNotFound(err) || !p.makesNamespaceOf(s)) {
 			return err
 		}
 	}
 	return nil
 }
 
+func (p Plan) makesNamespaceOf(s Step) bool {
+	return slices.ContainsFunc(p, func(other Step) bool {
+		return other.Target == s.Target && other.Object.GetKind() == namespaceKind.Kind && other.Object.GetName() == s.Object.GetNamespace()
+	})
+}
+
 // Apply writes the objects of a plan that has passed Check, and reports each.
 func (p Plan) Apply(ctx context.Context, done func(Step)) error {
 	for _, s := range p {
-		if err := s.apply(ctx); err != nil {
+		if _, err := s.apply(ctx); err != nil {
 			return err
 		}
 		done(s)

@@ -45,7 +45,7 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 	var plan Plan
 	refused := map[string]error{} // by role
 	for _, s := range searches {
-		list, err := s.target.resource(s.kind, s.namespace).List(ctx, metav1.ListOptions{LabelSelector: joinedLabel + "=" + name})
+		found, err := s.target.joined(ctx, name, s.kind, s.namespace)
 		if apierrors.IsNotFound(err) { // the CRDs went before the members
 			continue
 		} else if role := roleOf[s.kind]; role != "" && apierrors.IsForbidden(err) {
@@ -54,12 +54,7 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.target.Name, err)
 		}
-		for i := range list.Items {
-			// A member may be a host too, of this fleet or another, whose Secrets have the same label.
-			if list.Items[i].GetAnnotations()[applyToAnnotation] == s.target.Name {
-				plan = append(plan, Step{Target: s.target, Object: &list.Items[i]})
-			}
-		}
+		plan = append(plan, found...)
 	}
 	for _, s := range plan {
 		if err := refused[s.Object.GetName()]; err != nil && s.Target == member {
@@ -68,6 +63,21 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 	}
 	if len(plan) == 0 {
 		return nil, fmt.Errorf("found nothing that fleetlens join %s made: remove a Cluster that was written by hand with kubectl delete", name)
+	}
+	return plan, nil
+}
+
+// joined returns the objects of a kind that joins under a name have made in a cluster.
+func (t *Target) joined(ctx context.Context, name string, kind schema.GroupVersionKind, namespace string) (plan Plan, _ error) {
+	list, err := t.resource(kind, namespace).List(ctx, metav1.ListOptions{LabelSelector: joinedLabel + "=" + name})
+	if err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		// A member may be a host too, of this fleet or another, whose Secrets have the same label.
+		if list.Items[i].GetAnnotations()[applyToAnnotation] == t.Name {
+			plan = append(plan, Step{Target: t, Object: &list.Items[i]})
+		}
 	}
 	return plan, nil
 }

@@ -49,7 +49,10 @@ func TestInstallJoinUseAndRemove(t *testing.T) {
 	stop := in.install()
 	in.join()
 	in.readAndWrite()
+	in.growAccess()
 	in.narrow()
+	in.rotate()
+	in.rejoin()
 	in.renewCertificate()
 	in.unjoin()
 	if after := in.memberObjects(); !slices.Equal(before, after) {
@@ -78,7 +81,7 @@ func TestInstallJoinUseAndRemove(t *testing.T) {
 func (in *installation) memberObjects() []string {
 	var names []string
 	for _, m := range []string{"m1", "m2"} {
-		for name := range strings.FieldsSeq(in.Kubectl("--context %s get secrets,serviceaccounts,clusterroles,clusterrolebindings -n kube-system -o name", m).Succeeds()) {
+		for name := range strings.FieldsSeq(in.Kubectl("--context %s get secrets,serviceaccounts,clusterroles,clusterrolebindings -A -o name", m).Succeeds()) {
 			names = append(names, m+" "+name)
 		}
 	}
@@ -114,6 +117,9 @@ func (in *installation) install() (stop func()) {
 	if in.caBundle(in.t.Context()) != published || !maps.EqualFunc(issued, in.certificateSecret().Data, slices.Equal) {
 		in.t.Error("an upgrade lost the certificate")
 	}
+	// The server runs, and has the member ready, but the host has no route to it yet.
+	in.Fleetlens("join early --member-context m1 --timeout 5s").Fails("the host does not pass requests on to the server")
+	in.Fleetlens("unjoin early --member-context m1").Succeeds()
 	harness.Must(in.t, in.host.RouteService(in.t.Context()))
 	doctor().Fails("ok APIService", "ok registries default", "BROKEN members", "fleetlens join")
 	in.trustVirtualNodeWebhook()
@@ -156,7 +162,11 @@ func (in *installation) join() {
 	for _, verb := range []string{"grant", "revoke"} {
 		in.Fleetlens("%s alice --role view --cluster east --member-context m2 -A", verb).Fails("east is another cluster")
 	}
-	in.Fleetlens("join west --member-context m2 --grant edit").Succeeds("west is ready")
+	in.Fleetlens("join again --member-context m1 --endpoint https://elsewhere.test").Fails("already the member east")
+	in.Fleetlens("join again --member-context m1 --allow-twin --dry-run=server").Succeeds()
+	// This is where the first release put the accounts. Later joins leave them there.
+	in.Fleetlens("join west --member-context m2 --grant edit --member-namespace kube-system").Succeeds("west is ready")
+	in.Kubectl("--context m1 -n fleetlens-access get serviceaccounts").Succeeds("fleetlens-east-reader", "fleetlens-east-impersonator")
 
 	printed := in.Fleetlens("join east --member-context m1 --dry-run -o yaml --only host").Succeeds("kind: Secret", "caBundle:", `proxyURL: ""`, `tlsServerName: ""`)
 	if strings.Contains(printed, "token") || strings.Contains(printed, "member/east") {
@@ -181,7 +191,8 @@ func (in *installation) readAndWrite() {
 	if err != nil || pod.Labels["seen"] != "yes" {
 		in.t.Errorf("the write did not reach the member: %v, %v", pod, err)
 	}
-	in.Eventually(func() harness.Outcome { return in.Fleetlens("doctor") }, true, "ok member/east", "ok member/west")
+	in.Eventually(func() harness.Outcome { return in.Fleetlens("doctor") }, true, "ok member/east", "ok member/west",
+		"note answers you may not list nodes in east, west, so capacity lacks", "--role fleet-infrastructure --cluster east,west -A")
 
 	// The chart's viewers have the read-only scope, and no other.
 	viewer := "--as " + in.user + " --as-group viewers"
@@ -243,6 +254,8 @@ metadata: {name: east-reader, namespace: %s, labels: {fleetlens.io/joined-as: ea
 `, in.namespace)))
 	in.Fleetlens("unjoin east --member-context m1").Succeeds("host: cluster/east deleted", "member/east: serviceaccount/fleetlens-east-reader deleted")
 	in.Kubectl("--context m1 -n %s delete secret east-reader", in.namespace).Succeeds()
+	in.Fleetlens("kubeconfig --merge").Succeeds("context fleet-east removed", "context fleet-west written")
+	in.Kubectl("config get-contexts fleet-east").Fails("not found")
 	in.Fleetlens("unjoin west --host-only -n default").Succeeds("host: resourceregistry/member-west deleted", "host: secret/west-reader deleted")
 	in.Fleetlens("unjoin west --member-context m2").Succeeds("member/west: secret/fleetlens-west-impersonator deleted")
 	if left := in.Kubectl("get clusters.fleetlens.io,secrets -n fleetlens-system -o name").Succeeds("taken-reader"); strings.Contains(left, "east") || strings.Contains(left, "west") {

@@ -1,0 +1,149 @@
+package onboard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+)
+
+const (
+	// atOnce bounds the members, or the contexts, that are asked at the same time.
+	atOnce = 8
+	// identifyPatience is how long a context has to say which cluster it is, its login included.
+	identifyPatience = 10 * time.Second
+)
+
+// Reach finds a way to each member that has the rights for a job: through the fleet, or else by one of the user's own contexts.
+type Reach struct {
+	// ThroughFleet returns the config of a member's own URL.
+	ThroughFleet func(member string) *rest.Config
+	// Contexts are the user's own that may be used, by name. With Prefer, they are tried before the fleet.
+	Contexts map[string]*rest.Config
+	Prefer   bool
+	// Named has the context that the user has given for a member. Then nothing else is tried.
+	Named map[string]string
+	// Using is told of each context that is used without having been named.
+	Using func(member, context string)
+
+	// ids has, for each context, a function that asks it once which cluster it is.
+	ids sync.Map
+}
+
+// Member returns a target with which try has passed. The Cluster has only a name if the host does not have it.
+func (r *Reach) Member(ctx context.Context, cluster *fleetv1alpha1.Cluster, try func(*Target) error) (*Target, error) {
+	with := func(config *rest.Config) (*Target, error) {
+		target, err := NewMember(cluster.Name, config)
+		if err != nil {
+			return nil, err
+		}
+		return target, try(target)
+	}
+	if name, isNamed := r.Named[cluster.Name]; isNamed {
+		// What cannot be read is let pass: a grant needs no right to kube-system.
+		if id, joined := r.identify(ctx, name), cluster.Annotations[memberIDAnnotation]; id != "" && joined != "" && id != joined {
+			return nil, otherCluster(cluster.Name, r.Contexts[name].Host)
+		}
+		return with(r.Contexts[name])
+	}
+	var refusal error
+	if !r.Prefer {
+		target, err := with(r.ThroughFleet(cluster.Name))
+		if refusal = err; !isBarred(err) {
+			return target, err
+		}
+	}
+	for _, name := range r.contextsOf(ctx, cluster) {
+		target, err := with(r.Contexts[name])
+		if !isBarred(err) {
+			r.Using(cluster.Name, name)
+			return target, err
+		}
+		refusal = errors.Join(refusal, fmt.Errorf("with your context %s: %w", name, err))
+	}
+	if r.Prefer && refusal == nil {
+		target, err := with(r.ThroughFleet(cluster.Name))
+		if refusal = err; !isBarred(err) {
+			return target, err
+		}
+	}
+	return nil, fmt.Errorf("%w\nThat takes an administrator's context for %s, and none was found: add one to your kubeconfig, or name it with --member-context %[2]s=CONTEXT",
+		refusal, cluster.Name)
+}
+
+// isBarred reports whether an error says that this way to a member does not work, where another might.
+func isBarred(err error) bool {
+	status, isStatus := errors.AsType[*apierrors.StatusError](err)
+	// A 404 that names no object is the fleet's, for a member that has left.
+	return isStatus && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsServiceUnavailable(err) ||
+		apierrors.IsNotFound(err) && status.ErrStatus.Details == nil)
+}
+
+// contextsOf returns the contexts that are known to lead to a member. It asks those with the member's name or
+// address first, so that the others' credential plugins seldom run.
+func (r *Reach) contextsOf(ctx context.Context, cluster *fleetv1alpha1.Cluster) []string {
+	joined, all := cluster.Annotations[memberIDAnnotation], slices.Sorted(maps.Keys(r.Contexts))
+	hasAddress := func(name string) bool {
+		return strings.TrimRight(r.Contexts[name].Host, "/") == strings.TrimRight(cluster.Spec.APIEndpoint, "/") && r.Contexts[name].ServerName == cluster.Spec.TLSServerName
+	}
+	if joined == "" { // it was written by hand, so its address is all that is known of it
+		return slices.DeleteFunc(all, func(name string) bool { return !hasAddress(name) })
+	}
+	likely := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name != cluster.Name && !hasAddress(name) })
+	for _, names := range [][]string{likely, all} {
+		InEach(len(names), func(i int) error { r.identify(ctx, names[i]); return nil })
+		if found := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.identify(ctx, name) != joined }); len(found) > 0 {
+			// A copy from a backup has the same UID, so the address decides between them where it can.
+			if exact := slices.DeleteFunc(slices.Clone(found), func(name string) bool { return !hasAddress(name) }); len(exact) > 0 {
+				return exact
+			}
+			return found
+		}
+	}
+	return nil
+}
+
+// identify returns the UID of a context's kube-system, or "" if it does not say.
+func (r *Reach) identify(ctx context.Context, name string) string {
+	once, _ := r.ids.LoadOrStore(name, sync.OnceValue(func() string {
+		ctx, cancel := context.WithTimeout(ctx, identifyPatience)
+		defer cancel()
+		found := make(chan string, 1) // a credential plugin does not end with ctx
+		go func() {
+			var id string
+			if target, err := NewMember(name, r.Contexts[name]); err == nil {
+				id, _ = target.identify(ctx)
+			}
+			found <- id
+		}()
+		select {
+		case id := <-found:
+			return id
+		case <-ctx.Done():
+			return ""
+		}
+	}))
+	return once.(func() string)()
+}
+
+// InEach calls do for each of a number of members, several at once, and returns each one's error.
+func InEach(count int, do func(i int) error) []error {
+	errs := make([]error, count)
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i := range count {
+		group.Go(func() error { errs[i] = do(i); return nil })
+	}
+	_ = group.Wait()
+	return errs
+}

@@ -1,0 +1,123 @@
+package chart
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	"fleetlens.io/fleetlens/test/harness"
+)
+
+// growAccess grants by selector as someone whose fleet identity may bind no role, so that their own contexts are needed.
+func (in *installation) growAccess() {
+	const grant = "sre --group --role cluster-admin --cluster-selector env=prod -A"
+	in.Fleetlens("grant %s", grant).Succeeds("Using your context m1 for east", "member/east: clusterrolebinding/")
+	in.Kubectl("label clusters.fleetlens.io west env=prod").Succeeds()
+	in.Fleetlens("grants").Succeeds("sre Group cluster-admin (all) env=prod Granted east", "sre Group cluster-admin (all) env=prod NotReached west",
+		in.user+" User edit (all) - MemberOnly east,west", "To reach the rest: fleetlens grant sre --role cluster-admin --cluster-selector env=prod -A --group")
+
+	hostOnly := fleet.NewShell(in.t, map[string]*rest.Config{"host": in.host.ConfigAs(in.user, "system:masters")})
+	hostOnly.Fleetlens("grant %s", grant).Fails("is forbidden", "--member-context west=CONTEXT")
+	hostOnly.Fleetlens("grants sre --require-complete").Fails("the grants in east are not checked", "Unchecked east")
+
+	in.Fleetlens("grant %s --member-context m2,m1", grant).Succeeds("member/west: clusterrolebinding/")
+	in.Kubectl("label clusters.fleetlens.io west env-").Succeeds()
+	in.Fleetlens("grants sre").Succeeds("Granted east", "NoLongerSelected west")
+	in.Fleetlens("revoke %s", grant).Succeeds("member/east: clusterrolebinding/", "member/west: clusterrolebinding/", "host: clusterrole/fleetlens-selector-grant-")
+	in.Fleetlens("grants sre").Succeeds("No grants found")
+
+	in.Fleetlens("grant arn:aws:sts::1:assumed-role/sre/session-7 --role view --cluster east -A --dry-run").Succeeds("AWS session", "--group")
+}
+
+func (in *installation) hostTokens() map[string]string {
+	tokens := map[string]string{}
+	for _, name := range []string{"east-reader", "east-impersonator", "west-reader", "west-impersonator"} {
+		secret, err := in.host.Client.CoreV1().Secrets(harness.Namespace).Get(in.t.Context(), name, metav1.GetOptions{})
+		harness.Must(in.t, err)
+		tokens[name] = string(secret.Data["token"])
+	}
+	return tokens
+}
+
+// settings returns all that a join has set but the tokens.
+func (in *installation) settings() string {
+	return in.Kubectl("get clusters.fleetlens.io -o jsonpath={.items[*].spec}{.items[*].metadata.labels}").Succeeds() +
+		in.Kubectl("--context m2 get clusterroles,clusterrolebindings -l fleetlens.io/joined-as=west -o yaml").Succeeds()
+}
+
+func (in *installation) rotate() {
+	settings, old := in.settings(), in.hostTokens()
+	in.Fleetlens("rotate --all-clusters --dry-run").Succeeds("east: tokens replaced (dry run)")
+	if !maps.Equal(old, in.hostTokens()) {
+		in.t.Fatal("a dry run has replaced a token")
+	}
+
+	// A get goes to the member with the impersonator's token, each time.
+	config := in.host.ConfigAs(in.user, "system:masters")
+	config.Host += searchv1alpha1.ScopePath("east")
+	ctx, stop := context.WithCancel(in.t.Context())
+	var load sync.WaitGroup
+	load.Go(func() {
+		for pods := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(in.namespace); ctx.Err() == nil; {
+			if _, err := pods.Get(in.t.Context(), "in-east", metav1.GetOptions{}); err != nil {
+				in.t.Errorf("a request failed during the rotation: %v", err)
+				return
+			}
+		}
+	})
+	defer load.Wait()
+	defer stop()
+	in.Fleetlens("rotate --all-clusters --overlap 2s").Succeeds("east: tokens replaced", "west: tokens replaced")
+	fresh := in.hostTokens()
+	for name, token := range old {
+		member := in.m1
+		if strings.HasPrefix(name, "west") {
+			member = in.m2
+		}
+		config := rest.AnonymousClientConfig(member.Config)
+		config.BearerToken = token
+		harness.Eventually(in.t, func(context.Context) error {
+			if _, err := kubernetes.NewForConfigOrDie(config).Discovery().ServerVersion(); !apierrors.IsUnauthorized(err) {
+				return errors.New("the old token of " + name + " still works")
+			}
+			return nil
+		})
+	}
+	if in.settings() != settings || slices.Contains(slices.Collect(maps.Values(fresh)), "") {
+		in.t.Errorf("the rotation has changed\n%s\nto\n%s", settings, in.settings())
+	}
+
+	// To make a Secret of the first name again would bring the first token back.
+	if out := in.Fleetlens("join east --member-context m1 --grant edit --labels env=prod"); out.Check(true) != nil || strings.Contains(out.Stderr, "Warning") {
+		in.t.Errorf("a join that changes nothing says %s", out.Stderr)
+	}
+	if !maps.Equal(fresh, in.hostTokens()) {
+		in.t.Error("a join has replaced the new tokens")
+	}
+}
+
+// rejoin leaves out the flags that have narrowed west, and moves its accounts.
+func (in *installation) rejoin() {
+	narrow := "join west --member-context m2 --resources po,deployments.apps --impersonate-users " + in.user + " --impersonate-groups sre"
+	in.Fleetlens("%s --writes None --labels tier=pci", narrow).Succeeds()
+	settings := in.settings()
+	printed := in.Answer("n", "join west --member-context m2")
+	printed.Fails("the label tier=pci is dropped", "--writes goes from None to Any", "all of a caller's groups are sent, and not only sre",
+		"fleetlens-west-reader may also list and watch every resource, Secrets included", "fleetlens-west-impersonator may also impersonate all users", "nothing was changed")
+	if in.settings() != settings {
+		in.t.Error("a join that was declined has changed something")
+	}
+	in.Fleetlens("%s --member-namespace fleetlens-access", narrow).Succeeds("--writes goes from None to Any", "west is ready", "serviceaccount/fleetlens-west-reader deleted")
+	if left := in.Kubectl("--context m2 -n kube-system get secrets,serviceaccounts -o name").Succeeds(); strings.Contains(left, "west") {
+		in.t.Errorf("kube-system is left with:\n%s", left)
+	}
+}

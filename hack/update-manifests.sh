@@ -20,7 +20,8 @@ render() {
 		metadata:
 		  name: fleetlens-system
 	EOF
-	.tools/bin/helm template fleetlens artifacts/chart --namespace fleetlens-system
+	# As rendered for OpenShift, the pod names no user. It then starts there too, and elsewhere runs as the image's user.
+	.tools/bin/helm template fleetlens artifacts/chart --namespace fleetlens-system --api-versions security.openshift.io/v1
 }
 
 rendered=$(render)

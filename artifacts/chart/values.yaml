@@ -4,11 +4,15 @@ image: localhost/fleetlens:dev
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The server's port in its pod, and the Service's.
-port: 8443
+# The server's port in its pod, and the Service's. 0 means the port of the running release, or else 8443, but on GKE
+# 10250, which a private control plane can reach. See docs/platforms.md.
+port: 0
 servicePort: 443
 # Each replica's own probes and metrics. 0 means 8081, or the next port if the chart uses that one.
 healthPort: 0
+# Runs the servers in their nodes' network, for a control plane that cannot reach pods, as on EKS with an overlay network.
+# Each then needs a node of its own, and so does the extra pod of a rollingUpdate.
+hostNetwork: false
 # Further flags of fleetlens serve, such as --on-demand-memory=1Gi.
 extraArgs: []
 
@@ -22,6 +26,9 @@ topologySpreadConstraints: []
 # The cache is in memory, so what each pod needs grows with the fleet.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
+# Fields that replace those of each pod's securityContext, such as {runAsUser: 1000}. The user and the groups are 65532,
+# except on OpenShift, which chooses them. A history can be read only by the user that wrote it.
+podSecurityContext: {}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

@@ -239,9 +239,8 @@ spec:
                 labelSelector: {"matchLabels":{"app.kubernetes.io/name":"fleetlens","fleetlens.io/elects":"true"}}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: fleetlens
           image: "localhost/fleetlens:dev"

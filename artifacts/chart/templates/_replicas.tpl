@@ -5,7 +5,7 @@
 {{- end }}
 
 {{- define "fleetlens.healthPort" -}}
-{{ .Values.healthPort | default (first (without (list 8081 8082 8083 8084) (int .Values.port) (int .Values.servicePort) (int (.Values.podPlugins).port))) }}
+{{ .Values.healthPort | default (first (without (list 8081 8082 8083 8084) (include "fleetlens.port" . | int) (int .Values.servicePort) (int (.Values.podPlugins).port))) }}
 {{- end }}
 
 {{/* A pod that takes no part in the election numbers its own versions, so it must get no connection. */}}

@@ -32,18 +32,15 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: fleetlens
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet # a member's address may be a Service's name
+      {{- end }}
       # Time for the delay below, a handover, and a minute for the last requests.
       terminationGracePeriodSeconds: 80
       {{- include "fleetlens.spreading" . | nindent 6 }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        {{- if $history }}
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch # or each mount would open the record's files to the group
-        {{- end }}
-        seccompProfile: {type: RuntimeDefault}
+        {{- include "fleetlens.podSecurityContext" (dict "root" . "history" $history) | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
@@ -56,7 +53,7 @@ spec:
           args:
             - serve
             - --namespace={{ .Release.Namespace }}
-            - --secure-port={{ .Values.port }}
+            - --secure-port={{ include "fleetlens.port" . }}
             - --health-port={{ include "fleetlens.healthPort" . }}
             - --leader-elect
             - --advertise-address=$(POD_IP)
@@ -87,7 +84,7 @@ spec:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
-            - {name: https, containerPort: {{ .Values.port }}}
+            - {name: https, containerPort: {{ include "fleetlens.port" . }}}
             - {name: health, containerPort: {{ include "fleetlens.healthPort" . }}}
             {{- if (.Values.podPlugins).enabled }}
             - {name: webhook, containerPort: {{ .Values.podPlugins.port | default 9443 }}}

@@ -7,11 +7,13 @@ imagePullSecrets: [{name: pull}]
 port: 7443
 servicePort: 444
 healthPort: 7081
+hostNetwork: true
 extraArgs: [--on-demand-memory=1Gi]
 replicas: 3
 rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
 topologySpreadConstraints: [{topologyKey: rack, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}]
 resources: {requests: {cpu: "2"}, limits: {memory: 4Gi}}
+podSecurityContext: {supplementalGroups: [1000]}
 podAnnotations: {note: kept}
 podLabels: {team: platform}
 priorityClassName: high

@@ -11,7 +11,8 @@ servicePort: 443
 # Each replica's own probes and metrics. 0 means 8081, or the next port if the chart uses that one.
 healthPort: 0
 # Runs the servers in their nodes' network, for a control plane that cannot reach pods, as on EKS with an overlay network.
-# Each then needs a node of its own, and so does the extra pod of a rollingUpdate.
+# Each then needs a node of its own, and so does the extra pod of a rollingUpdate. It does not meet the baseline Pod
+# Security level.
 hostNetwork: false
 # Further flags of fleetlens serve, such as --on-demand-memory=1Gi.
 extraArgs: []

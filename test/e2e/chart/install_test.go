@@ -64,6 +64,7 @@ func TestInstallJoinUseAndRemove(t *testing.T) {
 	in.upgradeToReplicas()
 	in.turnHistoryOnAndOff()
 	in.Helm("uninstall fleetlens -n fleetlens-system").Succeeds()
+	in.upgradeOnPlatforms()
 	if _, err := in.host.Dynamic.Resource(apiservice.Resource).Get(t.Context(), apiservice.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("the APIService is still there: %v", err)
 	}

@@ -111,7 +111,7 @@ func (f *Fleet) openSearchCommand(ctx context.Context, options OpenSearchOptions
 		"--enable-native-access=ALL-UNNAMED", "-javaagent:" + filepath.Join(installed, "agent/opensearch-agent.jar"),
 		"-Dopensearch.path.home=" + home, "-Dopensearch.path.conf=" + filepath.Join(home, "config"), "-Dopensearch.distribution.type=tar",
 		"-cp", filepath.Join(installed, "lib/*"), "org.opensearch.bootstrap.OpenSearch",
-		"-Ediscovery.type=single-node", "-Enetwork.host=" + loopback, "-Enode.name=node",
+		"-Ediscovery.type=single-node", "-Enetwork.host=" + loopback, "-Enode.name=node", "-Enode.attr.zone=a",
 		fmt.Sprint("-Ehttp.port=", port), fmt.Sprint("-Etransport.port=", peerPort),
 		"-Ecluster.routing.allocation.disk.threshold_enabled=false", "-Eindices.breaker.total.use_real_memory=false",
 	})...)

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
+
+	"k8s.io/klog/v2"
 )
 
 // mappingVersion is in the index's name. A change to a field or to what it means needs a new version, which workers
@@ -62,14 +65,20 @@ func (c *Client) AddFactFields(ctx context.Context) error {
 // CreateIndex makes the index and its alias, unless the index is there. Every write demands the alias, so that
 // OpenSearch never replaces a lost index by one with a mapping of its own guessing.
 func (c *Client) CreateIndex(ctx context.Context, shards int) error {
-	// Unless refresh_interval is set, a shard that nobody has searched for 30 s would stop refreshing.
-	body := fmt.Appendf(nil, `{"aliases": {%q: {}}, "mappings": %s, "settings": {
-		"number_of_shards": %d, "auto_expand_replicas": "0-1", "refresh_interval": "1s"}}`, c.Index(), mapping, shards)
-	err := c.Do(ctx, http.MethodPut, "/"+c.Index()+"-objects", body, nil)
-	if refusalIn(err).Type == "resource_already_exists_exception" {
-		return nil
+	for wanted := (settings{shards: shards, copies: 2, refresh: time.Second}); ; {
+		body := fmt.Appendf(nil, `{"aliases": {%q: {}}, "mappings": %s, "settings": %s}`, c.Index(), mapping, wanted.encode())
+		err := c.Do(ctx, http.MethodPut, "/"+c.Index()+"-objects", body, nil)
+		refusal := refusalIn(err)
+		if refusal.Type == "resource_already_exists_exception" {
+			return nil
+		}
+		next := wanted.meeting(refusal.Reason)
+		if next == wanted {
+			return err
+		}
+		klog.FromContext(ctx).Info("OpenSearch refuses the index's settings, so others are tried", "refusal", err, "settings", next.encode())
+		wanted = next
 	}
-	return err
 }
 
 // Refresh makes all that has been written searchable.

@@ -3,6 +3,7 @@ package virtualnode
 import (
 	"cmp"
 	"encoding/json"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,8 @@ type view struct {
 	cluster string
 	ours    labels.Selector
 
+	// mu lets other goroutines read copies, which only changedCopies replaces.
+	mu     sync.Mutex
 	copies map[types.NamespacedName]*cache.Entry
 	nodes  digests[corev1.Node, memberNode]
 	pods   digests[corev1.Pod, memberPod]
@@ -78,6 +81,8 @@ func (v *view) changedCopies(all bool) []types.NamespacedName {
 			changed = append(changed, key)
 		}
 	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	v.copies = current
 	return changed
 }
@@ -99,9 +104,12 @@ func (v *view) cachedCopy(key types.NamespacedName) *corev1.Pod {
 }
 
 // follows reports whether changedCopies will tell of a copy's changes. It will not if the member has taken the
-// label off, or its pods cannot be cached.
+// label off, or its pods cannot be cached. To be in the cache is not enough: a copy that gets there and loses its
+// label between two calls is never told of.
 func (v *view) follows(remote *corev1.Pod) bool {
-	return v.ours.Matches(labels.Set(remote.Labels)) && v.entry(keyOf(remote)) != nil
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.ours.Matches(labels.Set(remote.Labels)) && v.copies[keyOf(remote)] != nil
 }
 
 // load returns what capacity depends on.

@@ -54,7 +54,7 @@ func copyOf(pod *corev1.Pod, virtual *fleetv1alpha1.VirtualNode) *corev1.Pod {
 			Namespace: pod.Namespace, Name: pod.Name,
 			// A host labels a pod with the topology of the Node that it is bound to.
 			Labels:      without(pod.Labels, fleetv1alpha1.ClusterKey, corev1.LabelTopologyZone, corev1.LabelTopologyRegion),
-			Annotations: without(pod.Annotations, fleetv1alpha1.ClusterKey, memberPodUIDKey, corev1.LastAppliedConfigAnnotation, corev1.MirrorPodAnnotationKey),
+			Annotations: without(without(pod.Annotations, hostAnnotations...), fleetv1alpha1.ClusterKey, memberPodUIDKey, corev1.LastAppliedConfigAnnotation, corev1.MirrorPodAnnotationKey),
 		},
 		Spec: *pod.Spec.DeepCopy(),
 	}
@@ -66,6 +66,7 @@ func copyOf(pod *corev1.Pod, virtual *fleetv1alpha1.VirtualNode) *corev1.Pod {
 	spec := &remote.Spec
 	placeInMember(spec, &virtual.Spec)
 	dropToken(spec)
+	dropAdmitted(spec, pod)
 	// The member's admission works these out for itself, and refuses values that differ from its own.
 	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy, spec.Overhead = "", nil, nil, nil
 	// Nobody in the member would answer for these.
@@ -121,9 +122,14 @@ func affinityFor(selector *metav1.LabelSelector) *corev1.Affinity {
 // a program that expects the host's API would otherwise act on the member's.
 func dropToken(spec *corev1.PodSpec) {
 	spec.AutomountServiceAccountToken = cmp.Or(spec.AutomountServiceAccountToken, new(false))
-	dropped := map[string]bool{}
+	dropVolumes(spec, func(name string) bool { return strings.HasPrefix(name, "kube-api-access-") })
+}
+
+// dropVolumes removes some projected volumes and their mounts, and reports whether there were any.
+func dropVolumes(spec *corev1.PodSpec, unwanted func(name string) bool) bool {
+	dropped, before := map[string]bool{}, len(spec.Volumes)
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(volume corev1.Volume) bool {
-		dropped[volume.Name] = volume.Projected != nil && strings.HasPrefix(volume.Name, "kube-api-access-")
+		dropped[volume.Name] = volume.Projected != nil && unwanted(volume.Name)
 		return dropped[volume.Name]
 	})
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
@@ -131,6 +137,7 @@ func dropToken(spec *corev1.PodSpec) {
 			containers[i].VolumeMounts = slices.DeleteFunc(containers[i].VolumeMounts, func(mount corev1.VolumeMount) bool { return dropped[mount.Name] })
 		}
 	}
+	return len(spec.Volumes) < before
 }
 
 // reference is an object in a pod's namespace.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,7 @@ type node struct {
 	*Controller
 	name, cluster string
 	uid           types.UID
+	hostVersion   string
 	events        record.EventRecorder
 	stop          context.CancelFunc
 
@@ -101,7 +103,7 @@ func (n *node) run(ctx context.Context) {
 	n.hostPods = watch("pods", "spec.nodeName", &corev1.Pod{}, toolscache.ResourceEventHandlerFuncs{
 		AddFunc: n.enqueue, DeleteFunc: n.enqueue, UpdateFunc: n.podChanged,
 	})
-	if !toolscache.WaitForCacheSync(ctx.Done(), synced...) {
+	if !toolscache.WaitForCacheSync(ctx.Done(), synced...) || !n.readHostVersion(ctx) {
 		return
 	}
 	for range workersPerNode {
@@ -120,6 +122,20 @@ func (n *node) run(ctx context.Context) {
 			backoff, delay = member.NewBackoff(maxRetryDelay), roundInterval
 		}
 	}
+}
+
+// readHostVersion tries until it succeeds or ctx ends.
+func (n *node) readHostVersion(ctx context.Context) bool {
+	for backoff, delay := member.NewBackoff(maxRetryDelay), time.Duration(0); member.Pause(ctx, delay, nil); delay = backoff.Step() {
+		body, err := n.host.kube.Discovery().RESTClient().Get().AbsPath("/version").Timeout(stepTimeout).DoRaw(ctx)
+		if err == nil {
+			n.hostVersion = gjson.GetBytes(body, "gitVersion").Str
+			return true
+		} else if ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Cannot read the host's version")
+		}
+	}
+	return false
 }
 
 // noteworthy leaves out the errors that come of acting on an informer that is a moment behind.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,8 @@ const (
 
 	// templateKey holds what a Node was last given, to tell that from the labels and taints that others add.
 	templateKey = "fleetlens.io/template"
+
+	azureManagedKey = "kubernetes.azure.com/managed"
 )
 
 // assess says whether the Node can take pods, and measures its capacity if that can be known. It returns nil to
@@ -86,6 +89,7 @@ func (n *node) createNode(ctx context.Context, virtual *fleetv1alpha1.VirtualNod
 		}},
 	}}
 	applyTemplate(created, virtual.Spec.Template)
+	shelter(created, n.hostVersion)
 	n.setNodeStatus(&created.Status, state)
 	_, err := n.host.kube.CoreV1().Nodes().Create(ctx, created, metav1.CreateOptions{})
 	n.renewed = time.Time{}
@@ -94,7 +98,9 @@ func (n *node) createNode(ctx context.Context, virtual *fleetv1alpha1.VirtualNod
 
 func (n *node) updateNode(ctx context.Context, current *corev1.Node, virtual *fleetv1alpha1.VirtualNode, state *cause) (err error) {
 	nodes, next := n.host.kube.CoreV1().Nodes(), current.DeepCopy()
-	if applyTemplate(next, virtual.Spec.Template); !equality.Semantic.DeepEqual(current, next) {
+	applyTemplate(next, virtual.Spec.Template)
+	shelter(next, n.hostVersion)
+	if !equality.Semantic.DeepEqual(current, next) {
 		if next, err = nodes.Update(ctx, next, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
@@ -133,6 +139,18 @@ func applyTemplate(node *corev1.Node, template fleetv1alpha1.VirtualNodeTemplate
 		} else {
 			node.Spec.Taints = append(node.Spec.Taints, taint)
 		}
+	}
+}
+
+// shelter keeps a Node from the host's cloud controller, which deletes one that is not Ready if the cloud says that it
+// has no such machine. Azure's passes over a Node with the label. Google's and others fail to read the providerID, and
+// delete nothing after an error. EKS's fails in the same way without one, whereas the cluster autoscaler for AWS can stop
+// at a providerID that it cannot read.
+func shelter(node *corev1.Node, hostVersion string) {
+	metav1.SetMetaDataLabel(&node.ObjectMeta, azureManagedKey, "false")
+	// A providerID can be set only once. It ends with the UID, since a name could pass for a machine's.
+	if node.Spec.ProviderID == "" && !strings.Contains(hostVersion, "-eks-") {
+		node.Spec.ProviderID = "fleetlens://virtual-node/" + node.Annotations[virtualNodeUIDKey]
 	}
 }
 

@@ -34,6 +34,8 @@ func TestVirtualNodes(t *testing.T) {
 			"bad specs refused and good ones completed":  virtualAdmission,
 			"capacity and template following changes":    virtualCapacityAndTemplate,
 			"a copy that has nothing of the host":        virtualCopyAndDeletion,
+			"a copy without what admission added":        virtualAdmittedPod,
+			"an earlier Node sheltered from the cloud":   virtualEarlierNode,
 			"a copy that loses its label":                virtualUnlabelledCopy,
 			"pods that cannot run being told why":        virtualRefusals,
 			"a Job trying elsewhere after a timeout":     virtualPendingTimeout,

@@ -136,7 +136,7 @@ func (e *examination) checkHost(ctx context.Context) Finding {
 	case apierrors.IsNotFound(err):
 		return note("%s cannot say who you are, so it is taken for fleetlens local", e.Root.Host)
 	case apierrors.IsUnauthorized(err):
-		return broken(err, "Log in to the host again.")
+		return broken(err, "%sLog in to the host again.", adviceFor(unknownCallerSymptoms, e.Root.Host))
 	case apierrors.IsForbidden(err):
 		return broken(err, "Log in to the host. To use --as, you need its permission to impersonate.")
 	case err != nil:

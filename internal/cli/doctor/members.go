@@ -78,7 +78,7 @@ func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAl
 		if c := meta.FindStatusCondition(m.Status.Conditions, kind); c != nil && c.Status != metav1.ConditionTrue {
 			fix := Remedy(m.Name, e.endpointOf(m.Name), *c)
 			if e.user == "" {
-				fix = localRemedy(c.Reason)
+				fix = localRemedy(*c)
 			}
 			return broken(fmt.Sprintf("not %s (%s): %s", kind, c.Reason, c.Message), "%s", fix)
 		}
@@ -126,11 +126,12 @@ const (
 )
 
 // localRemedy is Remedy for fleetlens local, where nothing has joined.
-func localRemedy(reason string) string {
-	if reason == member.ReasonConnecting || reason == "Syncing" {
+func localRemedy(condition metav1.Condition) string {
+	if condition.Reason == member.ReasonConnecting || condition.Reason == "Syncing" {
 		return waitForIt
 	}
-	return "Try the member's context with kubectl and your own kubeconfig, and log in or correct it there. fleetlens local follows the change."
+	return adviceFor(loginSymptoms, condition.Message) +
+		"Try the member's context with kubectl and your own kubeconfig, and log in or correct it there. fleetlens local follows the change."
 }
 
 // Remedy says what to do about a member that is not Ready or not Synced, given that condition, and its address if that is known.

@@ -5,12 +5,19 @@ import (
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestThePlatformsUsualFailuresAreRecognised(t *testing.T) {
 	member := func(endpoint, reason, message string) string {
 		return memberAdvice(endpoint, metav1.Condition{Reason: reason, Message: message})
+	}
+	pod := func(status corev1.PodStatus) string {
+		return adviceFor(refusedPodSymptoms, whyNotRunning([]corev1.Pod{{}, {Status: status}}))
+	}
+	unscheduled := func(message string) string {
+		return pod(corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: message}}})
 	}
 	const timeout = `failing or missing response from https://10.4.0.7:8443/apis: net/http: request canceled (Client.Timeout exceeded while awaiting headers)`
 	for _, c := range [][2]string{
@@ -24,6 +31,28 @@ func TestThePlatformsUsualFailuresAreRecognised(t *testing.T) {
 		{adviceFor(unreachableServerSymptoms, "v1.33.4+k3s1 https://edge:6443 "+timeout), "egress-selector-mode"},
 		{adviceFor(unreachableServerSymptoms, "v1.34.0 https://lab:6443 "+timeout), ""},
 		{adviceFor(refusedPodSymptoms, `pods "fleetlens-" is forbidden: unable to validate against any security context constraint`), "range of UIDs"},
+		{adviceFor(unreachableServerSymptoms, "v1.33.4-gke.1245000 https://10.0.0.2 "+strings.Replace(timeout, "8443", "10250", 1)), "network policy"},
+		{adviceFor(unreachableServerSymptoms, "v1.33.4-gke.1245000 https://10.0.0.2 No agent available"), "konnectivity"},
+		{adviceFor(unreachableServerSymptoms, "v1.33.5-eks-113cf36 https://a.eks.amazonaws.com Address is not allowed"), "hostNetwork"},
+		{adviceFor(unreachableServerSymptoms, "v1.33.4+k3s1 https://edge:6443 proxy error while dialing 10.42.0.7:8443, code 502: 502 Bad Gateway"), "egress-selector-mode"},
+		{adviceFor(unreachableServerSymptoms, "v1.33.4+k3s1 https://edge:6502 bad status from https://10.42.0.7:8443/apis: 401"), ""},
+		{adviceFor(unreachableServerSymptoms, "v1.33.5 https://api.ocp.example:6443 "+timeout), "host-network"},
+		{adviceFor(unknownCallerSymptoms, "https://a.gr7.eu-west-1.eks.amazonaws.com"), "access entry"},
+		{adviceFor(unknownCallerSymptoms, "https://api.ocp.example:6443"), "oc login"},
+		{adviceFor(unknownCallerSymptoms, "https://lab:6443"), ""},
+		{localRemedy(metav1.Condition{Reason: "LoginRequired", Message: "its credential plugin failed: exec: executable kubelogin not found"}), "az aks install-cli"},
+		{localRemedy(metav1.Condition{Reason: "LoginRequired", Message: "its credential plugin /usr/bin/aws has not finished in 10s"}), "AWS CLI"},
+		{adviceFor(refusedPodSymptoms, `violates PodSecurity "baseline:latest": host namespaces (hostNetwork=true)`), "hostNetwork off"},
+		{unscheduled("0/3 nodes are available: pod has unbound immediate PersistentVolumeClaims."), "history.storageClassName"},
+		{unscheduled("0/2 nodes are available: 2 node(s) didn't have free ports for the requested pod ports."), "a node of its own"},
+		{unscheduled("0/2 nodes are available: 2 Insufficient cpu."), ""},
+		{pod(corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
+			State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled"}},
+		}}}), "memory limit"},
+		{member("https://gke-1a.europe-west1.gke.goog", "BadCredentials", "it rejects the credentials"), "--enable-k8s-tokens-via-dns"},
+		{member("https://gke-1a.europe-west1.gke.goog", "UntrustedCertificate", "x509: certificate signed by unknown authority"), "public certificate"},
+		{member("https://a.eks-cluster.eu-west-1.api.aws", "Unreachable", "it did not answer within 10s"), "EKS endpoint"},
 		{adviceFor(refusedPodSymptoms, "pod fleetlens-1 waits in ImagePullBackOff"), "can pull"},
 		{member("https://127.0.0.1:41234", "Unreachable", "it cannot be reached"), "NAME-control-plane"},
 		{member("https://a.gr7.eu-west-1.eks.amazonaws.com", "Unreachable", "it did not answer within 10s"), "EKS endpoint"},

@@ -22,7 +22,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build image dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-all soak bench demo
+.PHONY: help build image dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-node test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -57,7 +57,7 @@ ui: ## Format the dashboard's source, and build it into internal/ui/dist
 
 verify: ## Lint, vet, check that generated files, the dashboard and go.mod are current, and that pkg breaks no program
 	hack/tools.sh golangci-lint
-	.tools/bin/golangci-lint run --build-tags=opensearch ./...
+	.tools/bin/golangci-lint run --build-tags=opensearch,node ./...
 	go vet ./...
 	test/compat/api.sh
 	hack/update-codegen.sh --verify
@@ -107,7 +107,11 @@ test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/update-ui.sh --install
 	go run ./test/dashboard $(UIFLAGS)
 
-test-all: test test-skew test-volume test-judgement test-history test-rollout test-index test-ui ## Run every suite
+# The first run compiles the image's program, which shares nothing with other builds.
+test-node: ## Run the image, the chart and the manual's commands on real nodes; needs Linux and root
+	go test -vet=off -count=1 -tags=node -parallel=8 -timeout=30m ./test/node $(TESTFLAGS)
+
+test-all: test test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-node ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e/faults || { echo 'test/e2e/faults has no test named *Soak*' >&2; exit 1; }

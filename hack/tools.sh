@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Provides the programs that development needs, in the ignored folder .tools. What is current is left alone.
 #
-#   hack/tools.sh apidiff | codegen | controllers | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | opensearch | stern ...
+#   hack/tools.sh apidiff | codegen | controllers | etcd | golangci-lint | helm | kubernetes | kubernetes-MINOR | node | opensearch | stern ...
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd -P)
@@ -118,6 +118,18 @@ stern() {
 	fi
 }
 
+node() {
+	local from=$tools/conda/node/bin
+	if [[ ! -x $from/kubelet ]]; then
+		if ! have micromamba; then
+			say "kubelet and kube-proxy come from conda-forge: install micromamba"
+			exit 1
+		fi
+		conda node "kubernetes-node=$default_minor"
+	fi
+	link "$from" "$tools/bin" kubelet kube-proxy
+}
+
 opensearch() {
 	if [[ -f $tools/conda/opensearch/libexec/opensearch/agent/opensearch-agent.jar ]]; then
 		return
@@ -137,12 +149,12 @@ for tool in "$@"; do
 	case $tool in
 	codegen) build codegen "$tools/codegen/" ;;
 	apidiff | golangci-lint) build "$tool" "$tools/bin/$tool" ;;
-	etcd | helm | opensearch | stern) "$tool" ;;
+	etcd | helm | node | opensearch | stern) "$tool" ;;
 	controllers) kubernetes "$default_minor" "$tools/bin" kube-scheduler kube-controller-manager ;;
 	kubernetes) kubernetes "$default_minor" "$tools/kubernetes-$default_minor" kube-apiserver kubectl ;;
 	kubernetes-1.*) kubernetes "${tool#kubernetes-}" "$tools/$tool" kube-apiserver kubectl ;;
 	*)
-		say "unknown tool $tool: name apidiff, codegen, controllers, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR, opensearch or stern"
+		say "unknown tool $tool: name apidiff, codegen, controllers, etcd, golangci-lint, helm, kubernetes, kubernetes-MINOR, node, opensearch or stern"
 		exit 2
 		;;
 	esac

@@ -54,14 +54,17 @@ func (a *Authority) Client(name string, groups ...string) KeyPair {
 	})
 }
 
-// Serving issues a certificate for loopback and for the given names.
+// Serving issues a certificate for loopback and for the given names and addresses.
 func (a *Authority) Serving(names ...string) KeyPair {
-	return a.issue(&x509.Certificate{
-		Subject:     pkix.Name{CommonName: "localhost"},
-		DNSNames:    append([]string{"localhost"}, names...),
-		IPAddresses: []net.IP{net.ParseIP(loopback)},
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	})
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "localhost"}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+	for _, name := range append([]string{"localhost", loopback}, names...) {
+		if ip := net.ParseIP(name); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, name)
+		}
+	}
+	return a.issue(template)
 }
 
 // Pool holds the authority alone.

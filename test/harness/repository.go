@@ -33,6 +33,12 @@ func findRepository() (repository, error) {
 	return "", errors.New("the harness must run inside a checkout of Fleetlens")
 }
 
+// RepositoryRoot returns the root of the checkout.
+func RepositoryRoot() (string, error) {
+	root, err := findRepository()
+	return string(root), err
+}
+
 func (r repository) path(name string) string {
 	return filepath.Join(string(r), name)
 }

@@ -15,7 +15,7 @@ import (
 // and closes the fleet. After a failure it keeps the logs, prints their folder and exits with code 1.
 func RunSuite(m *testing.M, options Options, prepare func(context.Context, *Fleet) error) {
 	flag.Parse()
-	if runsNoTest() {
+	if RunsNoTest() {
 		os.Exit(m.Run())
 	}
 	if err := runSuite(m, options, prepare); err != nil {
@@ -40,9 +40,9 @@ func runSuite(m *testing.M, options Options, prepare func(context.Context, *Flee
 	return errors.Join(err, fleet.Close())
 }
 
-// runsNoTest reports whether go test was given -list, or a -run that matches nothing in this package. Neither needs
+// RunsNoTest reports whether go test was given -list, or a -run that matches nothing in this package. Neither needs
 // a fleet. When in doubt it says no.
-func runsNoTest() bool {
+func RunsNoTest() bool {
 	if flag.Lookup("test.list").Value.String() != "" {
 		return true
 	}

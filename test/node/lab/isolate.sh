@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Runs a command in namespaces of its own, with no route out. Whatever it starts ends with it.
+#
+#   isolate.sh COMMAND...
+#
+# LAB_CGROUPS gives the command an empty cgroup in each hierarchy, a folder a line. They lie below the caller's, so that
+# the caller's limits hold for the containers too.
+set -euo pipefail
+
+if [[ -f /sys/fs/cgroup/cgroup.controllers ]]; then
+	# With cgroup v2 only a cgroup without processes can pass controllers on, so this asks systemd for one, and steps aside.
+	[[ -n ${LAB_SCOPE:-} ]] || LAB_SCOPE=1 exec systemd-run --quiet --scope --property=Delegate=yes "$0" "$@"
+	scope=/sys/fs/cgroup$(cut -d: -f3- /proc/self/cgroup)
+	mkdir "$scope/init"
+	echo $$ >"$scope/init/cgroup.procs"
+	sed -E 's/[a-z_]+/+&/g' "$scope/cgroup.controllers" >"$scope/cgroup.subtree_control"
+	cgroups=("$scope") # systemd removes it
+else
+	cgroups=()
+	remove_cgroups() {
+		((${#cgroups[@]} == 0)) || find "${cgroups[@]}" -depth -type d -exec rmdir {} +
+	}
+	trap remove_cgroups EXIT
+	while IFS=: read -r _ controllers path; do
+		filter=(--types cgroup --options "${controllers%%,*}")
+		[[ -n $controllers ]] || filter=(--types cgroup2)
+		mount=$(findmnt --noheadings --first-only --output TARGET "${filter[@]}") || continue
+		cgroup=$(mktemp -d "$mount${path%/}/fleetlens-lab-XXXXXX")
+		cgroups+=("$cgroup")
+		if [[ $controllers == *cpuset* ]]; then # a new cpuset has no processors, and so takes no process
+			cat "$cgroup/../cpuset.cpus" >"$cgroup/cpuset.cpus"
+			cat "$cgroup/../cpuset.mems" >"$cgroup/cpuset.mems"
+			echo 1 >"$cgroup/cgroup.clone_children"
+		fi
+	done </proc/self/cgroup
+fi
+
+LAB_CGROUPS=$(printf '%s\n' "${cgroups[@]}") setpriv --pdeathsig KILL \
+	unshare --net --mount --pid --kill-child --mount-proc \
+	bash -ec 'mount -t tmpfs tmpfs /run; ip link set lo up; "$@"; exit' isolate "$@"

@@ -10,7 +10,7 @@ spec:
     - name: server
       image: busybox:1.37
       # The address comes once the pod has a node. A volume follows it, where a variable would not.
-      command: [sh, -c, 'until [ -s /fleet/address ]; do sleep 1; done; cat /fleet/address; exec sleep 86400']
+      command: [sh, -c, 'until [ -s /fleet/address ]; do sleep 1; done; cat /fleet/address; echo; exec sleep 86400']
       volumeMounts:
         - {name: fleet, mountPath: /fleet}
   volumes:

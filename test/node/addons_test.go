@@ -80,5 +80,6 @@ spec:
 		})
 	}
 
+	member.Await(t, addresses("arena")[0], "-n %s logs arena", namespace)
 	member.Await(t, "eu-1 fleetlens.io/joined-as=eu-1", "-n %s logs whereami", namespace)
 }

@@ -22,7 +22,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build image dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-node test-all soak bench demo
+.PHONY: help build image dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-agent test-index test-ui test-node test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -100,6 +100,9 @@ test-history: ## Run the tests of the record of changes, with restarts, kills an
 test-rollout: ## Run the tests of diff, apply and revert, and the manual's incident, against real controllers
 	go test -vet=off -count=1 $(PARALLEL) ./test/e2e/rollout $(TESTFLAGS)
 
+test-agent: ## Run the tests of members that have agents, with cut tunnels, new leaders and a host that asks too much
+	go test -vet=off -count=1 ./test/e2e/agent $(TESTFLAGS)
+
 test-index: ## Run the tests of indexed kinds, against a real OpenSearch
 	$(E2E) -parallel=16 -timeout=20m ./test/index $(TESTFLAGS)
 
@@ -111,7 +114,7 @@ test-ui: ## Drive the dashboard in Chromium, against a real fleet
 test-node: ## Run the image, the chart and the manual's commands on real nodes; needs Linux and root
 	go test -vet=off -count=1 -tags=node -parallel=8 -timeout=30m ./test/node $(TESTFLAGS)
 
-test-all: test test-skew test-volume test-judgement test-history test-rollout test-index test-ui test-node ## Run every suite
+test-all: test test-skew test-volume test-judgement test-history test-rollout test-agent test-index test-ui test-node ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e/faults || { echo 'test/e2e/faults has no test named *Soak*' >&2; exit 1; }

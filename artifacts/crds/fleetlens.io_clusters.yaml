@@ -62,13 +62,19 @@ spec:
             description: Spec says how to reach the member.
             properties:
               apiEndpoint:
-                description: APIEndpoint is the member's https URL. It may have a
-                  path.
+                description: APIEndpoint is a direct member's https URL. It may have
+                  a path.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
                 - message: must be an https URL without credentials, query or fragment
                   rule: self.matches('^https://[^/?#@ ]+(/[^?# ]*)?$')
+              connection:
+                description: Connection says who connects to whom. Absent means Direct.
+                enum:
+                - Direct
+                - Agent
+                type: string
               identity:
                 default: Prefixed
                 description: Identity says what a caller is called in the member.
@@ -98,7 +104,7 @@ spec:
                 type: object
               impersonatorSecretRef:
                 description: ImpersonatorSecretRef names the credentials that act
-                  as callers. They need impersonate, no more.
+                  as callers in a direct member. They need impersonate, no more.
                 properties:
                   name:
                     description: Name is the Secret's name.
@@ -173,8 +179,8 @@ spec:
                 - message: must be an http, https or socks5 URL
                   rule: self == '' || self.matches('^(http|https|socks5)://[^ ]+$')
               secretRef:
-                description: SecretRef names the credentials that fill the cache.
-                  They need list and watch, no more.
+                description: SecretRef names the credentials that fill the cache from
+                  a direct member. They need list and watch, no more.
                 properties:
                   name:
                     description: Name is the Secret's name.
@@ -203,11 +209,28 @@ spec:
                 - Named
                 - None
                 type: string
-            required:
-            - apiEndpoint
-            - impersonatorSecretRef
-            - secretRef
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .apiEndpoint
+              message: unless connection is Agent
+              reason: FieldValueRequired
+              rule: has(self.apiEndpoint) || has(self.connection) && self.connection
+                == 'Agent'
+            - fieldPath: .secretRef
+              message: unless connection is Agent
+              reason: FieldValueRequired
+              rule: has(self.secretRef) || has(self.connection) && self.connection
+                == 'Agent'
+            - fieldPath: .impersonatorSecretRef
+              message: unless connection is Agent
+              reason: FieldValueRequired
+              rule: has(self.impersonatorSecretRef) || has(self.connection) && self.connection
+                == 'Agent'
+            - message: a member whose connection is Agent has no apiEndpoint, secretRef,
+                impersonatorSecretRef, proxyURL or tlsServerName
+              rule: '!has(self.connection) || self.connection != ''Agent'' || !(has(self.apiEndpoint)
+                || has(self.secretRef) || has(self.impersonatorSecretRef) || has(self.proxyURL)
+                || has(self.tlsServerName))'
           status:
             description: Status is what the server last saw of the member.
             properties:

@@ -55,6 +55,9 @@ rules:
   - apiGroups: [fleetlens.io]
     resources: [clusters/status, resourceregistries/status, scopes/status]
     verbs: [update]
+  - apiGroups: [search.fleetlens.io]
+    resources: [relays/proxy] # to reach members through the leader, which has their agents' tunnels
+    verbs: [get]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1alpha1.search.fleetlens.io]

@@ -18,6 +18,7 @@ import (
 func newJoinCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	p, yes := newPlanner(streams), false
 	join := &onboard.Join{Warn: p.warn}
+	var agent *agentFlags
 	cmd := &cobra.Command{
 		Use:   "join NAME --member-context CONTEXT",
 		Short: "Add a cluster to the fleet",
@@ -25,6 +26,7 @@ func newJoinCommand(streams genericiooptions.IOStreams) *cobra.Command {
 
 In the member it makes two service accounts: one that may list and watch, and one that may impersonate.
 On the host, which is the current context, it makes their Secrets and the Cluster.
+With --agent it installs an agent in the member instead, which connects to the host and keeps the credentials to itself.
 
 It can be run again. Each run states the whole configuration, so repeat the flags that narrow it. One that would
 widen rights or drop labels lists that first and, on a terminal, asks. To replace the tokens, use fleetlens rotate.`,
@@ -35,11 +37,17 @@ widen rights or drop labels lists that first and, on a terminal, asks. To replac
   fleetlens join pci --member-context pci --resources pods,deployments.apps \
     --impersonate-users alice,bob --impersonate-groups sre
 
+  # Join a cluster that the host cannot reach, or should have no credential of
+  fleetlens join edge-1 --member-context edge-1 --agent --image registry.example.com/fleetlens:v1
+
   # Print the member's half, for GitOps
   fleetlens join eu-1 --member-context eu-1 --dry-run -o yaml --only member`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: p.completeMembers,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if err := agent.complete(cmd.Flags(), join); err != nil {
+				return err
+			}
 			if err := checkJoinFlags(cmd, p, join); err != nil {
 				return err
 			}
@@ -48,13 +56,17 @@ widen rights or drop labels lists that first and, on a terminal, asks. To replac
 			if err != nil {
 				return err
 			}
-			join.Member, err = p.member(join.Name)
-			if err != nil {
+			if !p.hasMemberContext() {
+				join.Member = onboard.UnreachedMember(join.Name)
+			} else if join.Member, err = p.member(join.Name); err != nil {
 				return err
 			}
 			plan, err := join.Plan(cmd.Context())
 			if err != nil {
 				return err
+			}
+			if advice := join.TokenAdvice(); advice != "" && asksForObjects(p.print) && p.only != "host" {
+				fmt.Fprintln(p.ErrOut, advice)
 			}
 			return p.write(cmd.Context(), plan, func(ctx context.Context) error { return p.checkJoin(ctx, join, plan, yes) },
 				func(ctx context.Context, done func(onboard.Step)) error {
@@ -86,7 +98,8 @@ widen rights or drop labels lists that first and, on a terminal, asks. To replac
 		"The member's namespace for the service accounts. The default is where they are, or else "+onboard.AccountsNamespace+".")
 	flags.BoolVarP(&yes, "yes", "y", false, "Do not ask before widening rights or dropping labels.")
 	flags.BoolVar(&join.AllowTwin, "allow-twin", false, "Join a cluster that looks like another member, as a copy made from its backup does.")
-	flags.DurationVar(&join.Timeout, "timeout", time.Minute, "How long to wait for each token, and for the member to be ready.")
+	flags.DurationVar(&join.Timeout, "timeout", time.Minute, "How long to wait for each token, for the agent, and for the member to be ready.")
+	agent = addAgentFlags(flags, join)
 	p.addPrintFlags(cmd)
 	return p.bindWithServerNamespace(cmd)
 }
@@ -122,7 +135,9 @@ func checkJoinFlags(cmd *cobra.Command, p *planner, join *onboard.Join) error {
 		}
 	}
 	switch identity, writes := join.Spec.Identity, join.Spec.Writes; {
-	case !p.hasMemberContext():
+	case !p.hasMemberContext() && join.Spec.Connection == fleetv1alpha1.ConnectionAgent && p.dryRun != "client":
+		return errors.New("name the cluster to join with --member-context or --member-kubeconfig, or print its objects with --dry-run -o yaml")
+	case !p.hasMemberContext() && join.Spec.Connection != fleetv1alpha1.ConnectionAgent:
 		return errors.New("name the cluster to join with --member-context or --member-kubeconfig")
 	case identity != fleetv1alpha1.IdentityPrefixed && identity != fleetv1alpha1.IdentityShared:
 		return fmt.Errorf("--identity is %q, and must be Prefixed or Shared", identity)

@@ -34,7 +34,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	})
 	listConnectionFlagsApart(root)
 	root.AddCommand(
-		newLocalCommand(streams), newServeCommand(), newIndexCommand(), newVersionCommand(),
+		newLocalCommand(streams), newServeCommand(), newIndexCommand(), newAgentCommand(), newVersionCommand(),
 		newJoinCommand(streams), newUnjoinCommand(streams), newRotateCommand(streams),
 		newGrantCommand(streams), newRevokeCommand(streams), newGrantsCommand(streams),
 		newKubeconfigCommand(streams), newStatusCommand(streams), newDoctorCommand(streams), newCanICommand(streams),

@@ -10,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"fleetlens.io/fleetlens/internal/cli/onboard"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 func newRotateCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -61,7 +62,10 @@ func (a *administrator) rotate(ctx context.Context, template onboard.Rotation) e
 		return err
 	}
 	rotate := func(r *onboard.Rotation) error {
-		if err := r.CheckHost(ctx); err != nil {
+		if r.Cluster.Spec.Connection == fleetv1alpha1.ConnectionAgent {
+			a.say(a.Out, "%s: nothing to replace: the host has no token of it, and its agent renews its own", r.Cluster.Name)
+			return nil
+		} else if err := r.CheckHost(ctx); err != nil {
 			return err
 		} else if _, err := reach.Member(ctx, r.Cluster, func(member *onboard.Target) error { return r.CheckMember(ctx, member) }); err != nil {
 			return err

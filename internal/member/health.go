@@ -26,6 +26,8 @@ const (
 	ReasonUntrusted           = "UntrustedCertificate"
 	ReasonBadCredentials      = "BadCredentials"
 	ReasonImpersonationFailed = "ImpersonationFailed"
+	// ReasonNoTunnel is that of a member whose agent is not connected.
+	ReasonNoTunnel = "NoTunnel"
 	// ReasonDuplicate is that of a member that has turned out to be another's cluster, and is about to leave.
 	ReasonDuplicate = "Duplicate"
 )
@@ -139,7 +141,7 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 	case before.Ready() || before.Problem.Reason != health.Problem.Reason:
 		logger.Info("Member is not ready", "reason", health.Problem.Reason, "cause", health.Problem.Message)
 	}
-	lost := !health.Ready() && (s.problem != nil || health.Problem.Reason == ReasonUnreachable)
+	lost := !health.Ready() && (s.problem != nil || health.Problem.isOutage())
 	if lost && !before.Lost && !before.LastReady.IsZero() {
 		health.Outages++
 		health.Flaps++
@@ -171,7 +173,7 @@ func examineTwice(ctx context.Context, s *settings, before Health) Health {
 		health.Problem = examine(ctx, s, &health, false)
 		results <- health
 	}
-	isFinal := func(h Health) bool { return h.Ready() || h.Problem.Reason != ReasonUnreachable || h.retryAfter > probeTimeout/2 }
+	isFinal := func(h Health) bool { return h.Ready() || !h.Problem.isOutage() || h.retryAfter > probeTimeout/2 }
 	go try()
 	select {
 	case first := <-results:

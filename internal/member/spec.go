@@ -52,6 +52,9 @@ type Problem struct {
 
 func (p *Problem) Error() string { return p.Message }
 
+// isOutage tells a member that does not answer from one that answers and refuses.
+func (p *Problem) isOutage() bool { return p.Reason == ReasonUnreachable || p.Reason == ReasonNoTunnel }
+
 // Problemf returns a Problem with a formatted message.
 func Problemf(reason, format string, args ...any) *Problem {
 	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/apiserver/pkg/util/compatibility"
 
+	"fleetlens.io/fleetlens/internal/agent/hub"
 	"fleetlens.io/fleetlens/internal/fleet"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/openapi"
@@ -32,7 +33,7 @@ func newGeneric(limits Limits, f *fleet.Fleet) *genericserver.Config {
 	generic.ShutdownWatchTerminationGracePeriod = time.Second
 	// The host sets no time limit on a proxy subresource, and this server must agree.
 	generic.LongRunningFunc = func(req *http.Request, info *apirequest.RequestInfo) bool {
-		return isScopeRequest(info) || info.Verb == "watch" || strings.HasPrefix(req.URL.Path, "/debug/pprof/")
+		return isScopeRequest(info) || hub.IsTunnelRequest(info) || info.Verb == "watch" || strings.HasPrefix(req.URL.Path, "/debug/pprof/")
 	}
 	namer := openapinamer.NewDefinitionNamer(scheme)
 	generic.OpenAPIConfig = genericserver.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)

@@ -13,6 +13,7 @@ import (
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"fleetlens.io/fleetlens/internal/agent/hub"
 	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/internal/index/worker"
 	"fleetlens.io/fleetlens/internal/source/host"
@@ -75,7 +76,7 @@ func (o *IndexOptions) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h, err := host.New(config, o.Namespace)
+	h, err := host.New(config, o.Namespace, hub.New(config, o.Namespace))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/component-base/metrics"
 
+	"fleetlens.io/fleetlens/internal/agent/hub"
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/fleet"
 )
@@ -12,26 +13,31 @@ import (
 // memberMetrics reads the members' state when it is scraped, so a member that leaves takes its series with it.
 type memberMetrics struct {
 	metrics.BaseStableCollector
-	fleet                                      fleet.Privileged
-	ready, staleness, objects, bytes, restarts *metrics.Desc
+	fleet fleet.Privileged
+	// agents is nil in a server without a host.
+	agents *hub.Hub
+
+	ready, staleness, objects, bytes, restarts, tunnels *metrics.Desc
 }
 
-func newMemberMetrics(f fleet.Privileged) *memberMetrics {
+func newMemberMetrics(f fleet.Privileged, agents *hub.Hub) *memberMetrics {
 	describe := func(name, help string) *metrics.Desc {
 		return metrics.NewDesc("fleetlens_member_"+name, help, []string{"member"}, nil, metrics.ALPHA, "")
 	}
 	return &memberMetrics{
 		fleet:     f,
+		agents:    agents,
 		ready:     describe("ready", "1 if the member answers and impersonation arrives."),
 		staleness: describe("staleness_seconds", "The age of the member's stalest data, or 0 if all is current."),
 		objects:   describe("objects", "The member's objects in the cache."),
 		bytes:     describe("bytes", "The memory that the member's objects take."),
 		restarts:  describe("stream_restarts_total", "Lists and watches of the member that failed or were cut."),
+		tunnels:   describe("tunnels", "The tunnels that the member's agents have open to this process. Only the leader has any."),
 	}
 }
 
 func (m *memberMetrics) DescribeWithStability(ch chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{m.ready, m.staleness, m.objects, m.bytes, m.restarts} {
+	for _, desc := range []*metrics.Desc{m.ready, m.staleness, m.objects, m.bytes, m.restarts, m.tunnels} {
 		ch <- desc
 	}
 }
@@ -55,5 +61,10 @@ func (m *memberMetrics) CollectWithStability(ch chan<- metrics.Metric) {
 		ch <- metrics.NewLazyConstMetric(m.objects, metrics.GaugeValue, float64(usage.Objects), member.Name)
 		ch <- metrics.NewLazyConstMetric(m.bytes, metrics.GaugeValue, float64(usage.Bytes), member.Name)
 		ch <- metrics.NewLazyConstMetric(m.restarts, metrics.CounterValue, float64(report.Restarts), member.Name)
+	}
+	if m.agents != nil {
+		for name, open := range m.agents.Tunnels() {
+			ch <- metrics.NewLazyConstMetric(m.tunnels, metrics.GaugeValue, float64(open), name)
+		}
 	}
 }

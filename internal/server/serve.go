@@ -15,6 +15,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/addon/podplugin"
 	"fleetlens.io/fleetlens/internal/addon/virtualnode"
+	"fleetlens.io/fleetlens/internal/agent/hub"
 	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/server/servingcert"
@@ -105,7 +106,8 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := host.New(hostConfig, o.Namespace)
+	agents := hub.New(hostConfig, o.Namespace)
+	h, err := host.New(hostConfig, o.Namespace, agents)
 	if err != nil {
 		return nil, err
 	}
@@ -113,9 +115,9 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	f := fleet.New(fleet.Options{Ingester: o.Limits.ingest(recorder), HostCatalog: h.Catalog})
 	privileged := fleet.Privilege(f)
 	c := &Config{
-		Fleet: f, Proxy: o.Limits.Proxy, history: recorder,
+		Fleet: f, Proxy: o.Limits.Proxy, history: recorder, agents: agents,
 		Tasks:       []task{func(ctx context.Context) { h.Configure(ctx, f) }},
-		LeaderTasks: []task{func(ctx context.Context) { h.WriteStatus(ctx, privileged) }},
+		LeaderTasks: []task{func(ctx context.Context) { h.WriteStatus(ctx, privileged) }, agents.Lead},
 	}
 
 	var alsoTrust func(context.Context, []byte) error

@@ -19,10 +19,12 @@ import (
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"fleetlens.io/fleetlens/internal/agent/hub"
 	"fleetlens.io/fleetlens/internal/api/members"
 	"fleetlens.io/fleetlens/internal/api/nodepatch"
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/history"
+	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/server/tlsbatch"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/proxy"
@@ -44,6 +46,8 @@ type Config struct {
 	LeaderTasks []task
 	// replication is nil in a process that serves alone.
 	replication *replication
+	// agents is nil in a server without a host.
+	agents *hub.Hub
 	// history is nil if nothing is recorded.
 	history *history.Recorder
 	// minGarbage is for fitMemory.
@@ -60,7 +64,7 @@ func (c *Config) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := legacyregistry.CustomRegister(newMemberMetrics(fleet.Privilege(c.Fleet))); err != nil {
+	if err := legacyregistry.CustomRegister(newMemberMetrics(fleet.Privilege(c.Fleet), c.agents)); err != nil {
 		return err
 	}
 	if c.history != nil {
@@ -93,14 +97,17 @@ func (c *Config) Run(ctx context.Context) error {
 func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, error) {
 	// A scope is a plain handler behind the standard filters: a rest.Connecter would refuse ?dryRun.
 	c.Generic.BuildHandlerChainFunc = func(api http.Handler, config *genericserver.Config) http.Handler {
-		chain := genericserver.DefaultBuildHandlerChain(whileAuthorized(config, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			if info, ok := apirequest.RequestInfoFrom(req.Context()); ok && isScopeRequest(info) {
 				scopes.ServeHTTP(w, req)
 			} else {
 				api.ServeHTTP(w, req)
 			}
-		})), config)
-		return awaitAuthorities(chain, config)
+		})
+		if c.agents != nil {
+			handler = c.agents.Handler(config.Authorization.Authorizer, c.recheck, handler)
+		}
+		return awaitAuthorities(genericserver.DefaultBuildHandlerChain(whileAuthorized(config, handler), config), config)
 	}
 	c.Generic.SecureServing.Listener = tlsbatch.Listener{Listener: c.Generic.SecureServing.Listener}
 	server, err := c.Generic.Complete(nil).New("fleetlens", genericserver.NewEmptyDelegate())
@@ -119,6 +126,13 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 		"queries":     search.New(c.Fleet, host),
 	}
 	return server, server.InstallAPIGroup(&group)
+}
+
+// recheck has a member probed now, and not when its next probe is due.
+func (c *Config) recheck(name string) {
+	if m := member.Find(fleet.Privilege(c.Fleet).Members(), name); m != nil {
+		m.Recheck()
+	}
 }
 
 // listen opens the port that a flag names.

@@ -67,12 +67,16 @@ func (h *Host) installCRDs(ctx context.Context) error {
 	return h.WaitForCRDs(ctx)
 }
 
+// relayRule lets a follower or an index worker reach the members that have agents.
+var relayRule = Rule("get", "search."+fleetv1alpha1.GroupName, "relays/proxy")
+
 // createServerAccount gives the server the least that it needs, so that every test shows that it needs no more.
 func (h *Host) createServerAccount(ctx context.Context) error {
 	const name = "fleetlens"
 	account, err := h.createAccount(ctx, name,
 		Rule("get,list,watch", fleetv1alpha1.GroupName, "clusters,resourceregistries,scopes"),
 		Rule("update,patch", fleetv1alpha1.GroupName, "clusters/status,resourceregistries/status,scopes/status"),
+		relayRule,
 	)
 	if err != nil {
 		return err

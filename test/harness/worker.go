@@ -31,7 +31,7 @@ func (f *Fleet) workerKubeconfig(ctx context.Context) (string, error) {
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	account, err := h.createAccount(ctx, name, Rule("list,watch", fleetv1alpha1.GroupName, "clusters,resourceregistries"))
+	account, err := h.createAccount(ctx, name, Rule("list,watch", fleetv1alpha1.GroupName, "clusters,resourceregistries"), relayRule)
 	if err != nil {
 		return "", err
 	}

@@ -18,6 +18,9 @@ rules:
   - apiGroups: [fleetlens.io]
     resources: [clusters, resourceregistries]
     verbs: [list, watch]
+  - apiGroups: [search.fleetlens.io]
+    resources: [relays/proxy] # to reach members through the leader, which has their agents' tunnels
+    verbs: [get]
 {{- include "fleetlens.binding" (dict "name" "fleetlens-index" "subjects" $workers) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,6 +18,9 @@ rules:
   - apiGroups: [fleetlens.io]
     resources: [clusters/status, resourceregistries/status, scopes/status]
     verbs: [update]
+  - apiGroups: [search.fleetlens.io]
+    resources: [relays/proxy] # to reach members through the leader, which has their agents' tunnels
+    verbs: [get]
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]

@@ -147,6 +147,9 @@ func generalRemedy(name, reason string) string {
 	case member.ReasonUnreachable:
 		return "Check that the member is up, and that the server can reach its address. If the server needs another address than you do, run " +
 			join + " with --endpoint or --member-proxy-url." + repeatFlags
+	case member.ReasonNoTunnel:
+		return "Check that the agent runs and can reach the host. Its log says why not: in the member, run " + AgentLogCommand(AccountsNamespace, name) +
+			". If its token has expired, run " + join + "." + repeatFlags
 	case member.ReasonUntrusted:
 		return "Run " + join + ", with --member-ca-file if the authority is wrong, or --member-tls-server-name if the name is." + repeatFlags
 	case member.ReasonBadCredentials:

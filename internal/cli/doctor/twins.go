@@ -17,7 +17,7 @@ func IsSameCluster(a, b *fleetv1alpha1.Cluster) bool {
 	route := func(c *fleetv1alpha1.Cluster) [3]string {
 		return [3]string{strings.TrimRight(c.Spec.APIEndpoint, "/"), c.Spec.TLSServerName, c.Spec.ProxyURL}
 	}
-	return route(a) == route(b)
+	return a.Spec.APIEndpoint != "" && route(a) == route(b) // a member with an agent has none
 }
 
 // checkTwins notes the examined members that are one cluster with another.

@@ -29,9 +29,8 @@ const (
 
 var roles = []string{reader, impersonator}
 
-// AccountsNamespace is where a new member's service accounts go. In kube-system they would share the scheduler's
-// priority level, and some platforms refuse them there.
-const AccountsNamespace = "fleetlens-access"
+// AccountsNamespace is where a new member's service accounts go.
+const AccountsNamespace = doctor.AccountsNamespace
 
 func (j *Join) secretName(role string) string  { return j.Name + "-" + role }
 func (j *Join) accountName(role string) string { return "fleetlens-" + j.secretName(role) }
@@ -65,6 +64,16 @@ func (j *Join) joinedNamespace(ctx context.Context) (string, error) {
 
 // placeAccounts settles the accounts' namespace and their tokens' names, and returns the step that makes the namespace, if any.
 func (j *Join) placeAccounts(ctx context.Context) (_ Plan, err error) {
+	// It has no join's label, since the accounts of other joins may be in it.
+	namespace := func() Plan {
+		return Plan{j.Member.step(&corev1.Namespace{TypeMeta: typeMeta(namespaceKind), ObjectMeta: metav1.ObjectMeta{Name: j.MemberNamespace}})}
+	}
+	if j.Member.isUnreached() {
+		if j.MemberNamespace = cmp.Or(j.MemberNamespace, AccountsNamespace); j.MemberNamespace != AccountsNamespace {
+			return nil, nil
+		}
+		return namespace(), nil
+	}
 	if j.earlierNamespace, err = j.joinedNamespace(ctx); err != nil {
 		return nil, err
 	}
@@ -79,8 +88,7 @@ func (j *Join) placeAccounts(ctx context.Context) (_ Plan, err error) {
 	if j.MemberNamespace != AccountsNamespace && !apierrors.IsNotFound(err) {
 		return nil, nil
 	}
-	// It has no join's label, since the accounts of other joins may be in it.
-	return Plan{j.Member.step(&corev1.Namespace{TypeMeta: typeMeta(namespaceKind), ObjectMeta: metav1.ObjectMeta{Name: j.MemberNamespace}})}, nil
+	return namespace(), nil
 }
 
 // removeEarlierAccounts deletes those that the join has moved out of another namespace, which ends their tokens.

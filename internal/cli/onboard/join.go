@@ -55,6 +55,10 @@ type Join struct {
 	// Spec has its Secrets and impersonation filled in. Its endpoint, and CAFile, default to those of Member.
 	Spec   fleetv1alpha1.ClusterSpec
 	CAFile string
+	// Agent counts if Spec.Connection is Agent. Member may then be an UnreachedMember, for Plan alone.
+	Agent Agent
+	// TokenLifetime is that of the agent's token for the host, or zero for the default.
+	TokenLifetime time.Duration
 
 	// Resources, Users and Groups narrow the service accounts' rights. The names are the host's.
 	Resources, Users, Groups []string
@@ -83,22 +87,33 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 	if err := j.validate(); err != nil {
 		return nil, err
 	}
-	ca, err := j.completeEndpoint()
+	complete, knowsResources := j.completeEndpoint, j.Member
+	if j.hasAgent() {
+		complete = j.completeHostEndpoint
+	}
+	ca, err := complete()
 	if err != nil {
 		return nil, err
 	}
-	if j.id, err = j.Member.identify(ctx); err != nil {
+	if j.Member.isUnreached() {
+		knowsResources = j.Host
+	} else if j.id, err = j.Member.identify(ctx); err != nil {
 		return nil, err
 	}
-	namespace, err := j.placeAccounts(ctx)
+	plan, err := j.placeAccounts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	resources, err := j.Member.findResources(j.Resources)
+	resources, err := knowsResources.findResources(j.Resources)
 	if err != nil {
 		return nil, err
 	}
-	plan := slices.Concat(namespace, j.account(reader, j.readerRules(resources)), j.account(impersonator, j.impersonatorRules()))
+	readerRules := j.readerRules(resources)
+	if j.hasAgent() {
+		plan = append(plan, j.agentAccount(readerRules)...)
+	} else {
+		plan = slices.Concat(plan, j.account(reader, readerRules), j.account(impersonator, j.impersonatorRules()))
+	}
 	grants, err := j.virtualNodeGrants(ctx, resources)
 	if err != nil {
 		return nil, err
@@ -114,11 +129,14 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 		}
 		plan = append(plan, grant)
 	}
-	plan = append(plan, j.credentials(reader, ca), j.credentials(impersonator, ca), j.cluster())
+	described := Plan{j.cluster()}
 	if len(resources) > 0 {
-		plan = append(plan, j.registry(resources))
+		described = append(described, j.registry(resources))
 	}
-	return plan, nil
+	if j.hasAgent() {
+		return slices.Concat(plan, j.hostAccount(), described, j.agentDeployment(readerRules, ca)), nil
+	}
+	return slices.Concat(plan, Plan{j.credentials(reader, ca), j.credentials(impersonator, ca)}, described), nil
 }
 
 func (j *Join) validate() error {
@@ -147,22 +165,27 @@ func warnOfSession(warn func(string), user authenticationv1.UserInfo) {
 
 // completeEndpoint fills in how the server reaches the member, and returns the CA to trust.
 func (j *Join) completeEndpoint() ([]byte, error) {
-	config := rest.CopyConfig(j.Member.config)
-	j.Spec.APIEndpoint = strings.TrimRight(cmp.Or(j.Spec.APIEndpoint, config.Host), "/")
-	j.Spec.TLSServerName = cmp.Or(j.Spec.TLSServerName, config.ServerName)
-	if j.CAFile != "" {
-		config.CAFile, config.CAData = j.CAFile, nil
-	}
-	if err := rest.LoadTLSFiles(config); err != nil {
-		return nil, err
-	}
-	if len(config.CAData) == 0 {
+	j.Spec.APIEndpoint = strings.TrimRight(cmp.Or(j.Spec.APIEndpoint, j.Member.config.Host), "/")
+	j.Spec.TLSServerName = cmp.Or(j.Spec.TLSServerName, j.Member.config.ServerName)
+	ca, err := authority(j.Member.config, j.CAFile, "member")
+	if err == nil && ca == nil {
 		return nil, errors.New("the member's context names no certificate authority, and the server must verify the member: pass --member-ca-file")
+	}
+	return ca, err
+}
+
+// authority returns the certificates of a file or else of a context, or nil if neither has any. whose is for an error.
+func authority(config *rest.Config, file, whose string) ([]byte, error) {
+	if config = rest.CopyConfig(config); file != "" {
+		config.CAFile, config.CAData = file, nil
+	}
+	if err := rest.LoadTLSFiles(config); err != nil || len(config.CAData) == 0 && file == "" {
+		return nil, err
 	}
 	// Only the certificates go on, since a PEM file may hold a key too.
 	certificates, err := certutil.ParseCertsPEM([]byte(strings.TrimPrefix(string(config.CAData), "\ufeff")))
 	if err != nil {
-		return nil, fmt.Errorf("the member's certificate authority is not PEM certificates: %w", err)
+		return nil, fmt.Errorf("the %s's certificate authority is not PEM certificates: %w", whose, err)
 	}
 	return certutil.EncodeCertificates(certificates...)
 }
@@ -197,14 +220,18 @@ func (j *Join) grantCaller(ctx context.Context) (Step, error) {
 
 func (j *Join) cluster() Step {
 	cluster := &fleetv1alpha1.Cluster{TypeMeta: typeMeta(clusterKind), ObjectMeta: j.meta("", j.Name), Spec: j.Spec}
-	cluster.Annotations = map[string]string{memberIDAnnotation: j.id}
+	if j.id != "" {
+		cluster.Annotations = map[string]string{memberIDAnnotation: j.id}
+	}
 	maps.Copy(cluster.Labels, j.Labels)
 	cluster.Labels[joinedLabel] = j.Name
 	if len(j.Resources) > 0 {
 		cluster.Labels[ownRegistryLabel] = "true"
 	}
-	cluster.Spec.SecretRef = fleetv1alpha1.SecretReference{Namespace: j.Namespace, Name: j.secretName(reader)}
-	cluster.Spec.ImpersonatorSecretRef = fleetv1alpha1.SecretReference{Namespace: j.Namespace, Name: j.secretName(impersonator)}
+	if !j.hasAgent() {
+		cluster.Spec.SecretRef = fleetv1alpha1.SecretReference{Namespace: j.Namespace, Name: j.secretName(reader)}
+		cluster.Spec.ImpersonatorSecretRef = fleetv1alpha1.SecretReference{Namespace: j.Namespace, Name: j.secretName(impersonator)}
+	}
 	if len(j.Groups) > 0 {
 		// A member refuses a whole request for one group that may not be impersonated.
 		cluster.Spec.Impersonation = &fleetv1alpha1.Impersonation{Groups: slices.Compact(slices.Sorted(slices.Values(j.Groups)))}
@@ -232,6 +259,9 @@ func (j *Join) Check(ctx context.Context, plan Plan) error {
 		if err := j.plugins().check(ctx); err != nil {
 			return err
 		}
+	}
+	if j.hasAgent() {
+		plan = append(slices.Clone(plan), j.hostTokenSecret("trial"))
 	}
 	return plan.Check(ctx)
 }
@@ -278,21 +308,14 @@ func checkSameMember(ctx context.Context, name string, host, member *Target) err
 // Run carries out a plan that has passed Check, reports each object, and waits for the member to be ready. It
 // deletes what an earlier run made for a flag that this one lacks.
 func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) error {
-	first := slices.IndexFunc(plan, func(s Step) bool { return s.Target == j.Host })
-	if err := plan[:first].Apply(ctx, done); err != nil {
+	apply := j.runDirect
+	if j.hasAgent() {
+		apply = j.runAgent
+	}
+	if err := apply(ctx, plan, done); err != nil {
 		return err
 	}
-	for i, role := range roles {
-		token, err := j.awaitToken(ctx, j.tokenNames[role])
-		if err != nil {
-			return err
-		}
-		secret := plan[first+i].Object.Object
-		if err := unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString(token), "data", fleetv1alpha1.SecretKeyToken); err != nil {
-			return err
-		}
-	}
-	if err := plan[first:].Apply(ctx, done); err != nil {
+	if err := j.removeOtherConnection(ctx, deleted); err != nil {
 		return err
 	}
 	if len(j.Resources) == 0 { // an earlier run may have had some
@@ -309,5 +332,29 @@ func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) err
 	if err := j.removeEarlierAccounts(ctx, deleted); err != nil {
 		return err
 	}
+	if j.hasAgent() {
+		if err := j.awaitAgent(ctx); err != nil {
+			return err
+		}
+	}
 	return j.awaitReady(ctx)
+}
+
+// runDirect applies a plan whose first steps on the host are the Secrets, which need the member's tokens first.
+func (j *Join) runDirect(ctx context.Context, plan Plan, done func(Step)) error {
+	first := slices.IndexFunc(plan, func(s Step) bool { return s.Target == j.Host })
+	if err := plan[:first].Apply(ctx, done); err != nil {
+		return err
+	}
+	for i, role := range roles {
+		token, err := j.awaitToken(ctx, j.tokenNames[role])
+		if err != nil {
+			return err
+		}
+		secret := plan[first+i].Object.Object
+		if err := unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString(token), "data", fleetv1alpha1.SecretKeyToken); err != nil {
+			return err
+		}
+	}
+	return plan[first:].Apply(ctx, done)
 }

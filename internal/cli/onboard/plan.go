@@ -48,6 +48,11 @@ func NewMember(name string, config *rest.Config) (*Target, error) {
 	return newTarget("member/"+name, config)
 }
 
+// UnreachedMember returns a member whose objects can only be printed.
+func UnreachedMember(name string) *Target { return &Target{Name: "member/" + name} }
+
+func (t *Target) isUnreached() bool { return t.kube == nil }
+
 func newTarget(name string, config *rest.Config) (*Target, error) {
 	kube, err := kubernetes.NewForConfig(config)
 	if err != nil {

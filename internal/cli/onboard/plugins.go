@@ -3,11 +3,9 @@ package onboard
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,7 +57,7 @@ func (p PodPlugins) cluster(ctx context.Context) (*unstructured.Unstructured, er
 // Objects returns the member's registration, after the plugins' rights if those are asked for. With rotate, it
 // first gives the member a new token.
 func (p PodPlugins) Objects(ctx context.Context, rights, rotate bool) (Plan, error) {
-	p.Member = &Target{Name: "member/" + p.Name}
+	p.Member = UnreachedMember(p.Name)
 	cluster, err := p.cluster(ctx)
 	if err != nil {
 		return nil, err
@@ -103,14 +101,7 @@ func (p PodPlugins) check(ctx context.Context) error {
 // settle registers the webhook if it is wanted, and otherwise removes what an earlier join made for it.
 func (p PodPlugins) settle(ctx context.Context, wanted bool, applied, deleted func(Step)) error {
 	if !wanted {
-		// What may not be read, or is someone else's, must not fail a join that has nothing to do with plugins. Any
-		// other failure to read comes again from Delete, so that rights do not stay without a word.
-		made := slices.DeleteFunc(append(Plan{p.registration()}, p.rights()...), func(s Step) bool {
-			exists, err := s.exists(ctx)
-			absent, foreign := !exists && err == nil, exists && err != nil
-			return absent || foreign || apierrors.IsForbidden(err)
-		})
-		return made.Delete(ctx, false, deleted)
+		return append(Plan{p.registration()}, p.rights()...).own(ctx).Delete(ctx, false, deleted)
 	}
 	cluster, err := p.cluster(ctx)
 	if err != nil {

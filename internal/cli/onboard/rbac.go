@@ -29,10 +29,12 @@ func binding(meta metav1.ObjectMeta, role string, subject rbacv1.Subject) runtim
 	return &rbacv1.ClusterRoleBinding{TypeMeta: typeMeta(clusterRoleBindingKind), ObjectMeta: meta, RoleRef: ref, Subjects: subjects}
 }
 
-// allow gives a subject rules, through a ClusterRole and a binding of one name.
+// allow gives a subject rules, through a ClusterRole and a binding of one name, in the metadata's namespace or in all.
 func (t *Target) allow(meta metav1.ObjectMeta, subject rbacv1.Subject, rules []rbacv1.PolicyRule) Plan {
+	role := meta
+	role.Namespace = ""
 	return Plan{
-		t.step(&rbacv1.ClusterRole{TypeMeta: typeMeta(clusterRoleKind), ObjectMeta: meta, Rules: rules}),
+		t.step(&rbacv1.ClusterRole{TypeMeta: typeMeta(clusterRoleKind), ObjectMeta: role, Rules: rules}),
 		t.step(binding(meta, meta.Name, subject)),
 	}
 }
@@ -40,6 +42,9 @@ func (t *Target) allow(meta metav1.ObjectMeta, subject rbacv1.Subject, rules []r
 // checkRole catches a mistyped role, which a cluster would bind without complaint. The right to bind a role does
 // not include the right to read it.
 func (t *Target) checkRole(ctx context.Context, role string) error {
+	if t.isUnreached() {
+		return nil
+	}
 	_, err := t.kube.RbacV1().ClusterRoles().Get(ctx, role, metav1.GetOptions{})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("%s: %w", t.Name, err)

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 // Joined returns what joins under a name have made, in the order in which to delete it. namespace is the
@@ -23,8 +25,14 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 		namespace string
 	}
 	searches := []search{{host, clusterKind, ""}, {host, registryKind, ""}, {host, secretKind, namespace}}
+	// An agent's account comes first of what is its, since to delete that ends its token.
+	for _, kind := range []schema.GroupVersionKind{serviceAccountKind, roleBindingKind, clusterRoleBindingKind, clusterRoleKind} {
+		searches = append(searches, search{host, kind, ""})
+	}
+	var hasAgent bool
 	// A forgotten --namespace must not leave the tokens behind. If the Cluster cannot be read, its list says why.
 	if cluster, err := host.resource(clusterKind, "").Get(ctx, name, metav1.GetOptions{}); err == nil {
+		hasAgent = typed[fleetv1alpha1.Cluster](cluster).Spec.Connection == fleetv1alpha1.ConnectionAgent
 		if used, _, _ := unstructured.NestedString(cluster.Object, "spec", "secretRef", "namespace"); used != "" && used != namespace {
 			searches = append(searches, search{host, secretKind, used})
 		}
@@ -33,25 +41,31 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 		if err := checkSameMember(ctx, name, host, member); err != nil {
 			return nil, err
 		}
-		for _, kind := range []schema.GroupVersionKind{registrationKind, roleBindingKind, clusterRoleBindingKind, clusterRoleKind, secretKind, serviceAccountKind} {
+		for _, kind := range []schema.GroupVersionKind{
+			registrationKind, deploymentKind, configMapKind, roleBindingKind, clusterRoleBindingKind, clusterRoleKind, secretKind, serviceAccountKind,
+		} {
 			searches = append(searches, search{member, kind, ""})
 		}
 	}
 	// Only some joins make these kinds, each along with a ClusterRole. Without that, nobody needs the right to list them.
 	join := &Join{Name: name, Member: &Target{}}
-	roleOf := map[schema.GroupVersionKind]string{
-		registrationKind: join.plugins().meta().Name, roleBindingKind: join.virtualNodeRole().Object.GetName(),
+	rolesOf := map[schema.GroupVersionKind][]string{
+		registrationKind: {join.plugins().meta().Name}, roleBindingKind: {join.virtualNodeRole().Object.GetName(), join.agentName()},
+		deploymentKind: {join.agentName()}, configMapKind: {join.agentName()},
 	}
 	var plan Plan
 	refused := map[string]error{} // by role
 	for _, s := range searches {
 		found, err := s.target.joined(ctx, name, s.kind, s.namespace)
-		if apierrors.IsNotFound(err) { // the CRDs went before the members
-			continue
-		} else if role := roleOf[s.kind]; role != "" && apierrors.IsForbidden(err) {
-			refused[role] = err
-			continue
-		} else if err != nil {
+		isAgents := s.target == host && s.kind.Group != clusterKind.Group && s.kind != secretKind
+		switch {
+		case apierrors.IsNotFound(err): // the CRDs went before the members
+		case apierrors.IsForbidden(err) && isAgents && !hasAgent:
+		case apierrors.IsForbidden(err) && s.target == member && rolesOf[s.kind] != nil:
+			for _, role := range rolesOf[s.kind] {
+				refused[role] = err
+			}
+		case err != nil:
 			return nil, fmt.Errorf("%s: %w", s.target.Name, err)
 		}
 		plan = append(plan, found...)

@@ -62,6 +62,8 @@ func (j *Join) checkVirtualNodes(ctx context.Context, namespace string, resource
 		return fmt.Errorf("add %s to --impersonate-groups", group)
 	case len(j.Users) > 0 && !slices.ContainsFunc(j.Users, func(user string) bool { return strings.HasPrefix(user, accounts) }):
 		return fmt.Errorf("add the pods' service accounts to --impersonate-users, such as %sdefault", accounts)
+	case j.Member.isUnreached():
+		return nil
 	}
 	if _, err := j.Member.kube.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{}); err != nil {
 		return fmt.Errorf("%s: %w: create it first", j.Member.Name, err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,8 @@ import (
 func (j *Join) Widenings(ctx context.Context, plan Plan) (widenings []string, _ error) {
 	for _, s := range plan {
 		kind := s.Object.GetKind()
-		if kind != clusterKind.Kind && (j.earlierNamespace == "" || s.Object.GroupVersionKind().Group != rbacv1.GroupName) {
+		grantsRights := s.Target == j.Member && (kind == deploymentKind.Kind || s.Object.GroupVersionKind().Group == rbacv1.GroupName)
+		if kind != clusterKind.Kind && (j.earlierNamespace == "" || !grantsRights) {
 			continue
 		}
 		current, err := s.client().Get(ctx, s.Object.GetName(), metav1.GetOptions{})
@@ -39,7 +41,9 @@ func (j *Join) Widenings(ctx context.Context, plan Plan) (widenings []string, _ 
 			widenings = append(widenings, widerCluster(typed[fleetv1alpha1.Cluster](current), typed[fleetv1alpha1.Cluster](next))...)
 		case exists && kind == clusterRoleKind.Kind:
 			widenings = append(widenings, widerRole(typed[rbacv1.ClusterRole](current), typed[rbacv1.ClusterRole](s.Object))...)
-		case !exists && strings.HasSuffix(kind, "Binding"):
+		case exists && kind == deploymentKind.Kind:
+			widenings = append(widenings, widerAgent(typed[appsv1.Deployment](current), typed[appsv1.Deployment](s.Object))...)
+		case !exists && strings.HasSuffix(kind, "Binding") && s.Object.GetName() != j.agentName(): // that one is for the agent's own Secret
 			binding := typed[rbacv1.RoleBinding](s.Object)
 			widenings = append(widenings, strings.TrimSuffix(
 				fmt.Sprintf("%s gets the role %s in namespace %s", binding.Subjects[0].Name, binding.RoleRef.Name, binding.Namespace), " in namespace "))
@@ -97,7 +101,11 @@ func widerCluster(was, will *fleetv1alpha1.Cluster) (widenings []string) {
 	if sent := groupsSentTo(was); sent != nil && groupsSentTo(will) == nil {
 		add("all of a caller's groups are sent, and not only %s", strings.Join(sent, ", "))
 	}
-	if was.Spec.APIEndpoint != will.Spec.APIEndpoint {
+	if will.Spec.Connection == fleetv1alpha1.ConnectionAgent {
+		return widenings
+	} else if was.Spec.Connection == fleetv1alpha1.ConnectionAgent {
+		add("--agent is dropped: the agent and its limits go, and the host gets tokens of the member")
+	} else if was.Spec.APIEndpoint != will.Spec.APIEndpoint {
 		add("--endpoint goes from %s to %s", was.Spec.APIEndpoint, will.Spec.APIEndpoint)
 	}
 	if was.Spec.ProxyURL != "" && will.Spec.ProxyURL == "" { // its URL may hold a password

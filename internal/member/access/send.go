@@ -15,7 +15,7 @@ import (
 // count. It checks no policy, so only the fleet's gate may call it for anything but a read.
 func (id Identity) Send(m *member.Member, req *http.Request) (*http.Response, error) {
 	out := *req
-	out.Header, out.Trailer = allowedHeaders(req), nil
+	out.Header, out.Trailer = AllowedHeaders(req), nil
 	spec := m.Spec()
 	if spec.Identity == "" {
 		return m.Act(&out)
@@ -24,9 +24,9 @@ func (id Identity) Send(m *member.Member, req *http.Request) (*http.Response, er
 	return transport.NewImpersonatingRoundTripper(id.In(spec), member.RoundTripper(m.Act)).RoundTrip(&out)
 }
 
-// allowedHeaders keeps the headers that say what a request is. The rest might say who it is from: Authorization,
+// AllowedHeaders keeps the headers that say what a request is. The rest might say who it is from: Authorization,
 // Cookie, Impersonate-*, X-Remote-*, and whatever a member's authenticating proxy has been told to trust.
-func allowedHeaders(req *http.Request) http.Header {
+func AllowedHeaders(req *http.Request) http.Header {
 	header := http.Header{}
 	for name, values := range req.Header {
 		switch name {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	certutil "k8s.io/client-go/util/cert"
 
@@ -28,16 +29,40 @@ const (
 
 type secretGetter func(name string) (*corev1.Secret, error)
 
-func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secretGetter) member.Spec {
+// Agents is the server's end of the tunnels that members' agents open.
+type Agents interface {
+	// Expect names the members that have agents, each with its Cluster's UID.
+	Expect(members map[string]types.UID)
+	// Route returns how to reach a member through its agent.
+	Route(name string, identity fleetv1alpha1.IdentityMode) *rest.Config
+}
+
+// agentSpec is that of a member whose agent has the credentials.
+func agentSpec(cluster *fleetv1alpha1.Cluster, agents Agents) member.Spec {
+	spec := commonSpec(cluster)
+	spec.Target, spec.Credentials = string(cluster.UID)+" agent", string(spec.Identity)
+	spec.Reader = agents.Route(cluster.Name, spec.Identity)
+	spec.Actor = spec.Reader
+	return spec
+}
+
+// commonSpec has what does not depend on how a member is reached.
+func commonSpec(cluster *fleetv1alpha1.Cluster) member.Spec {
 	spec := member.Spec{
 		Name: cluster.Name, Labels: cluster.Labels, UID: cluster.UID,
-		Target:   fmt.Sprintf("%s %q %q", cluster.UID, trimURL(cluster.Spec.APIEndpoint), cluster.Spec.TLSServerName),
 		Identity: cmp.Or(cluster.Spec.Identity, fleetv1alpha1.IdentityPrefixed),
 		Writes:   cmp.Or(cluster.Spec.Writes, fleetv1alpha1.WritesAny), NodeWrites: cluster.Spec.NodeWrites,
 	}
 	if cluster.Spec.Impersonation != nil {
 		spec.Impersonation = *cluster.Spec.Impersonation
 	}
+	return spec
+}
+
+// memberSpec is that of a direct member.
+func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secretGetter) member.Spec {
+	spec := commonSpec(cluster)
+	spec.Target = fmt.Sprintf("%s %q %q", cluster.UID, trimURL(cluster.Spec.APIEndpoint), cluster.Spec.TLSServerName)
 	base, problem := endpointConfig(&cluster.Spec)
 	if problem != nil {
 		spec.Problem = problem

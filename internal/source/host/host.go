@@ -23,6 +23,7 @@ import (
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
 	"fleetlens.io/fleetlens/internal/notify"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 	"fleetlens.io/fleetlens/pkg/generated/informers/externalversions"
 	fleetlisters "fleetlens.io/fleetlens/pkg/generated/listers/fleet/v1alpha1"
@@ -31,6 +32,7 @@ import (
 // Host is the kube-apiserver that the fleet is registered with.
 type Host struct {
 	namespace string
+	agents    Agents
 	client    versioned.Interface
 	discovery *clientdiscovery.DiscoveryClient
 	informers []toolscache.SharedIndexInformer
@@ -52,7 +54,7 @@ type Host struct {
 }
 
 // New returns a host whose members' Secrets are in namespace.
-func New(conf *rest.Config, namespace string) (*Host, error) {
+func New(conf *rest.Config, namespace string, agents Agents) (*Host, error) {
 	conf = rest.CopyConfig(conf)
 	conf.QPS, conf.Burst = 50, 200 // a large fleet has many statuses to write at the start
 	kube, err := kubernetes.NewForConfig(conf)
@@ -67,7 +69,7 @@ func New(conf *rest.Config, namespace string) (*Host, error) {
 	secrets := coreinformers.NewSecretInformer(kube, namespace, 0, toolscache.Indexers{})
 	scopes := custom.Scopes().Informer()
 	h := &Host{
-		namespace: namespace, client: client, discovery: kube.DiscoveryClient, scopeInformer: scopes,
+		namespace: namespace, agents: agents, client: client, discovery: kube.DiscoveryClient, scopeInformer: scopes,
 		clusters: custom.Clusters().Lister(), registries: custom.ResourceRegistries().Lister(), scopes: custom.Scopes().Lister(),
 		secrets: corelisters.NewSecretLister(secrets.GetIndexer()).Secrets(namespace),
 		informers: []toolscache.SharedIndexInformer{
@@ -131,11 +133,16 @@ func (h *Host) Configure(ctx context.Context, f Configurable) {
 // config leaves out a registry or a Scope that is not valid. Its status says why.
 func (h *Host) config() (config.Fleet, map[types.UID]int64) {
 	conf := config.Fleet{Store: h.store()}
-	generations := map[types.UID]int64{}
+	generations, withAgents := map[types.UID]int64{}, map[string]types.UID{}
 	for _, cluster := range all(h.clusters.List) {
 		generations[cluster.UID] = cluster.Generation
-		conf.Members = append(conf.Members, memberSpec(cluster, h.namespace, h.secrets.Get))
+		if cluster.Spec.Connection == fleetv1alpha1.ConnectionAgent {
+			conf.Members, withAgents[cluster.Name] = append(conf.Members, agentSpec(cluster, h.agents)), cluster.UID
+		} else {
+			conf.Members = append(conf.Members, memberSpec(cluster, h.namespace, h.secrets.Get))
+		}
 	}
+	h.agents.Expect(withAgents)
 	for _, r := range all(h.registries.List) {
 		generations[r.UID] = r.Generation
 		if targets, err := member.NewSelector(r.Spec.TargetCluster); err == nil && h.storeProblem(r) == nil {

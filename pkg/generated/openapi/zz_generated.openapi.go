@@ -396,24 +396,30 @@ func schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref common.ReferenceCallback) co
 				Description: "ClusterSpec says how to reach a member, and who callers are there.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
+					"connection": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Connection says who connects to whom. Absent means Direct.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"apiEndpoint": {
 						SchemaProps: spec.SchemaProps{
-							Description: "APIEndpoint is the member's https URL. It may have a path.",
-							Default:     "",
+							Description: "APIEndpoint is a direct member's https URL. It may have a path.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 					"secretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "SecretRef names the credentials that fill the cache. They need list and watch, no more.",
+							Description: "SecretRef names the credentials that fill the cache from a direct member. They need list and watch, no more.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
 					"impersonatorSecretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ImpersonatorSecretRef names the credentials that act as callers. They need impersonate, no more.",
+							Description: "ImpersonatorSecretRef names the credentials that act as callers in a direct member. They need impersonate, no more.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
@@ -459,7 +465,6 @@ func schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref common.ReferenceCallback) co
 						},
 					},
 				},
-				Required: []string{"apiEndpoint", "secretRef", "impersonatorSecretRef"},
 			},
 		},
 		Dependencies: []string{

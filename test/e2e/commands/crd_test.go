@@ -20,6 +20,8 @@ func TestCRDsValidateAndDefault(t *testing.T) {
 		{"an endpoint without TLS", "Cluster", "x", secrets + `, apiEndpoint: "http://m.example"`, 1, "must be an https URL"},
 		{"an endpoint with credentials", "Cluster", "x", secrets + `, apiEndpoint: "https://u:p@m.example"`, 1, "must be an https URL"},
 		{"no Secrets", "Cluster", "x", `apiEndpoint: "https://m.example"`, 1, "spec.secretRef: Required"},
+		{"an agent", "Cluster", "x", `connection: Agent`, 0, ""},
+		{"an agent and an endpoint", "Cluster", "x", `connection: Agent, apiEndpoint: "https://m.example"`, 1, "has no apiEndpoint"},
 		{"an unknown write policy", "Cluster", "x", endpoint + `, writes: Some`, 1, "spec.writes: Unsupported"},
 		{"an unknown proxy scheme", "Cluster", "x", endpoint + `, proxyURL: "ftp://p.example"`, 1, "must be an http, https or socks5 URL"},
 		{"a name with a dot", "Cluster", "a.b", endpoint, 1, "must be a DNS label"},

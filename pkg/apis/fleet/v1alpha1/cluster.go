@@ -31,15 +31,25 @@ type Cluster struct {
 }
 
 // ClusterSpec says how to reach a member, and who callers are there.
+// +kubebuilder:validation:XValidation:rule="has(self.apiEndpoint) || has(self.connection) && self.connection == 'Agent'",fieldPath=".apiEndpoint",reason=FieldValueRequired,message="unless connection is Agent"
+// +kubebuilder:validation:XValidation:rule="has(self.secretRef) || has(self.connection) && self.connection == 'Agent'",fieldPath=".secretRef",reason=FieldValueRequired,message="unless connection is Agent"
+// +kubebuilder:validation:XValidation:rule="has(self.impersonatorSecretRef) || has(self.connection) && self.connection == 'Agent'",fieldPath=".impersonatorSecretRef",reason=FieldValueRequired,message="unless connection is Agent"
+// +kubebuilder:validation:XValidation:rule="!has(self.connection) || self.connection != 'Agent' || !(has(self.apiEndpoint) || has(self.secretRef) || has(self.impersonatorSecretRef) || has(self.proxyURL) || has(self.tlsServerName))",message="a member whose connection is Agent has no apiEndpoint, secretRef, impersonatorSecretRef, proxyURL or tlsServerName"
 type ClusterSpec struct {
-	// APIEndpoint is the member's https URL. It may have a path.
+	// Connection says who connects to whom. Absent means Direct.
+	// +optional
+	Connection ConnectionMode `json:"connection,omitempty"`
+	// APIEndpoint is a direct member's https URL. It may have a path.
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:XValidation:rule="self.matches('^https://[^/?#@ ]+(/[^?# ]*)?$')",message="must be an https URL without credentials, query or fragment"
-	APIEndpoint string `json:"apiEndpoint"`
-	// SecretRef names the credentials that fill the cache. They need list and watch, no more.
-	SecretRef SecretReference `json:"secretRef"`
-	// ImpersonatorSecretRef names the credentials that act as callers. They need impersonate, no more.
-	ImpersonatorSecretRef SecretReference `json:"impersonatorSecretRef"`
+	// +optional
+	APIEndpoint string `json:"apiEndpoint,omitempty"`
+	// SecretRef names the credentials that fill the cache from a direct member. They need list and watch, no more.
+	// +optional
+	SecretRef SecretReference `json:"secretRef,omitzero"`
+	// ImpersonatorSecretRef names the credentials that act as callers in a direct member. They need impersonate, no more.
+	// +optional
+	ImpersonatorSecretRef SecretReference `json:"impersonatorSecretRef,omitzero"`
 	// Identity says what a caller is called in the member.
 	// +kubebuilder:default=Prefixed
 	// +optional
@@ -64,6 +74,17 @@ type ClusterSpec struct {
 	// +optional
 	TLSServerName string `json:"tlsServerName,omitempty"`
 }
+
+// ConnectionMode says how the server and a member are connected.
+// +kubebuilder:validation:Enum=Direct;Agent
+type ConnectionMode string
+
+const (
+	// ConnectionDirect has the server connect to the member, with credentials that the host keeps.
+	ConnectionDirect ConnectionMode = "Direct"
+	// ConnectionAgent has an agent in the member connect to the host, which keeps no credential of the member.
+	ConnectionAgent ConnectionMode = "Agent"
+)
 
 // SecretReference names a Secret in the server's own namespace, with the keys server, caBundle, and either token
 // or tls.crt and tls.key.

@@ -78,12 +78,16 @@ func TestManifestsAndGitOpsGoAsWritten(t *testing.T) {
 // An APIService that nothing serves keeps every namespace of its host from being deleted.
 func TestRemovingGoesAsWrittenAndLeavesNamespacesDeletable(t *testing.T) {
 	useSharedInstallation(t)
+	installation.shared = false
+	// Removing has the most to do with a history. Turning that on spoils the shared installation, as removing does.
+	t.Run("HistoryOutlivesThePods", testHistoryOutlivesThePods)
 	onHost, inMember := host.NewNamespace(t), member.NewNamespace(t)
 	host.Apply(t, onHost, `{apiVersion: fleetlens.io/v1alpha1, kind: VirtualNode, metadata: {name: leaving}, spec: {cluster: eu-1, namespaces: [batch]}}`)
 	host.Kubectl(t, "wait --for=create node/leaving")
 
-	installation.shared, installation.uninstall = false, ""
-	shell.Must(t, "kubectl delete virtualnodes --all\n%s", removal(t))
+	uninstall := installation.uninstall
+	installation.uninstall = ""
+	wantIn(t, shell.Must(t, "%s", uninstall), "history-fleetlens-0", "history-fleetlens-1")
 
 	member.Kubectl(t, "delete namespace %s --wait=false", inMember)
 	host.Kubectl(t, "delete namespace %s fleetlens-system", onHost)

@@ -63,6 +63,11 @@ func TestAKilledLeaderIsReplacedWhenItsLeaseRunsOut(t *testing.T) {
 	if holder() == killed {
 		t.Errorf("%s still holds the Lease", killed)
 	}
+	for _, failure := range load.failures {
+		if !apierrors.IsServiceUnavailable(failure.err) {
+			t.Errorf("not a 503: %s", failure)
+		}
+	}
 	// The manual allows the Lease's 15 s, and 30 s more if the aggregator checks the APIService meanwhile.
 	if load.longestGap > 50*time.Second {
 		t.Errorf("no answer came for %s: %v", load.longestGap, load.failures)

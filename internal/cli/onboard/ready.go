@@ -41,6 +41,8 @@ func (j *Join) awaitReady(ctx context.Context) error {
 		return ctx.Err()
 	case ready != nil:
 		return fmt.Errorf("%s has joined, but is not ready: %s\n%s", j.Name, ready.Message, doctor.Remedy(j.Name, endpoint, *ready))
+	case time.Now().After(deadline): // err is only about the last request, and may blame the client's rate limit
+		return fmt.Errorf("%s has joined, but the server has not reported on it in %s\nRun fleetlens doctor to see whether the server is running", j.Name, j.Timeout)
 	}
 	return fmt.Errorf("%s has joined, but the server has not reported on it (%w)\nRun fleetlens doctor to see whether the server is running", j.Name, err)
 }

@@ -100,6 +100,7 @@ widen rights or drop labels lists that first and, on a terminal, asks. To replac
 	flags.BoolVar(&join.AllowTwin, "allow-twin", false, "Join a cluster that looks like another member, as a copy made from its backup does.")
 	flags.DurationVar(&join.Timeout, "timeout", time.Minute, "How long to wait for each token, for the agent, and for the member to be ready.")
 	agent = addAgentFlags(flags, join)
+	addJoinFrom(cmd, p, join, agent, &yes)
 	p.addPrintFlags(cmd)
 	return p.bindWithServerNamespace(cmd)
 }
@@ -134,10 +135,11 @@ func checkJoinFlags(cmd *cobra.Command, p *planner, join *onboard.Join) error {
 			return fmt.Errorf("--%s is empty: leave it out to allow all", flag)
 		}
 	}
+	hasMember := p.hasMemberContext() || cmd.Flags().Changed("from")
 	switch identity, writes := join.Spec.Identity, join.Spec.Writes; {
-	case !p.hasMemberContext() && join.Spec.Connection == fleetv1alpha1.ConnectionAgent && p.dryRun != "client":
+	case !hasMember && join.Spec.Connection == fleetv1alpha1.ConnectionAgent && p.dryRun != "client":
 		return errors.New("name the cluster to join with --member-context or --member-kubeconfig, or print its objects with --dry-run -o yaml")
-	case !p.hasMemberContext() && join.Spec.Connection != fleetv1alpha1.ConnectionAgent:
+	case !hasMember && join.Spec.Connection != fleetv1alpha1.ConnectionAgent:
 		return errors.New("name the cluster to join with --member-context or --member-kubeconfig")
 	case identity != fleetv1alpha1.IdentityPrefixed && identity != fleetv1alpha1.IdentityShared:
 		return fmt.Errorf("--identity is %q, and must be Prefixed or Shared", identity)

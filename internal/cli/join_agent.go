@@ -49,7 +49,7 @@ func (f *agentFlags) complete(flags *pflag.FlagSet, join *onboard.Join) (err err
 		return err
 	}
 	for _, name := range []string{"endpoint", "member-ca-file", "member-tls-server-name", "member-proxy-url"} {
-		if flags.Changed(name) {
+		if isForJoining := name == "member-ca-file" && flags.Changed("from"); flags.Changed(name) && !isForJoining {
 			return fmt.Errorf("--%s says how the server reaches the member, which with --agent it does not: the --host-* flags say how the agent reaches the host", name)
 		}
 	}

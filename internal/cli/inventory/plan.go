@@ -21,6 +21,7 @@ const (
 	sourceAnnotation = "fleetlens.io/source"
 	entryAnnotation  = "fleetlens.io/source-entry"
 	titleAnnotation  = "fleetlens.io/source-title"
+	serverAnnotation = "fleetlens.io/source-server"
 	placeAnnotation  = "fleetlens.io/source-place"
 )
 
@@ -149,7 +150,7 @@ func (p *Planner) decide(e *Entry, findings map[*Entry]Finding, earlier []*Item)
 	}
 	member := recorded
 	if !isItsOwn {
-		member = p.memberAt(f)
+		member = p.memberAt(f, earlier)
 	}
 	switch holder := p.entryOf(member); {
 	case member == nil && recorded != nil && !slices.ContainsFunc(p.Entries, func(other *Entry) bool { return findings[other].ID == idOf(recorded) }):
@@ -167,15 +168,16 @@ func (p *Planner) decide(e *Entry, findings map[*Entry]Finding, earlier []*Item)
 }
 
 // memberAt returns the member that a cluster is already. Of twins, that is the one with its address.
-func (p *Planner) memberAt(f Finding) (found *fleetv1alpha1.Cluster) {
+func (p *Planner) memberAt(f Finding, earlier []*Item) (found *fleetv1alpha1.Cluster) {
 	own := &fleetv1alpha1.Cluster{Spec: fleetv1alpha1.ClusterSpec{APIEndpoint: f.Config.Host, TLSServerName: f.Config.ServerName, ProxyURL: f.ServerProxy}}
 	own.Annotations = map[string]string{doctor.MemberIDAnnotation: f.ID}
 	for i := range p.Members {
 		switch member := &p.Members[i]; {
 		case !doctor.IsSameCluster(own, member):
-		case sameAddress(member.Spec.APIEndpoint, f.Config.Host):
+		case slices.ContainsFunc(earlier, func(item *Item) bool { return item.Member == member && item.id == f.ID }): // a twin has it
+		case sameAddress(addressOf(member), f.Config.Host):
 			return member
-		case found == nil && !p.AllowTwin:
+		case found == nil && (!p.AllowTwin || addressOf(member) == ""):
 			found = member
 		}
 	}
@@ -184,7 +186,9 @@ func (p *Planner) memberAt(f Finding) (found *fleetv1alpha1.Cluster) {
 
 // describe gives an item its labels, and the record of its source.
 func (p *Planner) describe(item *Item) {
-	item.Annotations = map[string]string{sourceAnnotation: p.Source, entryAnnotation: item.Key, titleAnnotation: item.entry.Title}
+	item.Annotations = map[string]string{
+		sourceAnnotation: p.Source, entryAnnotation: item.Key, titleAnnotation: item.entry.Title, serverAnnotation: item.Config.Host,
+	}
 	if item.entry.Place != "" {
 		item.Annotations[placeAnnotation] = item.entry.Place
 	}
@@ -228,6 +232,11 @@ func (p *Planner) entryOf(member *fleetv1alpha1.Cluster) *Entry {
 }
 
 func idOf(member *fleetv1alpha1.Cluster) string { return member.Annotations[doctor.MemberIDAnnotation] }
+
+// addressOf is empty for a member with an agent that was joined by hand.
+func addressOf(member *fleetv1alpha1.Cluster) string {
+	return cmp.Or(member.Spec.APIEndpoint, member.Annotations[serverAnnotation])
+}
 
 func nameOf(member *fleetv1alpha1.Cluster) string {
 	if member == nil {

@@ -47,6 +47,15 @@ func fromElsewhere(name, key, id string) fleetv1alpha1.Cluster {
 	return member
 }
 
+// withAgent leaves a member only the address that an inventory has recorded.
+func withAgent(member fleetv1alpha1.Cluster) fleetv1alpha1.Cluster {
+	if member.Annotations[sourceAnnotation] != "" {
+		member.Annotations[serverAnnotation] = member.Spec.APIEndpoint
+	}
+	member.Spec.APIEndpoint = ""
+	return member
+}
+
 func splitKey(key string) (namespace, title string) {
 	if namespace, title, isInHub := strings.Cut(key, "/"); isInHub && !strings.Contains(namespace, ":") {
 		return namespace, title
@@ -133,6 +142,11 @@ func TestPlan(t *testing.T) {
 			entries: []listed{{key: "a", id: "a"}, {key: "copy", id: "a", address: "copy"}},
 			want:    []string{"a update a ", "copy update copy "},
 		},
+		"two twins never share a member, and one with an agent is not joined again": {
+			planner: Planner{AllowTwin: true, Members: members{joined("a", "a", "a"), withAgent(byHand("edge", "e"))}},
+			entries: []listed{{key: "a", id: "a", address: "moved"}, {key: "copy", id: "a"}, {key: "e", id: "e"}},
+			want:    []string{"a update a ", "copy join copy ", "e skip edge "},
+		},
 		"the host is known by its ID or its address": {
 			entries: []listed{{key: "lb", id: "host", address: "lb"}, {key: "viewer", address: "host"}},
 			want:    []string{"lb skip  it is the host", "viewer skip  it is the host"},
@@ -165,7 +179,7 @@ func TestPlan(t *testing.T) {
 		"prune spares what is renamed, down, waiting, excluded or unread": {
 			planner: Planner{Prune: true, Exclude: []string{"x*"}, Members: members{
 				joined("gone", "gone", "g"), joined("before", "before", "r"), joined("down", "down", "d"), joined("wait", "wait", "w"),
-				joined("moved", "moved", "m"), joined("named", "ns/x-gone", "x"), joined("far", "unread/far", "f"),
+				withAgent(joined("moved", "moved", "m")), joined("named", "ns/x-gone", "x"), joined("far", "unread/far", "f"),
 			}},
 			entries: []listed{{key: "after", id: "r", address: "new"}, {key: "down"}, {key: "wait", skip: "not yet"}, {key: "x-moved", id: "m"}},
 			want: []string{

@@ -20,7 +20,7 @@ func (p *Planner) gone(items []*Item) (members []*fleetv1alpha1.Cluster) {
 		key, title := member.Annotations[entryAnnotation], member.Annotations[titleAnnotation]
 		short, _ := kubeconfig.Spellings(title)
 		isListed := slices.ContainsFunc(items, func(item *Item) bool { return item.Member == member }) ||
-			slices.ContainsFunc(unasked, func(e *Entry) bool { return e.Key == key || sameAddress(e.Server, member.Spec.APIEndpoint) })
+			slices.ContainsFunc(unasked, func(e *Entry) bool { return e.Key == key || sameAddress(e.Server, addressOf(member)) })
 		if p.Owns(member) && !isListed && p.picks(member.Labels, key, title, short, member.Name) {
 			members = append(members, member)
 		}

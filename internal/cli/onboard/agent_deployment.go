@@ -135,8 +135,7 @@ func (j *Join) awaitAgent(ctx context.Context) error {
 			return false, err
 		}
 		last = d
-		s, want := d.Status, *d.Spec.Replicas
-		return s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want, nil
+		return hasRolledOut(d), nil
 	})
 	switch {
 	case err == nil || ctx.Err() != nil:
@@ -146,6 +145,11 @@ func (j *Join) awaitAgent(ctx context.Context) error {
 	}
 	return fmt.Errorf("%s has joined, but its agent is not ready after %s: %s\nIt keeps trying. To follow it, run this in the member: %s",
 		j.Name, j.Timeout, report.Plain(j.agentTrouble(ctx, last)), doctor.AgentLogCommand(j.MemberNamespace, j.Name))
+}
+
+func hasRolledOut(d *appsv1.Deployment) bool {
+	s, want := d.Status, *d.Spec.Replicas
+	return s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want
 }
 
 // agentTrouble finds the cause that a person would look for: no pod, a pod that does not start, or what its log says.

@@ -134,6 +134,9 @@ func (c *container) resume(ctx context.Context, follow bool, opened func()) erro
 		c.lose("the kubelet no longer has the log of the previous run")
 	}
 	c.expectsOverlap = c.expectsOverlap && now.number == c.next
+	if !c.expectsOverlap && c.cursor.isSetBack() { // the new run's first lines cannot be told from the old ones of their times
+		c.lose("it restarted after its node's clock was set back")
+	}
 	c.next = now.number
 	delivered := c.delivered
 	err = c.drain(latest, time.Time{})
@@ -181,14 +184,12 @@ func (c *container) checkSamePod(ctx context.Context) error {
 // askCluster brings the pod's state up to date. Its error is errGone if the pod was deleted or replaced.
 func (c *container) askCluster(ctx context.Context) error {
 	object, err := c.api.getPod(ctx, c.source)
+	if apierrors.IsForbidden(err) {
+		object, err = c.findByList(ctx)
+	}
 	switch {
 	case apierrors.IsNotFound(err):
 		return errors.Join(errGone, err)
-	case apierrors.IsForbidden(err): // someone who may not get pods has only the feed to go by
-		if _, isListed, _ := c.pods.state(c.pod, c.source.Container); !isListed {
-			return errGone
-		}
-		return nil
 	case err != nil:
 		return err
 	case object.UID != c.key.uid:
@@ -196,4 +197,23 @@ func (c *container) askCluster(ctx context.Context) error {
 	}
 	c.pods.refresh(c.pod, object)
 	return nil
+}
+
+// findByList stands in for a get. A list also lacks the pods of a cluster that is away, so only the cluster's own answer
+// about the log proves that a pod has gone.
+func (c *container) findByList(ctx context.Context) (*corev1.Pod, error) {
+	bounded, cancel := context.WithTimeout(ctx, maxSilence)
+	defer cancel()
+	list, err := c.api.listPods(bounded, selection{clusters: c.key.cluster, namespace: c.key.namespace, name: c.key.name})
+	if err != nil {
+		return nil, err
+	} else if len(list.Items) > 0 {
+		return &list.Items[0], nil
+	}
+	s, err := openStream(ctx, c.api, c.source, corev1.PodLogOptions{TailLines: new(int64(0))})
+	if err != nil {
+		return nil, err
+	}
+	s.close()
+	return nil, errors.New("the fleet does not list the pod yet")
 }

@@ -21,6 +21,8 @@ type cursor struct {
 	stamps []stamp
 	// first is the first line that was read. Lines before it were left out on purpose, even if they share its time.
 	first Line
+	// last is the line that was read last. What follows it in a reply is new, whatever its time.
+	last Line
 }
 
 type stamp struct {
@@ -38,6 +40,7 @@ func (c *cursor) add(line Line) {
 	if c.isEmpty() {
 		c.first = line
 	}
+	c.last = line
 	i, found := findStamp(c.stamps, line.Time)
 	if !found {
 		c.stamps = slices.Insert(c.stamps, i, stamp{time: line.Time})
@@ -45,7 +48,9 @@ func (c *cursor) add(line Line) {
 	c.stamps[i].lines++
 	if len(c.stamps) > 2*maxStamps {
 		c.stamps = slices.Delete(c.stamps, 0, maxStamps)
-		c.floor = c.stamps[0].time
+		if oldest := c.stamps[0].time; oldest.After(c.floor) { // a lower floor would take forgotten lines for new ones
+			c.floor = oldest
+		}
 	}
 }
 
@@ -57,11 +62,22 @@ func (c *cursor) newest() time.Time {
 	return c.stamps[len(c.stamps)-1].time
 }
 
-// since returns where the kubelet should start, or nil for the beginning. It goes back a second for lines that are out of order.
+// horizon returns the time before which no new line is expected. It goes back a second for lines that are out of order.
+func (c *cursor) horizon() time.Time {
+	if back := c.newest().Add(-time.Second); back.After(c.floor) {
+		return back
+	}
+	return c.floor
+}
+
+// isSetBack reports whether the node's clock has been set back, and has not yet made up for it.
+func (c *cursor) isSetBack() bool { return !c.last.Time.IsZero() && c.last.Time.Before(c.horizon()) }
+
+// since returns where the kubelet should start, or nil for the beginning.
 func (c *cursor) since() *metav1.Time {
-	since := c.floor
-	if back := c.newest().Add(-time.Second); back.After(since) {
-		since = back
+	since := c.horizon()
+	if c.isSetBack() {
+		since = c.last.Time.Add(-time.Second)
 	}
 	if since.IsZero() {
 		return nil
@@ -92,6 +108,13 @@ func (r *replay) isNew(line Line) bool {
 	// The log of a later run does not have the first line, and starts with a later one.
 	if found && (line.Time.After(r.first.Time) || line.Time.Equal(r.first.Time) && line.Text == r.first.Text) {
 		r.seeksFirst = false
+	}
+	if r.isSetBack() && line.Time.Equal(r.last.Time) && line.Text == r.last.Text && !r.isPast { // its stamp may be forgotten
+		r.isPast, r.overlaps = true, true
+		if found {
+			r.stamps[i].lines--
+		}
+		return false
 	}
 	r.overlaps = r.overlaps || found
 	if line.Time.After(r.newest()) && !line.Time.Before(r.floor) {

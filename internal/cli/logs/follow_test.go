@@ -79,9 +79,10 @@ func storm(m *model, random *rand.Rand, beforeLoss func()) (written []string) {
 }
 
 func TestFollowingNeitherLosesNorRepeatsALineThatTheKubeletStillHas(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(90) {
 		synctest.Test(t, func(t *testing.T) {
 			m, tail := newModel("web"), int64(seed%4)
+			m.isListOnly = seed >= 60
 			want := numbered("old ", 6)
 			m.write("web", want...)
 			out := m.follow(t, Request{Tail: &tail})
@@ -99,10 +100,10 @@ func TestFollowingNeitherLosesNorRepeatsALineThatTheKubeletStillHas(t *testing.T
 }
 
 func TestFollowingNeverRepeatsALineAndWarnsOfAnyThatIsLost(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(90) {
 		synctest.Test(t, func(t *testing.T) {
 			m := newModel("web")
-			m.cutAt = cutAtRandom(seed)
+			m.cutAt, m.isListOnly = cutAtRandom(seed), seed >= 60
 			out := m.follow(t, Request{})
 			written := storm(m, rand.New(rand.NewPCG(seed, 1)), func() {})
 			got := out.texts(func(line Line) bool { return !line.Truncated })
@@ -192,6 +193,15 @@ func TestFollowing(t *testing.T) {
 				m.remove("web")
 			},
 			lines: []string{"read"}, notes: []string{"the pod was deleted before its log was read to the end"},
+		},
+		"a restart after the clock was set back is noted": {
+			after: func(m *model) {
+				m.write("web", "before")
+				m.writeAt("web", time.Now().Add(-time.Minute), "after\n")
+				m.restart("web")
+				m.publish("web")
+			},
+			lines: []string{"before", "after"}, notes: []string{"clock was set back"},
 		},
 		"the run before the start stays out": {
 			before: func(m *model) {
@@ -320,4 +330,32 @@ func TestLiveLinesAreMergedWithinTheWindowWhateverTheClocks(t *testing.T) {
 			t.Errorf("the lines are %q, want %q", got, want)
 		}
 	})
+}
+
+func TestAClockThatIsSetBackNeitherRepeatsNorLosesALine(t *testing.T) {
+	for _, back := range []time.Duration{500 * time.Millisecond, 3 * time.Second, 80 * time.Second} {
+		for _, count := range []int{3, 200, 1000} {
+			synctest.Test(t, func(t *testing.T) {
+				m := newModel("web")
+				out := m.follow(t, Request{})
+				settle()
+				var want []string
+				for phase, behind := range []time.Duration{0, back, back, back} {
+					for _, text := range numbered(fmt.Sprintf("phase %d line ", phase), count) {
+						time.Sleep(time.Millisecond)
+						m.writeAt("web", time.Now().Add(-behind-time.Duration(phase)), text+"\n")
+						want = append(want, text)
+					}
+					if synctest.Wait(); phase > 0 {
+						m.setDown(false)
+					}
+				}
+				settle()
+				if got := out.texts(nil); !slices.Equal(got, want) {
+					t.Errorf("set back by %s, with %d lines at a time: got %d lines, want %d", back, count, len(got), len(want))
+				}
+				out.wantNotes(t)
+			})
+		}
+	}
 }

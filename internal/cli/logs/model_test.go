@@ -33,6 +33,8 @@ type model struct {
 	watches []*watch.RaceFreeFakeWatcher
 	replies []*io.PipeWriter
 	isDown  bool
+	// isListOnly refuses a get or a watch of pods.
+	isListOnly bool
 	// answer, if it returns a body or an error, stands in for the kubelet.
 	answer func(context.Context, Source, corev1.PodLogOptions) (io.ReadCloser, error)
 	// cutAt, if set, is asked about each line of a reply. A positive result ends the reply after that many of its bytes.
@@ -155,7 +157,10 @@ func (m *model) setDown(isDown bool) {
 	})
 }
 
-var errDown = apierrors.NewServiceUnavailable("m1 is down")
+var (
+	errDown      = apierrors.NewServiceUnavailable("m1 is down")
+	errForbidden = apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New("you may only list"))
+)
 
 func (m *model) query(context.Context, searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
 	m.mu.Lock()
@@ -169,13 +174,13 @@ func (m *model) query(context.Context, searchv1alpha1.QuerySpec) (*searchv1alpha
 
 func (m *model) locate(object metav1.Object) (cluster, name string) { return "m1", object.GetName() }
 
-func (m *model) listPods(context.Context, selection) (*corev1.PodList, error) {
+func (m *model) listPods(_ context.Context, picked selection) (*corev1.PodList, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	list := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(m.version)}}
-	for _, p := range m.pods {
-		if !m.isDown { // the fleet leaves the cluster out, and answers for the others
-			list.Items, p.isSeen = append(list.Items, *p.published), true
+	for name, p := range m.pods {
+		if !m.isDown && (picked.name == "" || picked.name == name) { // the fleet leaves the cluster out, and answers for the others
+			list.Items, p.isSeen = append(list.Items, *p.published), p.isSeen || picked.name == ""
 		}
 	}
 	return list, nil
@@ -184,7 +189,9 @@ func (m *model) listPods(context.Context, selection) (*corev1.PodList, error) {
 func (m *model) watchPods(_ context.Context, _ selection, version string) (watch.Interface, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.isDown || version != strconv.Itoa(m.version) {
+	if m.isListOnly {
+		return nil, errForbidden
+	} else if m.isDown || version != strconv.Itoa(m.version) {
 		return nil, apierrors.NewResourceExpired("list again")
 	}
 	m.watches = append(m.watches, watch.NewRaceFreeFake())
@@ -204,7 +211,9 @@ func (m *model) getPod(_ context.Context, source Source) (*corev1.Pod, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p, err := m.find(source)
-	if err != nil {
+	if m.isListOnly && !m.isDown {
+		return nil, errForbidden
+	} else if err != nil {
 		return nil, err
 	}
 	return p.published, nil

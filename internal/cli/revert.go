@@ -25,6 +25,7 @@ func newRevertCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Long: `Undo changes that fleetlens changes shows, as yourself.
 
 An ID stands for its whole line, in every cluster that had the change, unless -c or --cluster-selector picks some.
+That holds even if fleetlens changes was asked for fewer clusters. The exit code is 1 if some of a change has to be left.
 Only the fields that it changed are put back, and only where they still have that value. A deleted object is made again.
 The preview, the question and the waves are those of fleetlens apply.`,
 		Example: `  fleetlens revert 5f0c2a9d41e7b386
@@ -42,6 +43,7 @@ The preview, the question and the waves are those of fleetlens apply.`,
 					picked = append(picked, m.Name)
 				}
 				var changes []searchv1alpha1.Change
+				var reaches []string
 				for _, id := range ids {
 					if slices.ContainsFunc(changes, func(known searchv1alpha1.Change) bool { return known.ID == id }) {
 						continue
@@ -50,9 +52,13 @@ The preview, the question and the waves are those of fleetlens apply.`,
 					if err != nil {
 						return nil, err
 					}
-					changes = append(changes, line...)
+					changes, reaches = append(changes, line...), append(reaches, rollout.Reach(id, line))
 				}
-				return rollout.Revert(members, changes, c.run)
+				p, err := rollout.Revert(members, changes, c.run)
+				if err == nil && len(c.spec.Clusters.ClusterNames) == 0 {
+					p.Warn(reaches...)
+				}
+				return p, err
 			})
 		},
 	}

@@ -71,7 +71,8 @@ func (c *rolloutCommand) checkRun(cmd *cobra.Command) error {
 // planFunc makes a plan for the picked members.
 type planFunc func(context.Context, *report.Asker, []*rollout.Member) (*rollout.Plan, error)
 
-// preview shows what a plan would do, and then calls use. A plan that is going to write is refused in a read-only scope.
+// preview shows what a plan would do, and then calls use. A plan that is going to write is refused in a read-only scope, and
+// is shown briefly, so that its warnings and its question are not lost in it.
 func (c *rolloutCommand) preview(cmd *cobra.Command, writes bool, plan planFunc, use func(context.Context, *rollout.Plan) error) error {
 	switch names := c.spec.Clusters.ClusterNames; {
 	case c.run.FieldManager == "":
@@ -94,8 +95,8 @@ func (c *rolloutCommand) preview(cmd *cobra.Command, writes bool, plan planFunc,
 		} else if err := p.Preview(ctx); err != nil {
 			return nil, err
 		}
-		p.PrintDiff(c.prose(), c.usesColor() && c.output == "text")
-		p.PrintFindings(c.ErrOut)
+		p.PrintDiff(c.prose(), c.usesColor() && c.output == "text", writes)
+		p.PrintFindings(c.ErrOut, writes)
 		err = use(ctx, p)
 		if c.output != "text" {
 			err = errors.Join(err, p.Account().Print(c.Out, c.ErrOut, c.output, false))
@@ -114,15 +115,16 @@ func (c *rolloutCommand) prose() io.Writer {
 
 // carryOut previews a plan, asks, and runs it.
 func (c *rolloutCommand) carryOut(cmd *cobra.Command, plan planFunc) error {
-	return c.verdict(c.preview(cmd, !c.dryRun, plan, func(ctx context.Context, p *rollout.Plan) error {
+	hasRun := false
+	err := c.preview(cmd, !c.dryRun, plan, func(ctx context.Context, p *rollout.Plan) error {
 		unfit := unfitClusters(p)
 		switch {
 		case unfit != "" && len(p.Fit()) == 0:
 			return fmt.Errorf("nothing was written, since %s", unfit)
 		case unfit != "" && !c.skipUnavailable:
 			return fmt.Errorf("nothing was written, since %s; --skip-unavailable writes to the others", unfit)
-		case p.HasLeftAll():
-			return errors.New("nothing was written, since all that the revert would undo has been changed again")
+		case len(p.Changing()) == 0 && len(p.Leaving()) > 0:
+			return fmt.Errorf("nothing was written, since what is left to revert in %s has been changed again", strings.Join(p.Leaving(), ", "))
 		case unfit != "":
 			c.Partial()
 		}
@@ -134,6 +136,7 @@ func (c *rolloutCommand) carryOut(cmd *cobra.Command, plan planFunc) error {
 					return err
 				}
 			}
+			hasRun = true
 			if err := c.runPlan(ctx, p); err != nil {
 				return err
 			}
@@ -143,8 +146,15 @@ func (c *rolloutCommand) carryOut(cmd *cobra.Command, plan planFunc) error {
 		} else if away := p.Away(); len(away) > 0 {
 			fmt.Fprintf(c.ErrOut, "Warning: nothing was written to %s: run this again when it is back\n", strings.Join(away, ", "))
 		}
+		if leaving := p.Leaving(); len(leaving) > 0 {
+			return fmt.Errorf("the revert is not complete in %s, where some of the change has been changed again", strings.Join(leaving, ", "))
+		}
 		return nil
-	}))
+	})
+	if errors.Is(err, context.Canceled) && !hasRun {
+		fmt.Fprintln(c.ErrOut, "Interrupted. This run has written nothing.")
+	}
+	return c.verdict(err)
 }
 
 // runPlan ends with the account, however the run ends.
@@ -152,14 +162,10 @@ func (c *rolloutCommand) runPlan(ctx context.Context, p *rollout.Plan) error {
 	err := p.Run(ctx, c.prose())
 	fmt.Fprintln(c.prose())
 	err = errors.Join(err, p.Account().Print(c.prose(), c.ErrOut, "table", false))
-	switch {
-	case ctx.Err() == nil:
+	if ctx.Err() == nil {
 		return err
-	case errors.Is(err, rollout.ErrRollbackInterrupted):
-		fmt.Fprintln(c.ErrOut, "Interrupted during the rollback. The same command would write the change again: fleetlens revert undoes what is left of it.")
-	default:
-		fmt.Fprintln(c.ErrOut, "Interrupted. The same command finishes the job.")
 	}
+	fmt.Fprintln(c.ErrOut, p.AfterInterrupt(err))
 	return ctx.Err()
 }
 

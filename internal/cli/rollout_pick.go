@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -50,6 +51,7 @@ func (c *rolloutCommand) pick(ctx context.Context, writes bool) ([]*rollout.Memb
 		if err != nil {
 			return nil, err
 		}
+		m.Kubectl = c.kubectlFor(root, one.Name)
 		if ready := meta.FindStatusCondition(one.Status.Conditions, fleetv1alpha1.ConditionReady); ready != nil && ready.Status != metav1.ConditionTrue {
 			m.Away = errors.New(cmp.Or(ready.Message, ready.Reason))
 		}
@@ -64,6 +66,31 @@ func (c *rolloutCommand) pick(ctx context.Context, writes bool) ([]*rollout.Memb
 	}
 	return members, nil
 }
+
+// kubectlFor returns kubectl with the flags that lead from the user's kubeconfig to a member.
+func (c *rolloutCommand) kubectlFor(root *rest.Config, member string) string {
+	context, server := *c.Context, inScope(root, member).Host
+	if c.local != nil { // this fleet ends with the command
+		context, server = member, ""
+		for _, one := range c.local.First.Contexts {
+			if one.Skipped == "" && one.Member.Name == member {
+				context = one.Name
+			}
+		}
+	}
+	command := "kubectl"
+	for _, flag := range [][2]string{{"--kubeconfig", *c.KubeConfig}, {"--context", context}, {"--server", server}} {
+		if value := flag[1]; plainWord.MatchString(value) {
+			command += " " + flag[0] + " " + value
+		} else if value != "" {
+			command += " " + flag[0] + " '" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+		}
+	}
+	return command
+}
+
+// plainWord needs no quotes in a shell.
+var plainWord = regexp.MustCompile(`^[\w@:/.-]+$`)
 
 // findMembers returns at least one.
 func (c *rolloutCommand) findMembers(ctx context.Context, root *rest.Config, scope string) ([]searchv1alpha1.Member, error) {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,13 +54,6 @@ func (p *Plan) Account() *report.Report {
 	return report.NewTable([]string{"cluster", "wave", "result", "health", "detail"}, rows, accounts)
 }
 
-func textOf(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
-}
-
 func (c *cluster) account() ClusterAccount {
 	account := ClusterAccount{Cluster: c.Name, Wave: c.wave, Error: textOf(c.err), Objects: []ObjectAccount{}}
 	if verdict := c.health.verdict; verdict == healthy {
@@ -90,6 +84,9 @@ var outcomeWords = map[Outcome]string{
 	Changed: "changed", Unknown: "unknown", RolledBack: "rolled back", NotChanged: "not changed", Unchanged: "unchanged",
 }
 
+// objectsInALine is how many objects a line names.
+const objectsInALine = 5
+
 // result sums a cluster up in a few words, and names its objects unless all have fared alike.
 func (c *cluster) result() (result, detail string) {
 	names := map[Outcome][]string{}
@@ -114,14 +111,41 @@ func (c *cluster) result() (result, detail string) {
 	for _, outcome := range []Outcome{Unknown, Changed, RolledBack, NotChanged} {
 		if names[outcome] != nil {
 			result = cmp.Or(result, outcomeWords[outcome])
-			parts = append(parts, outcomeWords[outcome]+": "+strings.Join(names[outcome], ", "))
+			parts = append(parts, outcomeWords[outcome]+": "+report.Some(names[outcome], objectsInALine))
 		}
+	}
+	if result == outcomeWords[Changed] && (len(parts) > 1 || left != nil) {
+		result = "partly changed"
 	}
 	if len(parts) == 1 {
 		parts = nil
-	} else if result == outcomeWords[Changed] {
-		result = "partly changed"
 	}
 	parts = slices.DeleteFunc(slices.Concat(parts, []string{cause}, slices.Compact(left)), func(part string) bool { return part == "" })
 	return cmp.Or(result, outcomeWords[Unchanged]), strings.Join(parts, "; ")
+}
+
+// AfterInterrupt says where an interrupted run has left things, and how to go on. err is the run's.
+func (p *Plan) AfterInterrupt(err error) string {
+	anywhere := func(test func(*step) bool) bool {
+		return slices.ContainsFunc(p.clusters, func(c *cluster) bool { return c.wave > 0 && c.has(test) })
+	}
+	isRollback := errors.Is(err, ErrRollbackInterrupted)
+	switch {
+	case isRollback && anywhere(isWritten):
+		return "Interrupted during the rollback. The same command would write the change again: fleetlens revert undoes what is left of it."
+	case isRollback:
+		return "Interrupted after the rollback, before all was seen to be healthy again."
+	case !anywhere(isWritten):
+		return "Interrupted. This run has written nothing."
+	}
+	text := "Interrupted. The same command finishes the job."
+	if !anywhere(func(s *step) bool { return changes(s) && (s.outcome == NotChanged || s.outcome == Unknown) }) {
+		if text = "Interrupted after the last write."; p.options.Wait {
+			text += " The same command waits for health again."
+		}
+	}
+	if p.options.Rollback {
+		text += " Nothing was rolled back, and the next run's --rollback does not cover this run's writes."
+	}
+	return text
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"fleetlens.io/fleetlens/internal/cli/report"
+	"fleetlens.io/fleetlens/internal/query/change"
 )
 
 // Apply returns the plan that applies some manifests in each member. With force, it takes fields from other managers.
@@ -71,6 +73,33 @@ func (a applying) send(ctx context.Context, s *step, live *unstructured.Unstruct
 	}
 	options.Force = true
 	return s.resource.Apply(ctx, s.Name, pinned, options)
+}
+
+// removal warns of the fields that an apply removes, or resets to their defaults, because the input no longer has them.
+// A cluster does not remember whose a field was before, so any of them may have been taken over.
+func (s *step) removal() string {
+	if _, isApply := s.edit.(applying); !isApply || s.action != Update || s.needs != nil {
+		return ""
+	}
+	var paths, others []string
+	for _, f := range s.fields {
+		if f.Before != "" && s.owns(s.seen, f) && (f.After == "" || !s.owns(s.planned, f)) {
+			paths = append(paths, f.Path.String())
+		}
+	}
+	if paths == nil {
+		return ""
+	}
+	for _, entry := range ownersOf(s.seen) {
+		if entry.Manager != s.cluster.options.FieldManager && !change.IsController(entry.Manager) {
+			others = append(others, strconv.Quote(entry.Manager))
+		}
+	}
+	text := "the input lacks what an earlier apply has set, so that is removed or reset: " + report.Some(paths, 5)
+	if slices.Sort(others); others != nil {
+		text += "; what was taken over from " + strings.Join(slices.Compact(others), " or ") + " does not get its old value back"
+	}
+	return text
 }
 
 // conflicts has the fields of each other manager that an apply would change.

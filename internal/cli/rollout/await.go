@@ -82,7 +82,7 @@ func causesOf(clusters []*cluster) string {
 	}
 	var causes []string
 	for _, g := range groups[:min(len(groups), causesShown)] {
-		causes = append(causes, report.Some(g.clusters, namesInALine)+": "+g.text)
+		causes = append(causes, report.Some(g.names, namesInALine)+": "+g.text)
 	}
 	if len(groups) > causesShown {
 		causes = append(causes, fmt.Sprintf("and %d more", len(groups)-causesShown))

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/pager"
 
@@ -71,12 +72,33 @@ func (s *step) occupant(ctx context.Context, resource schema.GroupVersionResourc
 		isDoomed := slices.ContainsFunc(s.cluster.steps, func(other *step) bool {
 			return other.is(refOf(object)) && other.action == Delete && s.cluster.isPreviewing
 		})
-		if found == nil && !isDoomed && isWorthKeeping(object) {
+		if found == nil && !isDoomed && s.wouldLose(object) {
 			found = object.DeepCopy()
 		}
 		return nil
 	})
 	return found, err
+}
+
+// wouldLose reports whether an object matters that would be deleted with the step's Namespace or CRD. What a controller
+// has made in a namespace goes with its cause. An object of a CRD has its cause elsewhere, unless the plan deletes its owners.
+func (s *step) wouldLose(object *unstructured.Unstructured) bool {
+	if s.kind() == namespaceKind {
+		return isWorthKeeping(object)
+	}
+	outlivesPlan := func(owner metav1.OwnerReference) bool {
+		return !s.cluster.has(func(other *step) bool { return other.deletes(owner.UID) })
+	}
+	owners := object.GetOwnerReferences()
+	return object.GetDeletionTimestamp() == nil && (len(owners) == 0 || slices.ContainsFunc(owners, outlivesPlan))
+}
+
+// deletes reports whether a step deletes an object, or has done so in its rollback.
+func (s *step) deletes(uid types.UID) bool {
+	if s.outcome == RolledBack {
+		return s.before == nil && s.after.GetUID() == uid
+	}
+	return s.action == Delete && s.seen.GetUID() == uid
 }
 
 // isWorthKeeping reports whether an object is someone's, and not being deleted. A StatefulSet's claims are made by a

@@ -37,8 +37,16 @@ func undoneBy(object *unstructured.Unstructured) string {
 		return "Flux manages it" + named("Kustomization", kustomization) + ", and will undo this change at its next interval, unless Git has it too"
 	case helmRelease != "" || isManagedBy("helm-controller"):
 		return "Flux manages it" + named("HelmRelease", helmRelease) + ", and will undo this change when it corrects drift or upgrades the release"
+	case slices.ContainsFunc(object.GetManagedFields(), isHelmsApply):
+		return "Helm manages it" + named("release", release) + " by server-side apply: unless the chart has this change too, " +
+			"the next upgrade or rollback fails with a conflict, or with --force-conflicts undoes it"
 	case release != "" || labels["app.kubernetes.io/managed-by"] == "Helm" || isManagedBy("helm"):
 		return "Helm manages it" + named("release", release) + ", and will undo this change at the next upgrade or rollback, unless the chart has it too"
 	}
 	return ""
+}
+
+// isHelmsApply is how Helm 4 writes. Helm 3 patches, and so does Helm 4 for a release that Helm 3 has installed.
+func isHelmsApply(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == "helm" && entry.Operation == metav1.ManagedFieldsOperationApply
 }

@@ -15,6 +15,8 @@ func TestADeployerThatWillUndoAChangeIsNamed(t *testing.T) {
 		`labels: {kustomize.toolkit.fluxcd.io/name: apps}`:                                                                 "Flux manages it (Kustomization apps)",
 		`labels: {helm.toolkit.fluxcd.io/name: web}, annotations: {meta.helm.sh/release-name: web}`:                        "Flux manages it (HelmRelease web)",
 		`annotations: {meta.helm.sh/release-name: web}`:                                                                    "Helm manages it (release web)",
+		`managedFields: [{manager: helm, operation: Update}]`:                                                              "Helm manages it, and will undo",
+		`managedFields: [{manager: helm, operation: Apply}]`:                                                               "Helm manages it by server-side apply: unless the chart has this change too, the next upgrade or rollback fails",
 		`ownerReferences: [{kind: Database, name: orders, controller: true}]`:                                              "database/orders controls it",
 		`labels: {kustomize.toolkit.fluxcd.io/name: apps}, annotations: {kustomize.toolkit.fluxcd.io/reconcile: disabled}`: "",
 		`labels: {app.kubernetes.io/instance: web}, managedFields: [{manager: kubectl}]`:                                   "",

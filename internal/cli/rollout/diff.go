@@ -12,20 +12,20 @@ import (
 	"fleetlens.io/fleetlens/internal/query/change"
 )
 
-// grouping collects the clusters that have the same to say, in the order in which each text first came.
+// grouping collects the clusters, or the objects, that have the same to say, in the order in which each text first came.
 type grouping []group
 
 type group struct {
-	text     string
-	clusters []string
+	text  string
+	names []string
 }
 
-func (g *grouping) add(text, cluster string) {
+func (g *grouping) add(text, name string) {
 	at := slices.IndexFunc(*g, func(other group) bool { return other.text == text })
 	if at < 0 {
 		at, *g = len(*g), append(*g, group{text: text})
 	}
-	(*g)[at].clusters = append((*g)[at].clusters, cluster)
+	(*g)[at].names = append((*g)[at].names, name)
 }
 
 // byObject returns the plan's steps, with those of one object together.
@@ -42,23 +42,60 @@ func (p *Plan) byObject() (objects [][]*step) {
 	return objects
 }
 
-// PrintDiff shows what the preview has found would change. Clusters with the same difference are shown once.
-func (p *Plan) PrintDiff(out io.Writer, color bool) {
+// inBrief is how many differences, warnings and errors a brief preview shows of each.
+const inBrief = 20
+
+// difference is what would change in one object, in the clusters where that is the same.
+type difference struct {
+	Ref
+	action         Action
+	clusters, body string
+}
+
+func (p *Plan) differences(color bool) (all []difference) {
 	for _, steps := range p.byObject() {
 		var diffs grouping
 		for _, s := range steps {
 			if changes(s) {
 				var text strings.Builder
 				s.draw(report.NewDiff(&text, color))
-				diffs.add(strings.ToLower(string(s.action))+"\n"+text.String(), s.cluster.Name)
+				diffs.add(string(s.action)+"\n"+text.String(), s.cluster.Name)
 			}
 		}
 		for _, diff := range diffs {
 			action, body, _ := strings.Cut(diff.text, "\n")
-			report.NewDiff(out, color).Title(fmt.Sprintf("%s: %s in %s", steps[0].Ref, action, strings.Join(diff.clusters, ", ")))
-			fmt.Fprintln(out, body)
+			all = append(all, difference{steps[0].Ref, Action(action), strings.Join(diff.names, ", "), body})
 		}
 	}
+	return all
+}
+
+// PrintDiff shows what the preview has found would change. Clusters with the same difference are shown once. A brief
+// one of many differences shows those that can do most harm, and counts the rest.
+func (p *Plan) PrintDiff(out io.Writer, color, isBrief bool) {
+	shown := p.differences(color)
+	var rest []difference
+	if isBrief && len(shown) > inBrief {
+		byHarm := []Action{Delete, Update, Create}
+		slices.SortStableFunc(shown, func(a, b difference) int { return slices.Index(byHarm, a.action) - slices.Index(byHarm, b.action) })
+		shown, rest = shown[:inBrief], shown[inBrief:]
+	}
+	for _, d := range shown {
+		report.NewDiff(out, color).Title(fmt.Sprintf("%s: %s in %s", d.Ref, strings.ToLower(string(d.action)), d.clusters))
+		fmt.Fprintln(out, d.body)
+	}
+	if len(rest) == 0 {
+		return
+	}
+	report.NewDiff(out, color).Title(fmt.Sprintf("and %s, which --dry-run shows:", report.Count(len(rest), "more difference")))
+	var alike grouping
+	for _, d := range rest {
+		alike.add(fmt.Sprintf("%s: %s in %s", strings.ToLower(d.kind()), strings.ToLower(string(d.action)), d.clusters), d.Name)
+	}
+	for _, g := range alike {
+		fmt.Fprintln(out, report.Plain(fmt.Sprintf("  %s: %s", g.text, report.Some(g.names, objectsInALine))))
+	}
+	fmt.Fprintln(out)
 }
 
 func (s *step) draw(diff report.Diff) {
@@ -91,34 +128,6 @@ func asYAML(kind string, object map[string]any) string {
 		return shown
 	}
 	return string(text)
-}
-
-// PrintFindings says what the preview warns of, and where it has failed.
-func (p *Plan) PrintFindings(out io.Writer) {
-	var warnings, failures grouping
-	for _, c := range p.clusters {
-		if c.isAway() {
-			failures.add("it is away: "+strings.ReplaceAll(c.err.Error(), "cluster "+c.Name, "the cluster"), c.Name)
-		} else if c.err != nil {
-			failures.add(c.err.Error(), c.Name)
-		}
-	}
-	for _, steps := range p.byObject() {
-		for _, s := range steps {
-			for _, text := range slices.Concat(s.left, s.warnings) {
-				warnings.add(fmt.Sprintf("%s: %s", s.Ref, text), s.cluster.Name)
-			}
-			if s.err != nil {
-				failures.add(fmt.Sprintf("%s: %v", s.Ref, s.err), s.cluster.Name)
-			}
-		}
-	}
-	for _, w := range warnings {
-		fmt.Fprintln(out, report.Plain(fmt.Sprintf("Warning: %s: %s", strings.Join(w.clusters, ", "), w.text)))
-	}
-	for _, f := range failures {
-		fmt.Fprintln(out, report.Plain(fmt.Sprintf("Error: %s: %s", strings.Join(f.clusters, ", "), f.text)))
-	}
 }
 
 // Summary counts what would change, in a sentence.

@@ -36,14 +36,20 @@ type health struct {
 
 // judge returns why a cluster has not rolled out or is not healthy, or "". What cannot be seen is not healthy.
 func (p *Plan) judge(ctx context.Context, c *cluster) (cause string, isStuck bool) {
-	var pending string
+	var pending, blocked string
 	for _, s := range c.steps {
 		rollout, err := s.rollout(ctx)
 		if err != nil {
-			return fmt.Sprintf("%s cannot be read: %v", s.Ref, err), false
+			return fmt.Sprintf("%s cannot be read: %s", s.Ref, textOf(err)), false
 		} else if rollout.Pending != "" && (pending == "" || rollout.IsStuck && !isStuck) {
 			pending, isStuck = fmt.Sprintf("%s: %s", s.Ref, rollout.Pending), rollout.IsStuck
 		}
+		if rollout.Pending != "" && !rollout.IsStuck && blocked == "" {
+			blocked = s.blockedRollout(ctx)
+		}
+	}
+	if blocked != "" && !isStuck { // it says what to do, which the pod's problem does not
+		return blocked, false
 	}
 	problems, err := p.problems(ctx, c)
 	if err != nil {
@@ -67,30 +73,29 @@ func (s *step) rollout(ctx context.Context) (judgement.Rollout, error) {
 	if wanted == nil && !isDeleted {
 		return judgement.Rollout{}, nil
 	}
-	live, err := get(ctx, s.resource, s.Name)
+	resource, isOtherVersion := s.resource, s.needs != nil && s.needs.outcome == RolledBack && s.served != nil && s.served != s.resource
+	if isOtherVersion { // the step's own version has gone with the rollback of its CRD
+		resource = s.served
+	}
+	live, err := get(ctx, resource, s.Name)
+	if err == nil && live == nil && !isDeleted && s.kind() == jobKind { // a Job may be deleted as soon as it has ended
+		return s.vanishedJob(ctx), nil
+	}
 	switch {
 	case err != nil:
 		return judgement.Rollout{}, err
 	case isDeleted && live != nil && live.GetUID() == s.before.GetUID():
 		return judgement.Rollout{Pending: "it is still being deleted"}, nil
-	case isDeleted, live == nil && s.kind() == "Job.batch" && s.hasCompleted(): // a Job may be deleted as soon as it has ended
+	case isDeleted:
 		return judgement.Rollout{}, nil
-	case live == nil && s.kind() == "Job.batch":
-		return judgement.Rollout{Pending: "it was deleted before it was seen to complete: its ttlSecondsAfterFinished may be too short", IsStuck: true}, nil
 	case live == nil:
 		return judgement.Rollout{Pending: "it has been deleted", IsStuck: true}, nil
 	}
-	if who := s.overrider(live); who != "" { // health proves nothing of a change that is no longer there
+	if who := s.overrider(live); who != "" && !isOtherVersion { // health proves nothing of a change that is no longer there
 		return judgement.Rollout{Pending: "it no longer has the change: " + who, IsStuck: true}, nil
 	}
 	s.judged = live
 	return judgement.RolloutOf(s.kind(), change.JSON(live.Object)), nil
-}
-
-// hasCompleted reports whether a step's Job was complete when it was last seen.
-func (s *step) hasCompleted() bool {
-	last := cmp.Or(s.judged, s.after, s.seen)
-	return last != nil && judgement.RolloutOf(s.kind(), change.JSON(last.Object)).Pending == ""
 }
 
 // overrider says who has since given another value to a field of the step's, or is empty. That can be a person, a
@@ -119,7 +124,12 @@ func (s *step) sets(written *unstructured.Unstructured, f change.Field) bool {
 	if s.action == Update {
 		return slices.ContainsFunc(s.fields, f.Overlaps)
 	}
-	return f.Before != "" && slices.ContainsFunc(s.ownEntries(written), func(entry metav1.ManagedFieldsEntry) bool {
+	return f.Before != "" && s.owns(written, f)
+}
+
+// owns reports whether the run's manager manages a field of an object.
+func (s *step) owns(object *unstructured.Unstructured, f change.Field) bool {
+	return slices.ContainsFunc(s.ownEntries(object), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && change.Owns(gjson.Parse(change.JSON(entry.FieldsV1)), f.Path)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
@@ -31,6 +32,11 @@ func parse(t *testing.T, fields string) *unstructured.Unstructured {
 type holding struct {
 	dynamic.ResourceInterface
 	object *unstructured.Unstructured
+}
+
+// Watch is refused.
+func (holding) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	return nil, apierrors.NewForbidden(schema.GroupResource{}, "", nil)
 }
 
 func (h holding) Get(_ context.Context, name string, _ metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {

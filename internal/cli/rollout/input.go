@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
@@ -31,7 +30,7 @@ func ReadManifests(files resource.FilenameOptions, stdin io.Reader) ([]*unstruct
 	}
 	infos, err := builder.FilenameParam(false, &files).Do().Infos()
 	if err != nil {
-		return nil, errors.New(quotedAlias.ReplaceAllString(quotedDocument.ReplaceAllString(err.Error(), "$1"), "a value that starts with * names no anchor: put it in quotes"))
+		return nil, errors.New(withoutQuotations(err.Error()))
 	}
 	var manifests []*unstructured.Unstructured
 	for _, info := range infos {
@@ -52,12 +51,6 @@ func decoded(text io.Reader) io.Reader {
 	return transform.NewReader(text, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 }
 
-// quotedDocument is how the decoder complains of a document without a kind. It quotes all of it, and that may be a Secret.
-var quotedDocument = regexp.MustCompile(`(?s)(Object '\w+' is missing) in '.*`)
-
-// quotedAlias is how the decoder complains of a value such as *abc, which may be a password.
-var quotedAlias = regexp.MustCompile(`unknown anchor '.*?' referenced`)
-
 // manifestOf takes out of an object what a cluster, or a read through the fleet, has put in.
 func manifestOf(object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	switch {
@@ -67,6 +60,11 @@ func manifestOf(object *unstructured.Unstructured) (*unstructured.Unstructured, 
 		return nil, fmt.Errorf("a %s has no metadata.name, which an apply needs as text", object.GetKind())
 	}
 	manifest := &unstructured.Unstructured{Object: change.Intent(object.Object)}
+	if ref := refOf(manifest); ref.kind() == "Secret" {
+		if err := foldStringData(manifest); err != nil {
+			return nil, fmt.Errorf("%s: %w", ref, err)
+		}
+	}
 	source, _, _ := unstructured.NestedString(manifest.Object, "metadata", "annotations", fleetv1alpha1.ClusterKey)
 	if source == "" {
 		return manifest, nil

@@ -22,6 +22,8 @@ type Member struct {
 	Name string
 	// Away is set if the fleet already knows that the cluster cannot be reached.
 	Away error
+	// Kubectl starts a command for the user that reaches this cluster.
+	Kubectl string
 
 	objects   dynamic.Interface
 	discovery *discovery.DiscoveryClient

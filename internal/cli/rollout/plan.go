@@ -33,6 +33,8 @@ type Plan struct {
 	options *Options
 	// clusters are in the order of the waves.
 	clusters []*cluster
+	// warnings are about no one object.
+	warnings []string
 	// judging has a place for each query about problems that may be under way.
 	judging chan struct{}
 }

@@ -48,6 +48,9 @@ func (p *Plan) Preview(ctx context.Context) error {
 	return err
 }
 
+// errReadOnly is for a member's own URL that is read-only, which it is only if the whole server is.
+var errReadOnly = errors.New("the fleet is read-only, and refuses even the dry run that a preview takes: run this outside fleetlens local --read-only")
+
 // wholeRefusal is an error that every other step in the cluster would get too.
 type wholeRefusal struct{ error }
 
@@ -71,6 +74,9 @@ func (s *step) preview(ctx context.Context) error {
 		}
 		return err
 	})
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "is read-only: it refuses writes") {
+		return wholeRefusal{errReadOnly}
+	}
 	wanted, left := s.edit.wanted(s.seen)
 	if s.needs == nil && err != nil {
 		s.needs = s.missingPrerequisite(err)
@@ -88,7 +94,8 @@ func (s *step) preview(ctx context.Context) error {
 	}
 	s.left = left
 	if s.action != None {
-		s.warn(s.caveat, undoneBy(s.seen))
+		s.warn(s.caveat, undoneBy(s.seen), s.removal())
+		s.warnOfBlockingPods(ctx)
 	} else if len(left) == 0 { // what a revert has to leave is not as wanted
 		s.outcome = Unchanged
 	}
@@ -159,8 +166,8 @@ func (s *step) missingPrerequisite(err error) *step {
 			return other
 		}
 	}
-	if !apierrors.IsForbidden(err) {
-		return s.definition()
+	if definition := s.definition(); definition != nil && mayCure(definition.seen, definition.planned, s.Version, err) {
+		return definition
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"fleetlens.io/fleetlens/internal/cli/report"
 	"fleetlens.io/fleetlens/internal/query/change"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -40,7 +41,7 @@ func Revert(members []*Member, all []searchv1alpha1.Change, options Options) (*P
 		for _, s := range c.steps {
 			if oldest := s.edit.(undoing).oldest(); oldest.after == nil && lostWith[s.kind()] != "" {
 				s.caveat = "only the object is made again, and not " + lostWith[s.kind()]
-			} else if oldest.after == nil && s.kind() == "Job.batch" {
+			} else if oldest.after == nil && s.kind() == jobKind {
 				s.caveat = "it will run again"
 			} else if oldest.before == nil && lostWith[s.kind()] != "" && !s.holdsOthers() {
 				s.caveat = lostWith[s.kind()] + " may be lost with it"
@@ -103,7 +104,27 @@ func transitionOf(c *searchv1alpha1.Change) (t transition, _ error) {
 	return t, nil
 }
 
-// HasLeftAll reports whether a revert can undo nothing, because all of it has been changed since.
-func (p *Plan) HasLeftAll() bool {
-	return len(p.Changing()) == 0 && len(p.names(func(c *cluster) bool { return c.has(func(s *step) bool { return s.left != nil }) })) > 0
+// Leaving returns the clusters in which a revert has to leave some of a change, because that has been changed since.
+func (p *Plan) Leaving() []string {
+	return p.names(func(c *cluster) bool { return c.wave > 0 && c.has(func(s *step) bool { return s.left != nil }) })
+}
+
+// Reach warns that an ID stands for the changes of its line in several clusters, or is empty. Nothing in an ID says to which
+// clusters the list that it came from was narrowed.
+func Reach(id string, line []searchv1alpha1.Change) string {
+	var clusters []string
+	for _, c := range line {
+		clusters = append(clusters, c.Cluster)
+	}
+	slices.Sort(clusters)
+	if clusters = slices.Compact(clusters); len(clusters) < 2 {
+		return ""
+	}
+	return fmt.Sprintf("%s stands for the same change in %d clusters (%s), and reverts them all, even if fleetlens changes was asked for fewer: -c picks some",
+		id, len(clusters), report.Some(clusters, namesInALine))
+}
+
+// Warn adds warnings about the whole plan to the preview, but for those that are empty.
+func (p *Plan) Warn(texts ...string) {
+	p.warnings = slices.DeleteFunc(append(p.warnings, texts...), func(text string) bool { return text == "" })
 }

@@ -62,29 +62,34 @@ var pastTense = map[Action]string{Create: "created", Update: "updated", Delete: 
 func (p *Plan) write(ctx context.Context, c *cluster, progress *progress) error {
 	if p.options.Wait {
 		if err := p.noteKnownProblems(ctx, c); err != nil {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
 			c.err = fmt.Errorf("its health cannot be judged: %w", err)
 			return fmt.Errorf("%s: %w", c.Name, c.err)
 		}
 	}
-	if !c.has(changes) {
-		progress.say("  %s: nothing to change", c.Name)
-	}
 	for _, s := range c.steps {
-		if !changes(s) {
-			continue
+		do := s.confirm
+		if changes(s) {
+			do = s.write
 		}
-		switch err := s.write(ctx); {
-		case err != nil && ctx.Err() != nil && s.outcome == NotChanged:
+		switch err := do(ctx); {
+		case err != nil && ctx.Err() != nil && !isWritten(s):
 			return ctx.Err()
 		case err != nil:
 			s.fail(err)
 			progress.say("  %s: %s: %v", c.Name, s.Ref, s.err)
 			return fmt.Errorf("%s: %s: %w", c.Name, s.Ref, s.err)
+		case !changes(s):
 		case s.outcome == Unchanged:
 			progress.say("  %s: %s is already as wanted", c.Name, s.Ref)
 		default:
 			progress.say("  %s: %s %s", c.Name, pastTense[s.action], s.Ref)
 		}
+	}
+	if !c.has(changes) {
+		progress.say("  %s: nothing to change", c.Name)
 	}
 	return nil
 }
@@ -109,10 +114,10 @@ func (p *Plan) rollBack(ctx context.Context, progress *progress) error {
 			}
 			err := s.rollBack(ctx)
 			if err == nil {
-				progress.say("  %s: put back %s", c.Name, s.Ref)
+				progress.say("  %s: %s %s", c.Name, s.takenBack(), s.Ref)
 				continue
 			}
-			s.fail(fmt.Errorf("it could not be put back: %w", err))
+			s.fail(fmt.Errorf("it could not be rolled back: %w", err))
 			if progress.say("  %s: %s: %v", c.Name, s.Ref, s.err); isAway(err) {
 				break
 			}
@@ -123,7 +128,7 @@ func (p *Plan) rollBack(ctx context.Context, progress *progress) error {
 		return errors.Join(ErrRollbackInterrupted, err)
 	}
 	if stuck := p.names(func(c *cluster) bool { return c.has(isWritten) }); len(stuck) > 0 {
-		err = fmt.Errorf("not all could be put back in %s", report.Some(stuck, namesInALine))
+		err = fmt.Errorf("not all could be rolled back in %s", report.Some(stuck, namesInALine))
 	}
 	restored := slices.DeleteFunc(written, func(c *cluster) bool { return c.has(isWritten) })
 	if unwell := p.await(ctx, restored, nil, 0, progress); unwell != nil {
@@ -133,4 +138,17 @@ func (p *Plan) rollBack(ctx context.Context, progress *progress) error {
 		return errors.Join(ErrRollbackInterrupted, err)
 	}
 	return err
+}
+
+// takenBack says what a step's rollback has done to its object.
+func (s *step) takenBack() string {
+	switch {
+	case s.outcome == NotChanged:
+		return "the write has not reached"
+	case s.before == nil:
+		return "deleted"
+	case s.after == nil:
+		return "re-created"
+	}
+	return "put back"
 }

@@ -2,37 +2,71 @@ package rollout
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // minSecretLength keeps a value such as "1" from garbling the words of a message.
 const minSecretLength = 4
 
-// withoutSecrets takes a Secret's values out of an error, since a cluster quotes a value that it cannot read.
-func (s *step) withoutSecrets(err error) error {
-	if err == nil || s.kind() != "Secret" {
-		return err
-	}
-	wanted, _ := s.edit.wanted(nil)
-	for _, key := range []string{"data", "stringData"} {
-		values, isMap := contentOf(wanted)[key].(map[string]any)
-		if contentOf(wanted)[key] != nil && !isMap {
-			return errors.New("its " + key + " must be a map of strings")
+// foldStringData turns a Secret's stringData into the data that it becomes. Sent as it is, it would make its manager the
+// owner of fields that are never stored: another's value would be overwritten without a conflict, and a key never removed.
+// It refuses what a cluster would refuse by quoting a value.
+func foldStringData(secret *unstructured.Unstructured) error {
+	data := map[string]any{}
+	for _, field := range []string{"data", "stringData"} {
+		values, isMap := secret.Object[field].(map[string]any)
+		if secret.Object[field] != nil && !isMap {
+			return fmt.Errorf("its %s must be a map of strings", field)
 		}
-		for name, value := range values {
-			if _, isText := value.(string); !isText && value != nil {
-				return fmt.Errorf("its %s[%s] must be a string: put it in quotes", key, name)
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			text, isText := values[key].(string)
+			switch {
+			case len(validation.IsConfigMapKey(key)) > 0: // to YAML, {password:abc} is a key without a value
+				return fmt.Errorf("its %s has a key that is not valid: a key has only letters, digits, '-', '_' and '.', and its colon needs a space after it", field)
+			case !isText && values[key] != nil:
+				return fmt.Errorf("its %s[%s] must be a string: put it in quotes", field, key)
+			case field == "stringData":
+				text = base64.StdEncoding.EncodeToString([]byte(text))
 			}
+			data[key] = text
 		}
 	}
-	if text := s.withoutValues(err.Error()); text != err.Error() {
-		return errors.New(text)
+	if delete(secret.Object, "stringData"); len(data) > 0 {
+		secret.Object["data"] = data
 	}
-	return err
+	return nil
+}
+
+// quotingComplaints are the errors in which the YAML and JSON decoders and kustomize quote their input, and what is said
+// in their place. A quotation may have anything in it, so the rest of the error goes too.
+var quotingComplaints = []struct{ pattern, instead string }{
+	{`(Object '\w+' is missing) in '`, "$1"},
+	{`(missing \S+|empty item at .*?) in object `, "$1"},
+	{`unknown anchor '`, "a value that starts with * names no anchor: put it in quotes"},
+	{`yaml: anchor '`, "yaml: an anchor contains itself"},
+	{"cannot decode \\S+ `.*` as a (!!\\w+)", "a value does not go with its tag $1: put it in quotes"},
+	{"(cannot unmarshal \\S+) `", "$1 here"},
+	{`(cannot unmarshal number) \S+ into`, "$1: put it in quotes"},
+	{`invalid map key: |unsupported map key of type`, "a key is missing or is not text: put a value that starts with {, [ or ? in quotes"},
+	{`(invalid Yaml document separator): `, "$1: only a comment may follow ---"},
+	{`literal sources \[`, "a generator's literals must each be KEY=VALUE"},
+	{`line \[[\d ]*\] has invalid utf8 bytes`, "a line is not UTF-8"},
+}
+
+// withoutQuotations words an error in reading manifests without their text. It is not yet known which are Secrets.
+func withoutQuotations(text string) string {
+	for _, complaint := range quotingComplaints {
+		text = regexp.MustCompile(`(?s)(?:`+complaint.pattern+`).*`).ReplaceAllString(text, complaint.instead)
+	}
+	return text
 }
 
 // withoutValues hides a Secret's old and new values in a message. Admission may quote one as text or as base64.
@@ -42,11 +76,11 @@ func (s *step) withoutValues(text string) string {
 	}
 	wanted, _ := s.edit.wanted(nil)
 	var forms []string
-	for _, values := range []any{contentOf(wanted)["data"], contentOf(wanted)["stringData"], contentOf(s.seen)["data"]} {
+	for _, values := range []any{contentOf(wanted)["data"], contentOf(s.seen)["data"]} {
 		values, _ := values.(map[string]any)
 		for _, value := range values {
 			written, _ := value.(string)
-			forms = append(forms, written, base64.StdEncoding.EncodeToString([]byte(written)))
+			forms = append(forms, written)
 			if decoded, err := base64.StdEncoding.DecodeString(written); err == nil {
 				forms = append(forms, string(decoded))
 			}

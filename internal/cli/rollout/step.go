@@ -39,7 +39,10 @@ func (r Ref) String() string {
 	return strings.ToLower(r.kind()) + "/" + r.Name + " in namespace " + r.Namespace
 }
 
-const namespaceKind, definitionKind = "Namespace", "CustomResourceDefinition.apiextensions.k8s.io"
+const (
+	namespaceKind, definitionKind = "Namespace", "CustomResourceDefinition.apiextensions.k8s.io"
+	jobKind, statefulSetKind      = "Job.batch", "StatefulSet.apps"
+)
 
 // holdsOthers reports whether other objects need this one first, and are deleted with it.
 func (r Ref) holdsOthers() bool { return r.kind() == namespaceKind || r.kind() == definitionKind }
@@ -115,8 +118,6 @@ func (s *step) warn(texts ...string) {
 		}
 	}
 }
-
-func (s *step) fail(err error) { s.err = s.withoutSecrets(err) }
 
 func contentOf(object *unstructured.Unstructured) map[string]any {
 	if object == nil {

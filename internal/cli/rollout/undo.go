@@ -25,6 +25,31 @@ func (u undoing) wanted(live *unstructured.Unstructured) (object *unstructured.U
 	if live == nil && u.oldest().before == nil { // it was not there before these changes either
 		return nil, nil
 	}
+	if object, left = u.walk(live); left == nil || len(u) == 1 {
+		return object, left
+	}
+	// A field that is already back at the start of a chain looks to the later changes as if someone had changed it since.
+	if whole, isChain := u.asOne(); isChain {
+		if again, why := whole.undo(object); intentOf(again) == intentOf(object) {
+			return object, slices.DeleteFunc([]string{why}, func(text string) bool { return text == "" })
+		}
+	}
+	return object, left
+}
+
+// asOne returns the one change that the changes come to, if each starts where the one before has ended.
+func (u undoing) asOne() (_ transition, isChain bool) {
+	start, left := u.walk(u[0].after)
+	if start == nil || left != nil {
+		return transition{}, false
+	} else if u[0].after == nil { // these tell what was chosen from what was allocated
+		start.SetManagedFields(u[0].before.GetManagedFields())
+	}
+	return transition{start, u[0].after}, true
+}
+
+// walk undoes the changes in turn.
+func (u undoing) walk(live *unstructured.Unstructured) (object *unstructured.Unstructured, left []string) {
 	object = live
 	for _, t := range u {
 		var why string

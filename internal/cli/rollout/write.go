@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,25 @@ func (s *step) write(ctx context.Context) error {
 	})
 }
 
+// confirm reads again an object that the preview has found as wanted, and fails if it no longer is.
+func (s *step) confirm(ctx context.Context) error {
+	if s.outcome != Unchanged {
+		return nil
+	}
+	err := retryIfStale(func() error {
+		live, err := get(ctx, s.resource, s.Name)
+		if err != nil || live == nil && s.kind() == jobKind && s.hasCompleted() {
+			return err
+		}
+		_, err = s.recheck(ctx, live)
+		return err
+	})
+	if err != nil && ctx.Err() == nil {
+		s.outcome = NotChanged
+	}
+	return err
+}
+
 // expected returns what an unanswered write has made of an object, if it has been made.
 func (s *step) expected(live *unstructured.Unstructured) *unstructured.Unstructured {
 	if s.planned == nil {
@@ -87,6 +107,9 @@ func (s *step) recheck(ctx context.Context, live *unstructured.Unstructured) (is
 	if s.served != nil && s.served != s.resource { // the preview had it in another version
 		if current, err = get(ctx, s.served, s.Name); err != nil {
 			return false, err
+		} else if current == nil && live != nil { // the run's CRD no longer serves that one
+			current = live.DeepCopy()
+			current.SetAPIVersion(cmp.Or(s.seen, live).GetAPIVersion())
 		}
 	}
 	who, hasRival := rivalOf(s.kind(), s.seen, current)
@@ -121,13 +144,23 @@ func (s *step) rollBack(ctx context.Context) error {
 			return err
 		}
 		_, left = back.wanted(live)
-		restored, err = back.send(context.WithoutCancel(ctx), s, live, nil)
+		if restored, err = back.send(context.WithoutCancel(ctx), s, live, nil); err != nil && mayHaveLanded(err) {
+			s.outcome = Unknown
+		}
 		return err
 	})
 	if err != nil {
 		return err
 	} else if len(left) > 0 {
 		return errors.New(strings.Join(left, "; "))
+	}
+	if action, _ := compare(s.kind(), live, restored); s.outcome == Unknown && action == None {
+		// The write may still be in admission. It is pinned to a version, so it is ruled out once the object has another.
+		if s.before == nil || live.GetResourceVersion() == s.before.GetResourceVersion() {
+			return errors.New("its write was not answered and has not been made so far, but may yet be")
+		}
+		s.outcome = NotChanged
+		return nil
 	}
 	if s.outcome == Changed && s.before != nil && s.after != nil && reflect.DeepEqual(ownersOf(live), ownersOf(s.after)) {
 		s.restoreOwners(ctx, restored)

@@ -70,6 +70,8 @@ func TestAWriteIsPinnedAndOneWithoutAnAnswerIsUnknown(t *testing.T) {
 
 	onWrite.Store(new(func(http.ResponseWriter) bool { panic(http.ErrAbortHandler) }))
 	e.run("apply -f app.yaml -c m3 --yes", 1, "m3 1 unknown", "may or may not have made the change")
+	onWrite.Store(new(func(http.ResponseWriter) bool { panic(http.ErrAbortHandler) }))
+	e.run("apply -f app.yaml -c m3 --yes --rollback", 1, "m3 1 unknown", "but may yet be", "not all could be rolled back in m3")
 	e.run("apply -f app.yaml -c m3 --yes", 0, "m3 1 changed")
 }
 

@@ -161,3 +161,13 @@ func deployment(tag, more string) string {
 	return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}},
   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: "web:` + tag + `", ` + more + `}]}}}}`
 }
+
+// definition returns the CRD of gizmo, with some properties.
+func definition(properties string) string {
+	return `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gizmos.NS.example.com}, spec: {group: NS.example.com, scope: Namespaced,
+  names: {plural: gizmos, kind: Gizmo}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {` + properties + `}}}}]}}`
+}
+
+func gizmo(fields string) string {
+	return `{apiVersion: NS.example.com/v1, kind: Gizmo, metadata: {name: g}, ` + fields + `}`
+}

@@ -59,6 +59,30 @@ func TestASecretsValuesAreNeverShown(t *testing.T) {
 	e.wants("secret/db", "data.password", "aHVudGVyMi1uZXc= aHVudGVyMi1uZXc= -")
 }
 
+func TestStringDataCountsAsTheDataThatItBecomes(t *testing.T) {
+	t.Parallel()
+	e := newEngineer(t, admin.HostConfig())
+	secret := func(data string) string {
+		return `{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {` + data + `}}`
+	}
+	e.kubectl("m2", "create secret generic db --from-literal a=theirs")
+	e.save(secret("a: one, b: two"))
+	e.run("diff -f app.yaml -c m2", 2, `"kubectl-create" manages data.a`)
+	e.run("apply -f app.yaml -c m1 --yes", 0, "m1 1 changed")
+	e.run("apply -f app.yaml -c m1 --yes", 0, "Nothing to change")
+	e.save(secret("a: three"), deployment("missing", ""))
+	e.run("apply -f app.yaml -c m1 --timeout 1s --rollback --yes", 1, "removed or reset: data.b", "m1: put back secret/db", "m1 1 rolled back")
+	e.wants("secret/db", "data", `{"a":"b25l","b":"dHdv"} {"a":"dGhlaXJz"} -`)
+}
+
+func TestAReadOnlyFleetSaysWhyItHasNoPreview(t *testing.T) {
+	t.Parallel()
+	e := newEngineer(t, nil)
+	e.save(configMap("a: b"), deployment("1", ""))
+	p := e.Start(nil, e.Binary, append([]string{"local", "--read-only", "--", e.Binary}, e.words("diff -f app.yaml -c m1,m2")...)...)
+	e.ends(p, 2, "Error: m1, m2: the fleet is read-only, and refuses even the dry run")
+}
+
 func TestOneFailedDryRunStopsEveryCluster(t *testing.T) {
 	t.Parallel()
 	e := newEngineer(t, admin.HostConfig())
@@ -80,18 +104,15 @@ func TestOneFailedDryRunStopsEveryCluster(t *testing.T) {
 	e.wants("cm/app", "data.level", "debug info debug")
 	e.run("apply -f app.yaml --all-clusters --yes --force-conflicts", 0, `it takes fields over: "helm" manages data.level`)
 	e.wants("cm/app", "data.level", "debug debug debug")
+
+	e.plant("helm", "m2", configMap("other: a"))
+	e.save(configMap("new: a"))
+	e.run("diff -f app.yaml -c m2", 1, `so that is removed or reset: data.level; what was taken over from "helm" does not get its old value back`)
 }
 
 func TestNamespacesAndDefinitionsGoFirst(t *testing.T) {
 	t.Parallel()
 	e := newEngineer(t, nil)
-	definition := func(properties string) string {
-		return `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gizmos.NS.example.com}, spec: {group: NS.example.com, scope: Namespaced,
-  names: {plural: gizmos, kind: Gizmo}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {` + properties + `}}}}]}}`
-	}
-	gizmo := func(fields string) string {
-		return `{apiVersion: NS.example.com/v1, kind: Gizmo, metadata: {name: g}, ` + fields + `}`
-	}
 	const namespace = `{apiVersion: v1, kind: Namespace, metadata: {name: NS}}`
 	e.Namespace += "-new"
 	e.save(strings.Replace(deployment("1", ""), "spec: {", "spec: {replicas: -1, ", 1), namespace)
@@ -101,11 +122,19 @@ func TestNamespacesAndDefinitionsGoFirst(t *testing.T) {
 	pod := `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {serviceAccountName: own, containers: [{name: a, image: "a:1"}]}}`
 	e.save(gizmo("a: 1"), `{apiVersion: v1, kind: ServiceAccount, metadata: {name: own}}`, pod, definition("a: {type: integer}"), namespace)
 	e.run("apply -f app.yaml -c m1,m2 --yes", 0, "the cluster can try this only once it has namespace/NS")
-	e.save(gizmo("a: 1, b: 2"), definition("a: {type: integer}, b: {type: integer}"))
+	for fields, text := range map[string]string{"a: text": ".a: expected numeric", "a: 1, typo: 2": ".typo: field not declared"} {
+		e.save(gizmo(fields), definition("a: {type: integer}, b: {type: integer}"))
+		e.run("apply -f app.yaml -c m1 --yes", 1, text, "nothing was written")
+	}
+	e.save(gizmo("a: 1, b: 2"), definition("a: {type: integer}, b: {type: integer, maximum: 2}"))
 	e.run("apply -f app.yaml -c m1,m2 --yes", 0, "update in m1, m2 the cluster can try this only once it has customresourcedefinition")
 	if got := e.kubectl("m2", "get gizmos.NS.example.com/g -o jsonpath={.b}"); got != "2" {
 		t.Errorf("the new field is %q", got)
 	}
+	e.save(gizmo("a: 1, b: 3"), definition("a: {type: integer, maximum: 3}, b: {type: integer, maximum: 2}"))
+	e.run("diff -f app.yaml -c m1", 2, "less than or equal to 2")
+	e.save(gizmo("a: 1, b: 3"), definition("a: {type: integer}, b: {type: integer, maximum: 3}"))
+	e.run("diff -f app.yaml -c m1", 1, "the cluster can try this only once it has")
 }
 
 // answer runs a command on a terminal, calls meanwhile once it has asked, and types a reply.
@@ -151,6 +180,17 @@ func TestWhatARivalDoesAfterThePreviewIsNeverLost(t *testing.T) {
 			}
 			e.wants("cm/app", "data.a", c.want)
 		})
+	}
+}
+
+func TestWhatThePreviewFoundAsWantedIsReadAgain(t *testing.T) {
+	t.Parallel()
+	e := newEngineer(t, admin.HostConfig())
+	e.plant("fleetlens", "m1", configMap("a: new"))
+	e.save(configMap("a: new"))
+	printed, code := e.answer("fleetlens apply -f app.yaml -c m1,m2", "y", func() { e.kubectl("m1", `patch cm/app -p {"data":{"a":"rival"}}`) })
+	if code != 1 || !strings.Contains(printed, `"kubectl-patch" has changed data.a since the preview`) || strings.Contains(printed, "unchanged") {
+		t.Errorf("exit code %d after %s", code, printed)
 	}
 }
 

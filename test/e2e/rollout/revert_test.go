@@ -19,11 +19,13 @@ func TestOneLineRevertsEveryClusterButForWhatHasChangedSince(t *testing.T) {
 	id := e.changeID("cm/app", searchv1alpha1.ChangeUpdated, 3)
 	e.kubectl("m2", `patch cm/app -p {"data":{"a":"rival","c":"rival"}}`)
 
-	e.run("revert "+id+" +2 --dry-run", 0, "update in m1, m3", "update in m2", "Warning: m2: configmap/app in namespace NS: what has changed since is left as it is: data.a")
+	e.run("revert "+id+" +2 --dry-run", 1, "stands for the same change in 3 clusters (m1, m2, m3), and reverts them all", "not complete in m2",
+		"update in m1, m3", "update in m2", "Warning: m2: configmap/app in namespace NS: what has changed since is left as it is: data.a")
 	e.run("revert "+id, 1, "pass --yes")
 	e.run("revert "+id+" -c m1 --yes", 0, "m1 1 changed")
 	e.wants("cm/app", "data.b", "old bad bad")
-	e.run("revert "+id+" --waves 1,100% --soak 0s --yes", 0, "m1 1 unchanged healthy", "m2 2 changed healthy what has changed since", "m3 2 changed healthy")
+	e.run("revert "+id+" --waves 1,100% --soak 0s --yes", 1,
+		"m1 1 unchanged healthy", "m2 2 partly changed healthy what has changed since", "m3 2 changed healthy", "the revert is not complete in m2")
 	e.wants("cm/app", "data", `{"a":"old","b":"old","gone":"old"} {"a":"rival","b":"old","c":"rival","gone":"old"} {"a":"old","b":"old","gone":"old"}`)
 	e.run("revert "+id+" -c m2 --yes", 1, "has been changed again")
 

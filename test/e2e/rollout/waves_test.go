@@ -58,7 +58,7 @@ func TestARollbackLeavesWhatARivalHasDone(t *testing.T) {
 	p.WaitFor("m1: created deployment", "m2: created deployment")
 	e.kubectl("m1", `patch cm/app -p {"data":{"rival":"kept"}}`)
 	e.ends(p, 1, `it is not deleted, since "kubectl-patch" has changed data.rival`, "it is not deleted, since configmap/app in namespace NS would go with it",
-		"m1 1 partly changed", "m2 1 rolled back", "not all could be put back in m1")
+		"m1 1 partly changed", "m2 1 rolled back", "not all could be rolled back in m1", "m2: deleted configmap/app")
 	e.wants("cm/app", "data.rival", "kept - -")
 	e.wants("deploy/web", "kind", "- - -")
 	e.kubectl("m2", "wait --for=delete namespace/NS")
@@ -81,4 +81,69 @@ func TestAnInterruptedOrKilledRunIsFinishedByTheNext(t *testing.T) {
 	e.ends(p, -1)
 	e.run(apply+"0s", 0, "m1 1 unchanged healthy", "m2 2 unchanged healthy", "m3 3 changed healthy")
 	e.wants("cm/app", "data.a", "b b b")
+}
+
+func TestARolledBackStatefulSetNamesTheCommandThatFreesIt(t *testing.T) {
+	t.Parallel()
+	set := func(tag string) string { return strings.Replace(deployment(tag, ""), "Deployment", "StatefulSet", 1) }
+	for _, e := range []*engineer{newEngineer(t, admin.Config("all")), newEngineer(t, nil)} {
+		e.save(set("1"))
+		e.run("apply -f app.yaml -c m1 --soak 0s --yes", 0)
+		e.save(set("missing"))
+		p := e.start("apply -f app.yaml -c m1 --timeout 4s --rollback --yes")
+		p.WaitFor("m1: put back statefulset", "delete pod web-0 -n "+e.Namespace+" --wait=false\n")
+		_, command, _ := strings.Cut(p.Out.String(), "To free it: ")
+		command, _, _ = strings.Cut(command, "\n")
+		e.ends(e.Start(nil, "sh", "-c", command), 0)
+		e.ends(p, 1, "m1 1 rolled back")
+		e.kubectl("m1", "rollout status statefulset/web --timeout 1m")
+	}
+
+	e := newEngineer(t, admin.HostConfig())
+	e.plant("fleetlens", "m1", set("missing"))
+	e.kubectl("m1", "wait --for=create pod/web-0")
+	e.save(set("1"))
+	e.run("diff -f app.yaml -c m1", 1, "To free it after the write: kubectl --server", "delete pod web-0 -n NS")
+}
+
+func TestAJobThatIsDeletedAtItsEndIsJudgedByItsLastState(t *testing.T) {
+	t.Parallel()
+	e := newEngineer(t, admin.HostConfig())
+	job := func(tag string) string {
+		return `{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: "a:` + tag + `"}]}}}}`
+	}
+	for _, c := range []struct {
+		tag, text string
+		code      int
+	}{{"1", "m1 1 changed healthy", 0}, {"missing", "deleted before it was seen to complete", 1}} {
+		e.save(job(c.tag))
+		p := e.start("apply -f app.yaml -c m1 --soak 2s --yes")
+		p.WaitFor("m1: created")
+		// The run is held, so that it cannot look between the Job's end and its deletion.
+		_ = p.Process.Signal(syscall.SIGSTOP)
+		if c.code == 0 {
+			e.kubectl("m1", "wait --for=condition=Complete job/once")
+		} else {
+			e.save(job("2"))
+			e.run("diff -f app.yaml -c m1", 2, `Job.batch "once" is invalid: spec.template: field is immutable`)
+		}
+		e.kubectl("m1", "delete job/once")
+		_ = p.Process.Signal(syscall.SIGCONT)
+		e.ends(p, c.code, c.text)
+	}
+}
+
+func TestAVersionThatARollbackTakesAwayIsNoDeletion(t *testing.T) {
+	t.Parallel()
+	e := newEngineer(t, admin.HostConfig())
+	const version = "served: true, schema: {openAPIV3Schema: {type: object, properties: {a: {type: integer}}}}"
+	e.save(definition("a: {type: integer}"), gizmo("a: 1"))
+	e.run("apply -f app.yaml -c m1 --yes", 0)
+	wider, newer := strings.Replace(definition("a: {type: integer}"), "}]}}", "}, {name: v2, storage: false, "+version+"}]}}", 1), strings.Replace(gizmo("a: 2"), "/v1", "/v2", 1)
+	e.save(wider, newer, deployment("missing", ""))
+	if printed := e.run("apply -f app.yaml -c m1 --timeout 3s --rollback --yes", 1, "m1 1 rolled back healthy"); strings.Contains(printed, "has been deleted") {
+		t.Error(printed)
+	}
+	e.save(strings.Replace(wider, "served: true", "served: false", 1), newer)
+	e.run("apply -f app.yaml -c m1 --yes --force-conflicts", 0, "m1 1 changed")
 }

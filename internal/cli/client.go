@@ -52,14 +52,13 @@ func (c *client) rootAndPlace() (config *rest.Config, where place, err error) {
 	return config, where, err
 }
 
-// fleet returns a clientset for root, and the current scope.
-func (c *client) fleet() (versioned.Interface, string, error) {
-	config, scope, err := c.root()
+// fleet returns a clientset for root.
+func (c *client) fleet() (versioned.Interface, error) {
+	config, _, err := c.root()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	fleet, err := versioned.NewForConfig(config)
-	return fleet, scope, err
+	return versioned.NewForConfig(config)
 }
 
 // inScope returns the config of a scope, or of a member's own, given the root's.

@@ -152,7 +152,7 @@ func (j *joinFrom) readInventory(ctx context.Context) (*inventory.Inventory, err
 
 // readFleet tells the planner of the host and its members.
 func (j *joinFrom) readFleet(ctx context.Context) error {
-	fleet, _, err := j.fleet()
+	fleet, err := j.fleet()
 	if err != nil {
 		return err
 	}

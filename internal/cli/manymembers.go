@@ -71,7 +71,7 @@ func (a *administrator) checkPicking(byName string) error {
 
 // pick returns the Clusters that the flags pick, by name. With mayHaveLeft, one that is named and has gone has only its name.
 func (a *administrator) pick(ctx context.Context, mayHaveLeft bool, more ...string) (clusters []*fleetv1alpha1.Cluster, _ error) {
-	fleet, _, err := a.fleet()
+	fleet, err := a.fleet()
 	if err != nil {
 		return nil, err
 	}

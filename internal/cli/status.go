@@ -36,7 +36,7 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fleet, _, err := c.fleet()
+			fleet, err := c.fleet()
 			if err != nil {
 				return err
 			}

@@ -48,7 +48,7 @@ func (j *Join) awaitReady(ctx context.Context) error {
 }
 
 func (j *Join) awaitServed(ctx context.Context, timeout time.Duration) error {
-	answers, last := 0, error(context.DeadlineExceeded)
+	answers, last := 0, context.DeadlineExceeded
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, func(ctx context.Context) (bool, error) {
 		switch err := j.checkServed(ctx); {
 		case err == nil:

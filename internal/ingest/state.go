@@ -79,7 +79,11 @@ func (r *Ingester) State(m *member.Member, resource *discovery.Resource, namespa
 	f := r.feed(m)
 	for _, namespace := range namespaces {
 		state.OnDemand = state.OnDemand || !includes(c.always, namespace)
-		state.add(f.serving(target{resource.GVR, namespace}))
+		s := f.serving(target{resource.GVR, namespace})
+		if s == nil && includes(c.always, "") { // the namespace will get no stream of its own, so the failure of the whole is its own
+			s = f.serving(target{resource.GVR, ""})
+		}
+		state.add(s)
 	}
 	state.considerHealth(m)
 	return state

@@ -81,6 +81,8 @@ func (b *bench) cases() []benchCase {
 		{name: "bystanders", needs: []shape{small}, run: b.bystanders},
 		{name: "greedy", needs: []shape{small}, run: b.greedy},
 		{name: "newcomer", needs: []shape{distant}, run: b.newcomer},
+		{name: "agent", needs: []shape{{members: 1, pods: pods(5000)}}, run: b.agent, cold: true},
+		{name: "tunnels", needs: []shape{{members: 1, pods: workload.PodsPerApp, generated: true}}, run: b.tunnels, cold: true},
 		{name: "history", needs: []shape{plain, records}, run: b.history},
 		{name: "million", needs: []shape{million}, run: b.million, cold: true},
 		b.questions("questions", pods(1000), false),

@@ -72,7 +72,7 @@ func (b *bench) site(ctx context.Context, shape shape) (*site, error) {
 		return s, nil
 	}
 	log.Print("starting ", shape)
-	options := harness.Options{Members: shape.members, NoJoin: true}
+	options := harness.Options{Members: shape.members, NoJoin: true, NoAgentRelays: true}
 	if shape.generated {
 		options.Members = -1
 	}

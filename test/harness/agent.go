@@ -105,13 +105,17 @@ func (m *Member) StartAgent(ctx context.Context, name, probe string, env []strin
 	if err != nil {
 		return nil, err
 	}
-	own := &rest.Config{Host: a.Member.URL(), BearerToken: token.Status.Token, TLSClientConfig: rest.TLSClientConfig{CAData: m.CA.Bundle}}
+	hostURL, memberURL := a.Host.URL(), a.Member.URL()
+	if f.options.NoAgentRelays {
+		hostURL, memberURL = f.Host.Config.Host, m.Config.Host
+	}
+	own := &rest.Config{Host: memberURL, BearerToken: token.Status.Token, TLSClientConfig: rest.TLSClientConfig{CAData: m.CA.Bundle}}
 	kubeconfig, caFile := filepath.Join(dir, "kubeconfig"), filepath.Join(dir, "ca.crt")
 	if err := errors.Join(WriteKubeconfig(kubeconfig, "member", map[string]*rest.Config{"member": own}), os.WriteFile(caFile, []byte(ca.Data["ca.crt"]), 0o600)); err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(binary, slices.Concat(pod.Containers[0].Args, []string{
-		"--kubeconfig=" + kubeconfig, "--host-endpoint=" + a.Host.URL(), "--host-ca-file=" + caFile, "--bind-address=" + loopback, "--health-port=" + strconv.Itoa(port),
+		"--kubeconfig=" + kubeconfig, "--host-endpoint=" + hostURL, "--host-ca-file=" + caFile, "--bind-address=" + loopback, "--health-port=" + strconv.Itoa(port),
 	}, flags)...)
 	cmd.Env, a.Worker = append([]string{"GORACE=atexit_sleep_ms=0"}, env...), &Worker{url: "http://" + address(port)}
 	if a.process, err = startDaemon(ctx, filepath.Join(dir, "log"), cmd, func(ctx context.Context) error {

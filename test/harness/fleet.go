@@ -35,6 +35,8 @@ type Options struct {
 	ServerFlags []string
 	// NoJoin leaves it to the caller to Join the members.
 	NoJoin bool
+	// NoAgentRelays connects agents straight to both kube-apiservers, since a relay takes CPU from them.
+	NoAgentRelays bool
 	// NoServer leaves it to the caller to Start the server.
 	NoServer bool
 }

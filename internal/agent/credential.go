@@ -73,13 +73,22 @@ func (c *credential) read(ctx context.Context) (*corev1.Secret, error) {
 		return c.known, nil
 	}
 	c.isSaved = true
-	if _, isRenewed := HostToken(secret); !isRenewed && c.known != nil && givenToken(c.known) == givenToken(secret) {
-		if token, wasRenewed := HostToken(c.known); wasRenewed { // something has written the Secret anew
-			secret, c.isSaved = withRenewal(secret, token), false
-		}
+	// The Secret may have been written anew, or have missed renewals while the member's API server was down.
+	if c.known != nil && givenToken(c.known) == givenToken(secret) && renewedAt(c.known).After(renewedAt(secret)) {
+		token, _ := HostToken(c.known)
+		secret, c.isSaved = withRenewal(secret, token), false
 	}
 	c.known = secret
 	return secret, nil
+}
+
+// renewedAt is zero for a Secret that has no renewal of its given token.
+func renewedAt(secret *corev1.Secret) time.Time {
+	if token, isRenewed := HostToken(secret); isRenewed {
+		claims, _ := satoken.Parse(token) // one that cannot be read counts as none
+		return claims.Issued
+	}
+	return time.Time{}
 }
 
 func withRenewal(secret *corev1.Secret, token string) *corev1.Secret {

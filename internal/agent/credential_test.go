@@ -66,6 +66,11 @@ func TestTheTokenForTheHostIsRenewedInTimeAndSurvivesItsSecretBeingRewritten(t *
 	round(22, issue(minute(1)), issue(minute(22)))
 	give(issue(start)) // as a tool would that keeps the Secret in step with a vault
 	round(23, "", issue(minute(22)))
+	stale, _ := secrets.Get(t.Context(), "agent", metav1.GetOptions{})
+	if _, err := secrets.Update(t.Context(), withRenewal(stale, issue(minute(1))), metav1.UpdateOptions{}); err != nil { // as if it had missed the last
+		t.Fatal(err)
+	}
+	round(23, "", issue(minute(22)))
 	give(issue(minute(5))) // a token that someone has given wins, though it is older
 	round(24, issue(minute(5)), issue(minute(24)))
 }

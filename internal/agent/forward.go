@@ -80,13 +80,17 @@ func newTransport(own *rest.Config, http2 bool) (http.RoundTripper, error) {
 	if err != nil {
 		return nil, err
 	}
-	return transport.HTTPWrappersForConfig(settings, &http.Transport{
+	pool := &http.Transport{
 		DialContext:     (&net.Dialer{Timeout: 4 * time.Second}).DialContext, // within one try of the server's probe
 		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 90 * time.Second,
 		DisableCompression: true, ForceAttemptHTTP2: http2,
 		// The buffer bounds what a reply that the host has stopped reading leaves in the agent's memory.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second, MaxReceiveBufferPerStream: 256 << 10},
-	})
+	}
+	if !http2 { // nothing would notice that an idle connection leads to an API server that has gone
+		pool.MaxIdleConnsPerHost = -1
+	}
+	return transport.HTTPWrappersForConfig(settings, pool)
 }
 
 func reportFailure(w http.ResponseWriter, req *http.Request, err error) {

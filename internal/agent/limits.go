@@ -45,7 +45,7 @@ func (l Limits) check(req *http.Request) error {
 		return err
 	}
 	// What such a path names depends on who cleans it. Only one that goes on to a pod or a Service has a use for it.
-	if strings.Contains(req.URL.Path, "//") && info.Subresource != "proxy" {
+	if strings.Contains(req.URL.Path, "//") && (info.Subresource != "proxy" || info.Name == "") {
 		return errors.New("a path may not have an empty segment")
 	}
 	if len(impersonation(req.Header)) == 0 {
@@ -100,7 +100,7 @@ func (l Limits) checkReader(info *apirequest.RequestInfo, req *http.Request) err
 	switch isPlainGet := req.Method == http.MethodGet && !httpstream.IsUpgradeRequest(req); {
 	case isPlainGet && !info.IsResourceRequest && isDiscovery(info):
 		return nil
-	case !isPlainGet || !info.IsResourceRequest || info.Name != "" || info.Verb != "list":
+	case !isPlainGet || !info.IsResourceRequest || info.Name+info.Subresource != "" || info.Verb != "list":
 		return errors.New("the reader may only list and watch")
 	case slices.Contains(l.Resources, resource):
 		return nil

@@ -44,6 +44,7 @@ func TestLimits(t *testing.T) {
 				"GET /api/v1/watch/secrets":                      "only list and watch",
 				"GET /api/v1/namespaces/shop/secrets/password":   "only list and watch",
 				"GET /api/v1//secrets":                           "empty segment",
+				"GET /api/v1/nodes//proxy/x":                     "empty segment",
 				"GET //api/v1/secrets":                           "empty segment",
 				"GET /api/v1/pods/../secrets":                    ". or ..",
 				"GET /apis/%2E%2E/api/v1/secrets":                ". or ..",

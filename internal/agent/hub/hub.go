@@ -24,6 +24,11 @@ const (
 	reconnectWait = 5 * time.Second
 	// maxSilence is how long a tunnel may fail to answer before another agent's is preferred.
 	maxSilence = 2 * time.Second
+	// probePatience is the same for an agent's API server. The probe's second try comes a second later.
+	probePatience = 4 * time.Second
+
+	// Callers cannot fill a tunnel, so that the cache has room, and the cache cannot either, so that the probe has.
+	callerStreams, readerStreams = tunnel.MaxStreams - 256, tunnel.MaxStreams - 16
 )
 
 // Hub has the tunnels of one process.
@@ -116,14 +121,14 @@ func (h *Hub) find(name string) *link {
 	return h.links[name]
 }
 
-// best returns the first tunnel that is in good order, or else the first that answers, or else any. Requests stay
-// with one agent, so that they reach one of the member's API servers.
-func (h *Hub) best(l *link) *tunnel.Tunnel {
+// best returns the first tunnel that is in good order and has fewer open streams than limit, or else the next best, or
+// nil. Requests stay with one agent, so that they reach one of the member's API servers.
+func (h *Hub) best(l *link, limit int) *tunnel.Tunnel {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, isFit := range []func(*tunnel.Tunnel) bool{
-		func(t *tunnel.Tunnel) bool { return t.Silence() < maxSilence && !t.IsRetired() },
-		func(t *tunnel.Tunnel) bool { return t.Silence() < maxSilence && !isClosed(t) },
+		func(t *tunnel.Tunnel) bool { return answers(t) && t.Streams() < limit && !t.IsRetired() },
+		func(t *tunnel.Tunnel) bool { return answers(t) && t.Streams() < limit },
 		func(t *tunnel.Tunnel) bool { return !isClosed(t) },
 	} {
 		if at := slices.IndexFunc(l.tunnels, isFit); at >= 0 {
@@ -132,6 +137,8 @@ func (h *Hub) best(l *link) *tunnel.Tunnel {
 	}
 	return nil
 }
+
+func answers(t *tunnel.Tunnel) bool { return t.Silence() < maxSilence && !isClosed(t) }
 
 func isClosed(t *tunnel.Tunnel) bool {
 	select {
@@ -152,10 +159,10 @@ func (h *Hub) demote(l *link, t *tunnel.Tunnel) {
 }
 
 // await returns an agent's tunnel to this process. It waits for one only while the agent has fresh cause to connect.
-func (h *Hub) await(ctx context.Context, l *link) (*tunnel.Tunnel, error) {
+func (h *Hub) await(ctx context.Context, l *link, limit int) (*tunnel.Tunnel, error) {
 	for {
 		changed := h.changed.Changed()
-		if t := h.best(l); t != nil {
+		if t := h.best(l, limit); t != nil {
 			return t, nil
 		}
 		h.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -37,13 +38,30 @@ func (h *Hub) Route(name string, identity fleetv1alpha1.IdentityMode) *rest.Conf
 	}
 }
 
-// usedKey is for a request's context, in which open notes the tunnel that it has picked.
-type usedKey struct{}
+// passage is in a request's context. It tells open how full a tunnel may be, and open notes the one that it has picked.
+type passage struct {
+	limit int
+	used  atomic.Pointer[tunnel.Tunnel]
+}
+
+type passageKey struct{}
 
 // send gives a request a stream of its own, so that no pool holds on to a tunnel that has been retired.
 func (h *Hub) send(next http.RoundTripper, req *http.Request, name string, identity fleetv1alpha1.IdentityMode) (*http.Response, error) {
-	var used atomic.Pointer[tunnel.Tunnel]
-	req = req.Clone(context.WithValue(req.Context(), usedKey{}, &used))
+	p := &passage{limit: callerStreams}
+	demote := func() {
+		if l := h.find(name); l != nil {
+			h.demote(l, p.used.Load())
+		}
+	}
+	switch user := req.Header.Get(authenticationv1.ImpersonateUserHeader); {
+	case user == member.ProbeUser, user == "" && (req.URL.Path == "/version" || req.URL.Path == "/readyz"):
+		p.limit = tunnel.MaxStreams
+		defer time.AfterFunc(probePatience, demote).Stop()
+	case user == "":
+		p.limit = readerStreams
+	}
+	req = req.Clone(context.WithValue(req.Context(), passageKey{}, p))
 	req.Close = req.Header.Get("Upgrade") == ""
 	req.Header.Set(tunnel.IdentityHeader, string(identity))
 	resp, err := next.RoundTrip(req)
@@ -52,9 +70,7 @@ func (h *Hub) send(next http.RoundTripper, req *http.Request, name string, ident
 	} else if err != nil || resp.Header.Get(tunnel.FailureHeader) == "" {
 		return resp, err
 	}
-	if l := h.find(name); l != nil {
-		h.demote(l, used.Load())
-	}
+	demote()
 	problem := member.Problemf(member.ReasonUnreachable, "its agent is connected, but %v", member.ErrorFrom(resp))
 	if resp.Header.Get(tunnel.FailureHeader) == tunnel.FailureNotSent {
 		return nil, fmt.Errorf("%w (%w)", problem, member.ErrNotSent)
@@ -67,14 +83,15 @@ func (h *Hub) open(ctx context.Context, name string) (net.Conn, error) {
 	if l == nil {
 		return nil, noTunnel(time.Time{})
 	}
+	p := ctx.Value(passageKey{}).(*passage)
 	for retried := false; ; retried = true {
-		t, err := h.pick(ctx, l)
+		t, err := h.pick(ctx, l, p.limit)
 		if err != nil {
 			return nil, err
+		} else if open := t.Streams(); open >= p.limit {
+			return nil, fmt.Errorf("its agents' tunnels are full, with %d open requests each", open)
 		}
-		if used, ok := ctx.Value(usedKey{}).(*atomic.Pointer[tunnel.Tunnel]); ok {
-			used.Store(t)
-		}
+		p.used.Store(t)
 		if stream, err := t.Open(ctx); err == nil || retried || !isClosed(t) {
 			return stream, err
 		}
@@ -82,19 +99,20 @@ func (h *Hub) open(ctx context.Context, name string) (net.Conn, error) {
 }
 
 // pick returns an agent's own tunnel if this process has one or is the one to get it, and otherwise a relay.
-func (h *Hub) pick(ctx context.Context, l *link) (*tunnel.Tunnel, error) {
+func (h *Hub) pick(ctx context.Context, l *link, limit int) (*tunnel.Tunnel, error) {
 	for {
 		changed := h.changed.Changed()
 		h.mu.Lock()
 		leads, relay := !h.leadingSince.IsZero(), l.relay
 		h.mu.Unlock()
-		switch own := h.best(l); {
+		// A new leader has no tunnel for a moment, while the last one still has them all.
+		switch own := h.best(l, limit); {
 		case own != nil:
 			return own, nil
-		case leads:
-			return h.await(ctx, l)
-		case relay != nil && !relay.IsRetired():
+		case relay != nil && (!relay.IsRetired() && !leads || answers(relay) && leads):
 			return relay, nil
+		case leads:
+			return h.await(ctx, l, limit)
 		}
 		select {
 		case opened := <-h.relayDials.DoChan(string(l.uid), func() (any, error) { return h.openRelay(l) }):

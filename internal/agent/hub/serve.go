@@ -34,7 +34,7 @@ func (h *Hub) Handler(host authorizer.Authorizer, connected func(member string),
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		info, _ := apirequest.RequestInfoFrom(req.Context())
 		caller, isKnown := apirequest.UserFrom(req.Context())
-		if !isKnown || !info.IsResourceRequest {
+		if !isKnown {
 			next.ServeHTTP(w, req)
 			return
 		}
@@ -145,7 +145,7 @@ func (h *Hub) serveRelay(w http.ResponseWriter, req *http.Request, name string) 
 	if err != nil {
 		return err
 	}
-	if _, err := h.await(req.Context(), l); err != nil {
+	if _, err := h.await(req.Context(), l, readerStreams); err != nil {
 		refusal := fleet.Errorf(http.StatusServiceUnavailable, "%v", err)
 		refusal.ErrStatus.Reason = metav1.StatusReason(member.ReasonNoTunnel)
 		return refusal
@@ -159,15 +159,18 @@ func (h *Hub) serveRelay(w http.ResponseWriter, req *http.Request, name string) 
 	go func() {
 		for stream, err := relay.Accept(); err == nil; stream, err = relay.Accept() {
 			go func() {
-				agent, err := h.await(ctx, l)
+				agent, err := h.await(ctx, l, readerStreams)
 				if err != nil { // when it asks for the next relay, the follower is told why
 					_ = relay.Close()
+					return
+				}
+				defer stream.Close()
+				if agent.Streams() >= tunnel.MaxStreams-4 { // a follower's probe may come this way, and the leader's must still fit
 					return
 				}
 				if onward, err := agent.Open(ctx); err == nil {
 					tunnel.Splice(stream, onward)
 				}
-				_ = stream.Close()
 			}()
 		}
 	}()

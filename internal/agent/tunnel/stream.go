@@ -13,7 +13,7 @@ import (
 // ErrLost is the error of a stream whose tunnel has ended under it.
 var ErrLost = errors.New("the agent's tunnel was lost")
 
-var errReset = fmt.Errorf("the other end of the tunnel broke the request off, as it does beyond %d open ones", maxStreams)
+var errReset = fmt.Errorf("the other end of the tunnel broke the request off, as it does beyond %d open ones", MaxStreams)
 
 // stream has the errors and the Close that net/http expects of a connection.
 type stream struct{ *yamux.Stream }

@@ -28,8 +28,8 @@ const (
 	// retireGrace is how long a retired tunnel goes on, for the requests that are in flight.
 	retireGrace = 5 * time.Second
 
-	// maxStreams bounds the requests that are open through one tunnel, watches included.
-	maxStreams = 2048
+	// MaxStreams bounds the requests that are open through one tunnel, watches included.
+	MaxStreams = 2048
 	// maxWindow bounds what a stream that nobody reads leaves in memory.
 	maxWindow = 1 << 20
 	frameSize = 32 << 10
@@ -69,7 +69,7 @@ func Dial(ctx context.Context, config *rest.Config, kind Kind, member string) (*
 	}
 	incoming := uint32(1)
 	if kind == FromAgent {
-		incoming += maxStreams
+		incoming += MaxStreams
 	}
 	return start(ctx, conn, yamux.Client, incoming, (*yamux.Session).AcceptStream)
 }
@@ -91,7 +91,7 @@ func Upgrade(w http.ResponseWriter, req *http.Request, kind Kind) (*Tunnel, erro
 	}
 	var incoming uint32 // an agent can ask nothing of the server
 	if kind == Relay {
-		incoming = maxStreams
+		incoming = MaxStreams
 	}
 	return start(req.Context(), conn, yamux.Server, incoming, func(s *yamux.Session) (*yamux.Stream, error) { return s.OpenStream(req.Context()) })
 }
@@ -124,7 +124,15 @@ func (t *Tunnel) awaitRetirement() {
 	<-t.retired.Done()
 	defer time.AfterFunc(retireGrace, func() { _ = t.Close() }).Stop()
 	_ = t.control.CloseWrite() // it fails for a tunnel that has ended
-	<-t.Closed()
+	// A replica that is stopping closes a connection that is quiet, even with a slow write in flight through it.
+	for ticks := time.Tick(time.Second / 2); ; {
+		select {
+		case <-ticks:
+			_, _ = t.session.Ping() // the tunnel is closed in time whatever the answer
+		case <-t.Closed():
+			return
+		}
+	}
 }
 
 // Retire tells both ends to use another tunnel, and closes this one after retireGrace.
@@ -149,6 +157,9 @@ func (t *Tunnel) Silence() time.Duration {
 	}
 	return 0
 }
+
+// Streams counts those that are open.
+func (t *Tunnel) Streams() int { return t.session.NumStreams() - 1 }
 
 // Open opens a stream, without waiting for the other end.
 func (t *Tunnel) Open(ctx context.Context) (net.Conn, error) {

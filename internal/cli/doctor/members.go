@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -65,18 +66,18 @@ func (e *examination) examines(name string) bool {
 	return slices.ContainsFunc(e.members, func(m searchv1alpha1.Member) bool { return m.Name == name })
 }
 
-// endpointOf is empty if the caller may not read the Clusters.
-func (e *examination) endpointOf(name string) string {
+// specOf is empty if the caller may not read the Clusters.
+func (e *examination) specOf(name string) fleetv1alpha1.ClusterSpec {
 	if at := slices.IndexFunc(e.clusters, func(c fleetv1alpha1.Cluster) bool { return c.Name == name }); at >= 0 {
-		return e.clusters[at].Spec.APIEndpoint
+		return e.clusters[at].Spec
 	}
-	return ""
+	return fleetv1alpha1.ClusterSpec{}
 }
 
 func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAllow bool) Finding {
 	for _, kind := range []string{fleetv1alpha1.ConditionReady, fleetv1alpha1.ConditionSynced} {
 		if c := meta.FindStatusCondition(m.Status.Conditions, kind); c != nil && c.Status != metav1.ConditionTrue {
-			fix := Remedy(m.Name, e.endpointOf(m.Name), *c)
+			fix := Remedy(m.Name, e.specOf(m.Name), *c)
 			if e.user == "" {
 				fix = localRemedy(*c)
 			}
@@ -134,9 +135,12 @@ func localRemedy(condition metav1.Condition) string {
 		"Try the member's context with kubectl and your own kubeconfig, and log in or correct it there. fleetlens local follows the change."
 }
 
-// Remedy says what to do about a member that is not Ready or not Synced, given that condition, and its address if that is known.
-func Remedy(name, endpoint string, condition metav1.Condition) string {
-	return memberAdvice(endpoint, condition) + generalRemedy(name, condition.Reason)
+// Remedy says what to do about a member that is not Ready or not Synced, given that condition, and its spec if that is known.
+func Remedy(name string, spec fleetv1alpha1.ClusterSpec, condition metav1.Condition) string {
+	if spec.Connection == fleetv1alpha1.ConnectionAgent || condition.Reason == member.ReasonNoTunnel {
+		return cmp.Or(agentRemedy(name, condition.Reason), generalRemedy(name, condition.Reason))
+	}
+	return memberAdvice(spec.APIEndpoint, condition) + generalRemedy(name, condition.Reason)
 }
 
 func generalRemedy(name, reason string) string {
@@ -147,9 +151,6 @@ func generalRemedy(name, reason string) string {
 	case member.ReasonUnreachable:
 		return "Check that the member is up, and that the server can reach its address. If the server needs another address than you do, run " +
 			join + " with --endpoint or --member-proxy-url." + repeatFlags
-	case member.ReasonNoTunnel:
-		return "Check that the agent runs and can reach the host. Its log says why not: in the member, run " + AgentLogCommand(AccountsNamespace, name) +
-			". If its token has expired, run " + join + "." + repeatFlags
 	case member.ReasonUntrusted:
 		return "Run " + join + ", with --member-ca-file if the authority is wrong, or --member-tls-server-name if the name is." + repeatFlags
 	case member.ReasonBadCredentials:

@@ -151,7 +151,9 @@ func (j *Join) hasWorkingToken(ctx context.Context) (bool, error) {
 		return false, fmt.Errorf("%s: %w", j.Member.Name, err)
 	}
 	account, err := j.Host.kube.CoreV1().ServiceAccounts(j.Namespace).Get(ctx, tunnel.HostAccount(j.Name), metav1.GetOptions{})
-	if err != nil {
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	} else if err != nil {
 		return false, fmt.Errorf("%s: %w", j.Host.Name, err)
 	}
 	config := rest.AnonymousClientConfig(j.Host.config)

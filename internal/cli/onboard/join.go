@@ -261,7 +261,11 @@ func (j *Join) Check(ctx context.Context, plan Plan) error {
 		}
 	}
 	if j.hasAgent() {
-		plan = append(slices.Clone(plan), j.hostTokenSecret("trial"))
+		if works, err := j.hasWorkingToken(ctx); err != nil {
+			return err
+		} else if !works { // one that works is left alone, and may be another tool's
+			plan = append(slices.Clone(plan), j.hostTokenSecret("trial"))
+		}
 	}
 	return plan.Check(ctx)
 }

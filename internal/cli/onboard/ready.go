@@ -23,14 +23,14 @@ const answersInARow = 3
 func (j *Join) awaitReady(ctx context.Context) error {
 	deadline := time.Now().Add(j.Timeout)
 	var ready *metav1.Condition
-	var endpoint string
+	var spec fleetv1alpha1.ClusterSpec
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, j.Timeout, true, func(ctx context.Context) (bool, error) {
 		cluster, err := j.Host.fleet.FleetV1alpha1().Clusters().Get(ctx, j.Name, metav1.GetOptions{})
 		if err != nil {
 			return false, err
 		}
 		if c := meta.FindStatusCondition(cluster.Status.Conditions, fleetv1alpha1.ConditionReady); c != nil && c.ObservedGeneration == cluster.Generation {
-			ready, endpoint = c, cluster.Spec.APIEndpoint
+			ready, spec = c, cluster.Spec
 		}
 		return ready != nil && ready.Status == metav1.ConditionTrue, nil
 	})
@@ -40,7 +40,7 @@ func (j *Join) awaitReady(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case ready != nil:
-		return fmt.Errorf("%s has joined, but is not ready: %s\n%s", j.Name, ready.Message, doctor.Remedy(j.Name, endpoint, *ready))
+		return fmt.Errorf("%s has joined, but is not ready: %s\n%s", j.Name, ready.Message, doctor.Remedy(j.Name, spec, *ready))
 	case time.Now().After(deadline): // err is only about the last request, and may blame the client's rate limit
 		return fmt.Errorf("%s has joined, but the server has not reported on it in %s\nRun fleetlens doctor to see whether the server is running", j.Name, j.Timeout)
 	}

@@ -58,6 +58,9 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 	for _, s := range searches {
 		found, err := s.target.joined(ctx, name, s.kind, s.namespace)
 		isAgents := s.target == host && s.kind.Group != clusterKind.Group && s.kind != secretKind
+		if apierrors.IsForbidden(err) && isAgents && (s.kind == serviceAccountKind || s.kind == roleBindingKind) { // a join needs them only there
+			found, err = host.joined(ctx, name, s.kind, namespace)
+		}
 		switch {
 		case apierrors.IsNotFound(err): // the CRDs went before the members
 		case apierrors.IsForbidden(err) && isAgents && !hasAgent:

@@ -92,6 +92,7 @@ func TestPrintedObjectsJoinAMemberThatCannotBeReachedThroughAProxy(t *testing.T)
 	defer edge.Kubectl().Must(t, "delete", "secret", "fleetlens-m2-agent", "--namespace", harness.AgentNamespace)
 	fixture.AwaitReason(t, "m2", "Ready", "")
 	agentsOwn(t)
+	shell.Fleetlens("join m2 --member-context m2 --agent --image newer --resources pods --host-endpoint https://host.example.com --dry-run=server").Succeeds()
 	if strings.Contains(a.Log(), "eyJ") {
 		t.Errorf("the log has a token:\n%s", a.Log())
 	}

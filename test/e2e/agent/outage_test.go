@@ -55,7 +55,7 @@ func outages(t *testing.T, server *harness.Server) int {
 }
 
 func TestASecondAgentTakesOverWithoutAnOutage(t *testing.T) {
-	agents := join(t, "--agent-replicas=4")
+	agents := join(t, "--agent-replicas=5")
 	namespace := fleet.NewNamespace(t)
 	before := outages(t, fleet.Server)
 
@@ -65,6 +65,10 @@ func TestASecondAgentTakesOverWithoutAnOutage(t *testing.T) {
 	keepsWorking(t, namespace, "after-it-lost-its-api-server")
 	agents[2].Host.Freeze()
 	keepsWorking(t, namespace, "after-a-freeze")
+	agents[3].Member.Freeze()
+	harness.Eventually(t, func(ctx context.Context) error {
+		return admin.Kubectl("m2").Run(ctx, "get", "--raw=/version", "--request-timeout=1s").Err()
+	})
 	fixture.Equal(t, "outages", outages(t, fleet.Server), before)
 }
 

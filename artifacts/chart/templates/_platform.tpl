@@ -1,5 +1,16 @@
 {{/* What depends on the platform, and what an upgrade must therefore leave as it finds it. */}}
 
+{{/* The specs of the server's pods, under "specs". They outlive a StatefulSet that is deleted with --cascade=orphan. */}}
+{{- define "fleetlens.runningPods" -}}
+{{- $specs := list }}
+{{- range (lookup "v1" "Pod" .Release.Namespace "").items }}
+  {{- if eq (dig "metadata" "labels" "app.kubernetes.io/name" "" .) "fleetlens" }}
+    {{- $specs = append $specs .spec }}
+  {{- end }}
+{{- end }}
+{{- toJson (dict "specs" $specs) }}
+{{- end }}
+
 {{/*
 The server's port. A private GKE control plane reaches pods on 443 and 10250 only, and 443 would need a privilege.
 10250 is no default for other platforms, since it is the kubelet's port: it is taken on EKS Fargate, and in the node's
@@ -16,8 +27,17 @@ cannot look that up. Argo CD also cuts "-gke" off the version, but passes the ho
 {{- if and $gke (not .Values.hostNetwork) (not (has 10250 $others)) }}
   {{- $port = 10250 }}
 {{- end }}
+{{- $specs := list }}
 {{- range $kind := list "Deployment" "StatefulSet" }}
-  {{- range dig "spec" "template" "spec" "containers" list (lookup "apps/v1" $kind $.Release.Namespace "fleetlens") }}
+  {{- with lookup "apps/v1" $kind $.Release.Namespace "fleetlens" }}
+    {{- $specs = append $specs .spec.template.spec }}
+  {{- end }}
+{{- end }}
+{{- if not (or $specs .Values.port) }}
+  {{- $specs = (include "fleetlens.runningPods" . | fromJson).specs }}
+{{- end }}
+{{- range $specs }}
+  {{- range .containers }}
     {{- if eq .name "fleetlens" }}
       {{- range .ports }}
         {{- if eq (.name | default "") "https" }}
@@ -48,10 +68,29 @@ the chart names none.
 {{- if .history }}
   {{- /* Otherwise each mount would open the record's files to the group. */}}
   {{- $_ := set $context "fsGroupChangePolicy" "OnRootMismatch" }}
-  {{- /* Only its owner can read a record, so pods that were admitted as 65532 remain that user. */}}
-  {{- $running := lookup "apps/v1" "StatefulSet" .root.Release.Namespace "fleetlens" }}
-  {{- if and (dig "status" "replicas" 0 $running) (eq (dig "spec" "template" "spec" "securityContext" "runAsUser" 0 $running | int) 65532) }}
-    {{- $nameUser = true }}
+{{- end }}
+{{- if and .history (not $nameUser) }}
+  {{- /*
+  Only its owner can read a record, so pods that were admitted as 65532 remain that user. A StatefulSet that wants pods
+  and has none was refused them. One that is scaled to 0 may have had some.
+  */}}
+  {{- $specs := (include "fleetlens.runningPods" .root | fromJson).specs }}
+  {{- with lookup "apps/v1" "StatefulSet" .root.Release.Namespace "fleetlens" }}
+    {{- $specs = list }}
+    {{- if or (dig "status" "replicas" 0 .) (not .spec.replicas) }}
+      {{- $specs = list .spec.template.spec }}
+    {{- end }}
+  {{- end }}
+  {{- range $specs }}
+    {{- $hasRecord := false }}
+    {{- range .containers }}
+      {{- range .volumeMounts }}
+        {{- $hasRecord = or $hasRecord (eq .name "history") }}
+      {{- end }}
+    {{- end }}
+    {{- if and $hasRecord (eq (dig "securityContext" "runAsUser" 0 . | int) 65532) }}
+      {{- $nameUser = true }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- if $nameUser }}

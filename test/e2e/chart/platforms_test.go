@@ -12,6 +12,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"fleetlens.io/fleetlens/test/harness"
@@ -145,6 +146,23 @@ spec:
 	in.Helm("upgrade" + release).Succeeds()
 	want("port=8443 user=65532 group=65532 fsGroup=65532")
 	in.Kubectl(setPods, 0).Succeeds()
+	in.Kubectl("scale statefulset/fleetlens -n fleetlens-system --replicas 0").Succeeds()
+	in.Helm("upgrade" + release).Succeeds()
+	want("port=8443 user=65532 group=65532 fsGroup=65532")
+
+	// This is what --cascade=orphan leaves: a pod, and no StatefulSet.
+	set, err := in.host.Client.AppsV1().StatefulSets(harness.Namespace).Get(t.Context(), "fleetlens", metav1.GetOptions{})
+	harness.Must(t, err)
+	orphan := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "fleetlens-1", Labels: set.Spec.Template.Labels}, Spec: set.Spec.Template.Spec}
+	orphan.Spec.Volumes = append(orphan.Spec.Volumes, corev1.Volume{Name: "history"})
+	_, err = in.host.Client.CoreV1().Pods(harness.Namespace).Create(t.Context(), orphan, metav1.CreateOptions{})
+	harness.Must(t, err)
+	in.Kubectl("delete statefulset/fleetlens -n fleetlens-system").Succeeds()
+	in.Helm("upgrade" + release).Succeeds()
+	want("port=8443 user=65532 group=65532 fsGroup=65532")
+
+	// The new StatefulSet wants pods and has none, as when OpenShift refuses them.
+	in.Kubectl("delete pod/fleetlens-1 -n fleetlens-system").Succeeds()
 	in.Helm("upgrade" + release).Succeeds()
 	want("port=8443")
 

@@ -8,9 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"fleetlens.io/fleetlens/internal/cli/onboard"
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 // granter holds the flags that grant and revoke share.
@@ -64,7 +66,8 @@ func newRevokeCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Short: "Undo a grant",
 		Long: `Remove what fleetlens grant made for the same name, role, clusters and namespace. Other grants stay.
 
-A selector also covers the members that a grant by that selector has reached, whatever their labels are now.`,
+A selector also covers the members that a grant by that selector has reached, whatever their labels are now.
+It skips those that the same grant by another selector has reached and still picks.`,
 		Example: `  fleetlens revoke alice --role view --cluster eu-1 --namespace shop
 
   # See what would be deleted
@@ -179,6 +182,39 @@ func (g *granter) give(ctx context.Context) error {
 	return fmt.Errorf("not every member was reached, so run this again:\n%w", unreached)
 }
 
+// spareCovered returns the members to revoke in. Grants of one role by two selectors share their objects in a member, so a
+// selector leaves it to the other. A member that is named loses the role in any case, with a warning.
+func (g *granter) spareCovered(ctx context.Context, clusters []*fleetv1alpha1.Cluster, revoked []onboard.SelectorGrant) (rest []*fleetv1alpha1.Cluster, _ error) {
+	if g.allClusters { // every record goes
+		return clusters, nil
+	}
+	records, err := g.grant.Host.SelectorGrants(ctx)
+	if err != nil && len(g.names) == 0 {
+		return nil, err
+	} else if err != nil && !apierrors.IsForbidden(err) { // a warning is all that they are needed for
+		g.warn("it is not checked whether a grant by selector picks these members: " + err.Error())
+	}
+	for _, cluster := range clusters {
+		others := slices.DeleteFunc(slices.Clone(records), func(s onboard.SelectorGrant) bool {
+			picks, _ := s.Picks(cluster) // a selector that cannot be read keeps no right alive
+			return !picks || cluster.UID == "" || !s.IsFor(g.grant) || len(g.names) == 0 && s.Selector == g.clusterSelector
+		})
+		at := slices.IndexFunc(others, func(s onboard.SelectorGrant) bool { return slices.Contains(s.Clusters, cluster.Name) })
+		if at >= 0 && len(g.names) == 0 {
+			g.say(g.ErrOut, "Skipping %s, which the grant by the selector %s still covers", cluster.Name, others[at].Selector)
+			if len(revoked) > 0 && !sets.New(revoked[0].Scopes...).Equal(sets.New(others[at].Scopes...)) {
+				g.warn(fmt.Sprintf("the two grants differ in --scope, and %s has that of the later one: run the grant by %s again", cluster.Name, others[at].Selector))
+			}
+			continue
+		}
+		for _, other := range others {
+			g.warn(fmt.Sprintf("the grant by the selector %s still picks %s, and gives it the role when it is run again", other.Selector, cluster.Name))
+		}
+		rest = append(rest, cluster)
+	}
+	return rest, nil
+}
+
 // takeBack revokes the grant. A member that cannot be reached does not keep the rest of it alive.
 func (g *granter) takeBack(ctx context.Context) error {
 	records, err := g.records(ctx)
@@ -191,6 +227,9 @@ func (g *granter) takeBack(ctx context.Context) error {
 	}
 	clusters, err := g.pick(ctx, true, reached...)
 	if err != nil {
+		return err
+	}
+	if clusters, err = g.spareCovered(ctx, clusters, records); err != nil {
 		return err
 	}
 	reach, err := g.reach()

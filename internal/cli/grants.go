@@ -45,6 +45,7 @@ the chart's among them, are not listed.`,
 				return complete.verdict(nil)
 			}
 			err = grantsTable(holdings, output == "table").Print(a.Out, a.ErrOut, output, false)
+			a.explainIneffective(holdings)
 			a.adviseOnUnreached(holdings)
 			return complete.verdict(err)
 		},
@@ -74,7 +75,7 @@ func (a *administrator) holdings(ctx context.Context, complete *completeness) ([
 	halves := make([]onboard.MemberGrants, len(picked))
 	errs := onboard.InEach(len(picked), func(i int) error {
 		_, err := reach.Member(ctx, picked[i], func(member *onboard.Target) (err error) {
-			halves[i], err = member.Grants(ctx, picked[i].Name)
+			halves[i], err = member.Grants(ctx, picked[i])
 			return err
 		})
 		return err
@@ -116,6 +117,16 @@ func grantsTable(holdings []onboard.Holding, isMerged bool) *report.Report {
 		header = append(header[:len(header)-1], "cluster", "scopes")
 	}
 	return report.NewTable(header, rows, append([]onboard.Holding{}, holdings...))
+}
+
+func (a *administrator) explainIneffective(holdings []onboard.Holding) {
+	said := map[string]bool{"": true}
+	for _, h := range holdings {
+		if !said[h.Reason] {
+			said[h.Reason] = true
+			a.warn(h.Reason)
+		}
+	}
 }
 
 // adviseOnUnreached prints the command that finishes each grant by selector.

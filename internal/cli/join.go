@@ -68,6 +68,9 @@ widen rights or drop labels lists that first and, on a terminal, asks. To replac
 			if advice := join.TokenAdvice(); advice != "" && asksForObjects(p.print) && p.only != "host" {
 				fmt.Fprintln(p.ErrOut, advice)
 			}
+			if p.dryRun == "client" && p.hasMemberContext() {
+				p.previewJoin(cmd.Context(), join, plan)
+			}
 			return p.write(cmd.Context(), plan, func(ctx context.Context) error { return p.checkJoin(ctx, join, plan, yes) },
 				func(ctx context.Context, done func(onboard.Step)) error {
 					if err := join.Run(ctx, plan, done, p.report("deleted")); err != nil {
@@ -115,17 +118,37 @@ func (p *planner) checkJoin(ctx context.Context, join *onboard.Join, plan onboar
 	if err != nil || len(widenings) == 0 {
 		return err
 	}
-	p.warn(join.Name + " has joined before, and this join changes it:")
-	for _, widening := range widenings {
-		fmt.Fprintln(p.ErrOut, "  "+report.Plain(widening))
-	}
-	fmt.Fprintf(p.ErrOut, "Repeat the earlier flags to keep what they set. To replace only the tokens, run fleetlens rotate %s.\n", join.Name)
+	p.showWidenings(join, widenings)
 	if yes || p.dryRun != "none" || !isTerminal(p.In) {
 		return nil
 	} else if isAgreed, err := askYesOrNo(ctx, p.In, p.ErrOut, "Join with these changes?"); err != nil || isAgreed {
 		return err
 	}
 	return errors.New("nothing was changed")
+}
+
+// previewJoin only warns of what checkJoin would find: whoever prints the objects may have few rights, or no way to the host.
+func (p *planner) previewJoin(ctx context.Context, join *onboard.Join, plan onboard.Plan) {
+	ctx, cancel := context.WithTimeout(ctx, min(join.Timeout, 15*time.Second))
+	defer cancel()
+	if err := join.CheckName(ctx); err != nil {
+		p.warn("without --dry-run, this would fail: " + oneLine(err.Error()))
+	}
+	widenings, err := join.Widenings(ctx, plan)
+	if len(widenings) > 0 {
+		p.showWidenings(join, widenings)
+	}
+	if err != nil {
+		p.warn("not all that this would change of an earlier join is checked: " + oneLine(err.Error()))
+	}
+}
+
+func (p *planner) showWidenings(join *onboard.Join, widenings []string) {
+	p.warn(join.Name + " has joined before, and this join changes it:")
+	for _, widening := range widenings {
+		fmt.Fprintln(p.ErrOut, "  "+report.Plain(widening))
+	}
+	fmt.Fprintf(p.ErrOut, "Repeat the earlier flags to keep what they set. To replace only the tokens, run fleetlens rotate %s.\n", join.Name)
 }
 
 func checkJoinFlags(cmd *cobra.Command, p *planner, join *onboard.Join) error {

@@ -114,6 +114,9 @@ func (a *administrator) reach() (*onboard.Reach, error) {
 		Contexts:     map[string]*rest.Config{}, Named: map[string]string{}, Prefer: a.hasMemberContext(),
 		Using: func(member, context string) { a.say(a.ErrOut, "Using your context %s for %s", context, member) },
 	}
+	if r.Host, err = onboard.NewHost(root); err != nil {
+		return nil, err
+	}
 	loaded, err := a.memberClient("").ToRawKubeConfigLoader().RawConfig()
 	if err != nil {
 		return nil, fmt.Errorf("the member's kubeconfig: %w", err)

@@ -61,6 +61,7 @@ func (a *administrator) rotate(ctx context.Context, template onboard.Rotation) e
 	if err != nil {
 		return err
 	}
+	reach.Cautious = true // the tokens of a copy would cut the host off from the member
 	rotate := func(r *onboard.Rotation) error {
 		if r.Cluster.Spec.Connection == fleetv1alpha1.ConnectionAgent {
 			a.say(a.Out, "%s: nothing to replace: the host has no token of it, and its agent renews its own", r.Cluster.Name)

@@ -52,11 +52,11 @@ func (j *Join) joinedNamespace(ctx context.Context) (string, error) {
 	switch {
 	case err == nil && len(binding.Subjects) > 0:
 		return binding.Subjects[0].Namespace, nil
-	case apierrors.IsForbidden(err): // someone who only prints the objects may not be an administrator
+	case apierrors.IsForbidden(err), apierrors.IsNotFound(err): // someone who only prints the objects may not be an administrator
 		if _, err := j.Member.kube.CoreV1().ServiceAccounts(metav1.NamespaceSystem).Get(ctx, j.accountName(reader), metav1.GetOptions{}); err == nil {
 			return metav1.NamespaceSystem, nil
 		}
-	case err != nil && !apierrors.IsNotFound(err):
+	case err != nil:
 		return "", fmt.Errorf("%s: %w", j.Member.Name, err)
 	}
 	return "", nil

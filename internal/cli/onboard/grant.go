@@ -10,8 +10,10 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
+	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
 	"fleetlens.io/fleetlens/internal/member/access"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -50,10 +52,45 @@ func (g Grant) Check(warn func(string)) error {
 
 // Plan returns what the grant writes, the member's half last, and changes nothing.
 func (g Grant) Plan(ctx context.Context, cluster *fleetv1alpha1.Cluster) (Plan, error) {
-	if sent := cluster.Spec.Impersonation; g.Group && sent != nil && len(sent.Groups) > 0 && !slices.Contains(sent.Groups, g.Subject) {
-		return nil, fmt.Errorf("group %q is not sent to %s: join it again with the group in --impersonate-groups", g.Subject, g.Cluster)
+	impersonator, err := g.Member.impersonatorRole(ctx, cluster)
+	if err != nil && !apierrors.IsForbidden(err) { // the right to bind a role does not include the right to read this one
+		return nil, err
+	} else if err := checkSent(cluster, impersonator, g.Subject, g.Group); err != nil {
+		return nil, err
 	}
 	return g.objects(cluster.Spec.Identity), g.Member.checkRole(ctx, g.Role)
+}
+
+// impersonatorRole returns the role that says as whom the fleet may act in a member, or nil if no join has made one.
+func (t *Target) impersonatorRole(ctx context.Context, cluster *fleetv1alpha1.Cluster) (*rbacv1.ClusterRole, error) {
+	if cluster.Labels[joinedLabel] != cluster.Name {
+		return nil, nil
+	}
+	role, err := t.kube.RbacV1().ClusterRoles().Get(ctx, (&Join{Name: cluster.Name}).accountName(impersonator), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Name, err)
+	}
+	return role, nil
+}
+
+// checkSent refuses a user or a group of the host as which no request reaches a member. The role may be nil.
+func checkSent(cluster *fleetv1alpha1.Cluster, impersonator *rbacv1.ClusterRole, subject string, isGroup bool) error {
+	kind, isSent := "user", true
+	if isGroup {
+		sent := groupsSentTo(cluster)
+		kind, isSent = "group", sent == nil || slices.Contains(sent, subject)
+	}
+	if isSent && impersonator != nil {
+		isSent, _ = rbacvalidation.Covers(impersonator.Rules, []rbacv1.PolicyRule{{
+			Verbs: []string{"impersonate"}, APIGroups: []string{""}, Resources: []string{kind + "s"}, ResourceNames: []string{access.NameIn(cluster.Spec.Identity, subject)},
+		}})
+	}
+	if !isSent {
+		return fmt.Errorf("%s %q is not sent to %s: join it again with the %[1]s in --impersonate-%[1]ss", kind, subject, cluster.Name)
+	}
+	return nil
 }
 
 func (g Grant) subject() rbacv1.Subject {

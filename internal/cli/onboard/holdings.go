@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"fleetlens.io/fleetlens/internal/member/access"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -29,7 +29,7 @@ const (
 	// HostOnly and MemberOnly lack the other half. The second is all that join --grant makes.
 	HostOnly   GrantState = "HostOnly"
 	MemberOnly GrantState = "MemberOnly"
-	// Ineffective binds a name that callers do not have in the member, as after a change of its identity mode.
+	// Ineffective is bound in the member, and gives nothing there. The holding's Reason says why.
 	Ineffective GrantState = "Ineffective"
 	// Left is the host's half for a cluster that is no member, which a later one of that name would inherit.
 	Left GrantState = "Left"
@@ -53,13 +53,43 @@ type Holding struct {
 	// WantedScopes are the --scope of that grant.
 	WantedScopes []string   `json:"-"`
 	State        GrantState `json:"state"`
+	// Reason says why it is Ineffective.
+	Reason string `json:"reason,omitempty"`
+
+	// hasHostRole is false if the ClusterRole that the host's binding names has gone.
+	hasHostRole bool
 }
 
-// MemberGrants are the bindings that grant and join --grant have made in a member.
-type MemberGrants []rbacv1.RoleBinding
+// MemberGrants are the bindings that grant and join --grant have made in a member, and what decides whether they count.
+type MemberGrants struct {
+	bindings     []rbacv1.RoleBinding
+	impersonator *rbacv1.ClusterRole
+	// isMissing has each role that is bound, and is true for those that the member does not have.
+	isMissing map[string]bool
+}
 
-// Grants reads a member's half of all grants, given its name in the fleet.
-func (t *Target) Grants(ctx context.Context, name string) (found MemberGrants, _ error) {
+// Grants reads a member's half of all grants.
+func (t *Target) Grants(ctx context.Context, cluster *fleetv1alpha1.Cluster) (grants MemberGrants, err error) {
+	if grants.bindings, err = t.grantBindings(ctx, cluster.Name); err != nil || len(grants.bindings) == 0 {
+		return grants, err
+	}
+	grants.isMissing = map[string]bool{}
+	for _, binding := range grants.bindings {
+		role := binding.RoleRef.Name
+		if _, isKnown := grants.isMissing[role]; isKnown {
+			continue
+		}
+		_, err := t.kube.RbacV1().ClusterRoles().Get(ctx, role, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return grants, fmt.Errorf("%s: %w", t.Name, err)
+		}
+		grants.isMissing[role] = err != nil
+	}
+	grants.impersonator, err = t.impersonatorRole(ctx, cluster)
+	return grants, err
+}
+
+func (t *Target) grantBindings(ctx context.Context, name string) (found []rbacv1.RoleBinding, _ error) {
 	for _, label := range []string{grantedLabel, joinedLabel} {
 		list, err := t.resource(clusterRoleBindingKind, "").List(ctx, metav1.ListOptions{LabelSelector: label + "=" + name})
 		if err != nil {
@@ -99,8 +129,8 @@ func (t *Target) Holdings(ctx context.Context, clusters []fleetv1alpha1.Cluster,
 				h.State = Unchecked
 			}
 		}
-		for _, binding := range halves {
-			addMemberHalf(byName, cluster, binding)
+		for _, binding := range halves.bindings {
+			halves.add(byName, cluster, binding)
 		}
 		for _, record := range records {
 			if err := addSelection(byName, cluster, record); err != nil {
@@ -140,33 +170,42 @@ func (t *Target) hostHalves(ctx context.Context) (map[string]*Holding, error) {
 	}
 	for _, role := range roles.Items {
 		if h := byName[role.Name]; h != nil && len(role.Rules) > 0 {
-			h.Scopes = role.Rules[0].ResourceNames
+			h.Scopes, h.hasHostRole = role.Rules[0].ResourceNames, true
 		}
 	}
 	return byName, nil
 }
 
-func addMemberHalf(byName map[string]*Holding, cluster *fleetv1alpha1.Cluster, binding rbacv1.RoleBinding) {
+// add joins one of the member's bindings to the host's half of its grant.
+func (m MemberGrants) add(byName map[string]*Holding, cluster *fleetv1alpha1.Cluster, binding rbacv1.RoleBinding) {
 	name, bound := strings.TrimSuffix(binding.Name, memberSuffix), binding.Subjects[0]
 	h := byName[name]
-	if h != nil {
-		h.State = Granted
-	} else {
-		h = &Holding{Subject: strings.TrimPrefix(bound.Name, fleetv1alpha1.IdentityPrefix), Group: bound.Kind == rbacv1.GroupKind, Cluster: cluster.Name, State: MemberOnly}
+	if h == nil {
+		h = &Holding{Subject: strings.TrimPrefix(bound.Name, fleetv1alpha1.IdentityPrefix), Group: bound.Kind == rbacv1.GroupKind, Cluster: cluster.Name}
 		byName[name] = h
 	}
-	if h.Role, h.Namespace = binding.RoleRef.Name, binding.Namespace; bound.Name != access.NameIn(cluster.Spec.Identity, h.Subject) {
-		h.State = Ineffective
+	h.Role, h.Namespace = binding.RoleRef.Name, binding.Namespace
+	switch called, unsent := access.NameIn(cluster.Spec.Identity, h.Subject), checkSent(cluster, m.impersonator, h.Subject, h.Group); {
+	case bound.Name != called:
+		h.State, h.Reason = Ineffective, fmt.Sprintf("%s binds %q, but calls them %q: grant it again", cluster.Name, bound.Name, called)
+	case unsent != nil:
+		h.State, h.Reason = Ineffective, unsent.Error()
+	case m.isMissing[h.Role]:
+		h.State, h.Reason = Ineffective, fmt.Sprintf("%s has no ClusterRole %s", cluster.Name, h.Role)
+	case h.hasHostRole:
+		h.State = Granted
+	default:
+		h.State = MemberOnly
 	}
 }
 
 func addSelection(byName map[string]*Holding, cluster *fleetv1alpha1.Cluster, record SelectorGrant) error {
-	selector, err := labels.Parse(record.Selector)
+	isSelected, err := record.Picks(cluster)
 	if err != nil {
 		return err
 	}
 	name := record.In(cluster.Name).name()
-	switch h, isSelected := byName[name], selector.Matches(labels.Set(cluster.Labels)); {
+	switch h := byName[name]; {
 	case isSelected && h == nil:
 		byName[name] = &Holding{
 			Subject: record.Subject, Group: record.Group, Role: record.Role, Namespace: record.Namespace, Cluster: cluster.Name, Selector: record.Selector, State: NotReached,

@@ -239,8 +239,8 @@ func (j *Join) cluster() Step {
 	return j.Host.step(cluster)
 }
 
-// Check is Plan.Check, and also refuses to give a member's name to another cluster, or a second name to a member.
-func (j *Join) Check(ctx context.Context, plan Plan) error {
+// CheckName refuses to give a member's name to another cluster, or a second name to a member. It only reads.
+func (j *Join) CheckName(ctx context.Context) error {
 	clusters, err := j.Host.fleet.FleetV1alpha1().Clusters().List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("the host, %s, has no Cluster resource: install Fleetlens there, or name the host with --context", j.Host.config.Host)
@@ -252,7 +252,14 @@ func (j *Join) Check(ctx context.Context, plan Plan) error {
 	}
 	if err != nil {
 		j.Warn("you may not list the Clusters, so it is not checked whether this cluster has joined under another name")
-	} else if err := j.checkNoTwin(clusters.Items); err != nil {
+		return nil
+	}
+	return j.checkNoTwin(clusters.Items)
+}
+
+// Check is CheckName and Plan.Check.
+func (j *Join) Check(ctx context.Context, plan Plan) error {
+	if err := j.CheckName(ctx); err != nil {
 		return err
 	}
 	if j.PodPlugins {
@@ -327,7 +334,7 @@ func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) err
 			return err
 		}
 	}
-	if err := j.pruneVirtualNodeGrants(ctx); err != nil {
+	if err := j.pruneVirtualNodeGrants(ctx, deleted); err != nil {
 		return err
 	}
 	if err := j.plugins().settle(ctx, j.PodPlugins, done, deleted); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -26,6 +27,8 @@ const (
 
 // Reach finds a way to each member that has the rights for a job: through the fleet, or else by one of the user's own contexts.
 type Reach struct {
+	// Host is asked whether a member has a twin.
+	Host *Target
 	// ThroughFleet returns the config of a member's own URL.
 	ThroughFleet func(member string) *rest.Config
 	// Contexts are the user's own that may be used, by name. With Prefer, they are tried before the fleet.
@@ -33,11 +36,17 @@ type Reach struct {
 	Prefer   bool
 	// Named has the context that the user has given for a member. Then nothing else is tried.
 	Named map[string]string
+	// Cautious never takes a context by its UID alone, which a copy from a backup shares even if it has never joined.
+	Cautious bool
 	// Using is told of each context that is used without having been named.
 	Using func(member, context string)
 
 	// ids has, for each context, a function that asks it once which cluster it is.
 	ids sync.Map
+	// The host's Clusters are listed once, when a context is first looked for.
+	listOnce sync.Once
+	clusters []fleetv1alpha1.Cluster
+	listErr  error
 }
 
 // Member returns a target with which try has passed. The Cluster has only a name if the host does not have it.
@@ -63,7 +72,8 @@ func (r *Reach) Member(ctx context.Context, cluster *fleetv1alpha1.Cluster, try 
 			return target, err
 		}
 	}
-	for _, name := range r.contextsOf(ctx, cluster) {
+	contexts, doubt := r.contextsOf(ctx, cluster)
+	for _, name := range contexts {
 		target, err := with(r.Contexts[name])
 		if !isBarred(err) {
 			r.Using(cluster.Name, name)
@@ -77,6 +87,10 @@ func (r *Reach) Member(ctx context.Context, cluster *fleetv1alpha1.Cluster, try 
 			return target, err
 		}
 	}
+	if doubt != "" {
+		return nil, fmt.Errorf("%w\nThat takes an administrator's context for %s. None is known to be its own by name or address, and %s: name it with --member-context %[2]s=CONTEXT",
+			refusal, cluster.Name, doubt)
+	}
 	return nil, fmt.Errorf("%w\nThat takes an administrator's context for %s, and none was found: add one to your kubeconfig, or name it with --member-context %[2]s=CONTEXT",
 		refusal, cluster.Name)
 }
@@ -89,28 +103,74 @@ func isBarred(err error) bool {
 		apierrors.IsNotFound(err) && status.ErrStatus.Details == nil)
 }
 
-// contextsOf returns the contexts that are known to lead to a member. It asks those with the member's name or
-// address first, so that the others' credential plugins seldom run.
-func (r *Reach) contextsOf(ctx context.Context, cluster *fleetv1alpha1.Cluster) []string {
-	joined, all := cluster.Annotations[memberIDAnnotation], slices.Sorted(maps.Keys(r.Contexts))
-	hasAddress := func(name string) bool {
-		return strings.TrimRight(r.Contexts[name].Host, "/") == strings.TrimRight(cluster.Spec.APIEndpoint, "/") && r.Contexts[name].ServerName == cluster.Spec.TLSServerName
-	}
+// contextsOf returns the contexts that are known to lead to a member, or else why its UID was not enough to find one.
+// It asks those with the member's address or name first, so that the others' credential plugins seldom run.
+func (r *Reach) contextsOf(ctx context.Context, cluster *fleetv1alpha1.Cluster) (found []string, doubt string) {
+	joined := cluster.Annotations[memberIDAnnotation]
 	if joined == "" { // it was written by hand, so its address is all that is known of it
-		return slices.DeleteFunc(all, func(name string) bool { return !hasAddress(name) })
+		return r.contextsWhere(func(name string) bool { return r.isAt(name, cluster) }), ""
 	}
-	likely := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name != cluster.Name && !hasAddress(name) })
-	for _, names := range [][]string{likely, all} {
+	confirm := func(names []string) []string {
 		InEach(len(names), func(i int) error { r.identify(ctx, names[i]); return nil })
-		if found := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.identify(ctx, name) != joined }); len(found) > 0 {
-			// A copy from a backup has the same UID, so the address decides between them where it can.
-			if exact := slices.DeleteFunc(slices.Clone(found), func(name string) bool { return !hasAddress(name) }); len(exact) > 0 {
-				return exact
-			}
-			return found
+		return slices.DeleteFunc(names, func(name string) bool { return r.identify(ctx, name) != joined })
+	}
+	twins, err := r.twinsOf(ctx, cluster)
+	// One private address can be two clusters, behind two proxies.
+	hasAddress := func(name string) bool {
+		return r.isAt(name, cluster) && !slices.ContainsFunc(twins, func(twin *fleetv1alpha1.Cluster) bool {
+			return r.isAt(name, twin) && twin.Spec.ProxyURL != cluster.Spec.ProxyURL
+		})
+	}
+	hasName := func(name string) bool {
+		return name == cluster.Name && (r.isAt(name, cluster) || !slices.ContainsFunc(twins, func(twin *fleetv1alpha1.Cluster) bool { return r.isAt(name, twin) }))
+	}
+	for _, matches := range []func(string) bool{hasAddress, hasName} {
+		if found = confirm(r.contextsWhere(matches)); len(found) > 0 {
+			return found, ""
 		}
 	}
-	return nil
+	switch {
+	case len(twins) > 0:
+		return nil, "the member " + twins[0].Name + " has the same UID"
+	case r.Cautious || err != nil:
+		return nil, "a copy made from its backup would have the same UID"
+	}
+	found = confirm(slices.Sorted(maps.Keys(r.Contexts)))
+	for _, name := range found {
+		if r.address(name) != r.address(found[0]) {
+			return nil, fmt.Sprintf("your contexts %s and %s have its UID at different addresses", found[0], name)
+		}
+	}
+	return found, ""
+}
+
+func (r *Reach) contextsWhere(matches func(name string) bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Contexts)), func(name string) bool { return !matches(name) })
+}
+
+// address returns a context's URL, and the name that it expects in the certificate.
+func (r *Reach) address(name string) [2]string {
+	return [2]string{strings.TrimRight(r.Contexts[name].Host, "/"), r.Contexts[name].ServerName}
+}
+
+func (r *Reach) isAt(name string, cluster *fleetv1alpha1.Cluster) bool {
+	return r.address(name) == [2]string{strings.TrimRight(cluster.Spec.APIEndpoint, "/"), cluster.Spec.TLSServerName}
+}
+
+// twinsOf returns the other members whose kube-system has the same UID, as that of a copy from a backup does.
+func (r *Reach) twinsOf(ctx context.Context, cluster *fleetv1alpha1.Cluster) (twins []*fleetv1alpha1.Cluster, _ error) {
+	r.listOnce.Do(func() {
+		var list *fleetv1alpha1.ClusterList
+		if list, r.listErr = r.Host.fleet.FleetV1alpha1().Clusters().List(ctx, metav1.ListOptions{}); r.listErr == nil {
+			r.clusters = list.Items
+		}
+	})
+	for i := range r.clusters {
+		if other := &r.clusters[i]; other.Name != cluster.Name && other.Annotations[memberIDAnnotation] == cluster.Annotations[memberIDAnnotation] {
+			twins = append(twins, other)
+		}
+	}
+	return twins, r.listErr
 }
 
 // identify returns the UID of a context's kube-system, or "" if it does not say.

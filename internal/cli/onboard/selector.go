@@ -8,6 +8,9 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 const (
@@ -35,6 +38,12 @@ func (s SelectorGrant) In(cluster string) Grant {
 
 // IsFor reports whether the record is of a grant's subject, role and namespace.
 func (s SelectorGrant) IsFor(g Grant) bool { return s.In(g.Cluster).name() == g.name() }
+
+// Picks reports whether the selector matches the labels that a member has now.
+func (s SelectorGrant) Picks(cluster *fleetv1alpha1.Cluster) (bool, error) {
+	selector, err := labels.Parse(s.Selector)
+	return err == nil && selector.Matches(labels.Set(cluster.Labels)), err
+}
 
 // Step returns the record as a ClusterRole without rules, a kind that whoever may grant can write anyway.
 func (s SelectorGrant) Step(host *Target) Step {

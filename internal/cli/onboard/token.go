@@ -35,21 +35,30 @@ func (j *Join) tokens(ctx context.Context, role string) (Plan, error) {
 	return all, err
 }
 
-// tokenName returns the name for the token that a join uses: the one that the account has, if it has one.
+// tokenName returns the name for the token that a join uses: the one that the account has, if it has one. Only a new
+// account gets the plain name, since a token also holds its account's UID.
 func (j *Join) tokenName(ctx context.Context, role string) (string, error) {
-	if j.earlierNamespace != j.MemberNamespace {
+	if j.hasAgent() || j.TokenLifetime != 0 { // no such Secret is made
 		return j.accountName(role), nil
 	}
-	switch tokens, err := j.tokens(ctx, role); {
-	case apierrors.IsForbidden(err): // someone who only prints the objects may not be an administrator
-		return j.accountName(role), nil
-	case err != nil:
-		return "", fmt.Errorf("%s: %w", j.Member.Name, err)
-	case len(tokens) == 0:
-		return j.freshTokenName(role), nil
-	default:
+	tokens, listErr := j.tokens(ctx, role)
+	if listErr != nil && !apierrors.IsForbidden(listErr) { // someone who only prints the objects may not be an administrator
+		return "", fmt.Errorf("%s: %w", j.Member.Name, listErr)
+	} else if len(tokens) > 0 {
 		return tokens[len(tokens)-1].Object.GetName(), nil
 	}
+	_, err := j.Member.kube.CoreV1().ServiceAccounts(j.MemberNamespace).Get(ctx, j.accountName(role), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return j.accountName(role), nil
+	} else if err != nil && !apierrors.IsForbidden(err) {
+		return "", fmt.Errorf("%s: %w", j.Member.Name, err)
+	}
+	name := j.freshTokenName(role)
+	if listErr != nil {
+		j.Warn(fmt.Sprintf("you may not list the member's Secrets in %s, so the %s's token gets the new name %s: any token that it has now stays valid until fleetlens rotate",
+			j.MemberNamespace, role, name))
+	}
+	return name, nil
 }
 
 func (j *Join) awaitToken(ctx context.Context, name string) (token []byte, err error) {

@@ -72,16 +72,24 @@ func (j *Join) checkVirtualNodes(ctx context.Context, namespace string, resource
 }
 
 // pruneVirtualNodeGrants takes back what an earlier run gave and this one does not.
-func (j *Join) pruneVirtualNodeGrants(ctx context.Context) error {
+func (j *Join) pruneVirtualNodeGrants(ctx context.Context, deleted func(Step)) error {
+	stale, err := j.staleVirtualNodeGrants(ctx)
+	if err != nil {
+		return err
+	}
+	return stale.Delete(ctx, false, deleted)
+}
+
+func (j *Join) staleVirtualNodeGrants(ctx context.Context) (Plan, error) {
 	role := j.virtualNodeRole()
 	if exists, err := role.exists(ctx); err != nil || !exists {
-		return err
+		return nil, err
 	}
 	bindings, err := j.Member.resource(roleBindingKind, "").List(ctx, metav1.ListOptions{
 		LabelSelector: joinedLabel + "=" + j.Name, FieldSelector: "metadata.name=" + role.Object.GetName(),
 	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", j.Member.Name, err)
+		return nil, fmt.Errorf("%s: %w", j.Member.Name, err)
 	}
 	var stale Plan
 	for i := range bindings.Items {
@@ -92,5 +100,5 @@ func (j *Join) pruneVirtualNodeGrants(ctx context.Context) error {
 	if len(j.VirtualNodeNamespaces) == 0 {
 		stale = append(stale, role)
 	}
-	return stale.Delete(ctx, false, func(Step) {})
+	return stale, nil
 }

@@ -1,6 +1,7 @@
 package onboard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,37 +20,42 @@ import (
 )
 
 // Widenings lists what a plan that has passed Check would add to the rights of an earlier join, or drop of its
-// settings. It is empty for a first join.
+// settings. It is empty for a first join. An error comes with all that could be compared in spite of it.
 func (j *Join) Widenings(ctx context.Context, plan Plan) (widenings []string, _ error) {
+	dropped, unread := j.dropped(ctx, plan)
+	hasJoined := j.earlierNamespace != ""
 	for _, s := range plan {
 		kind := s.Object.GetKind()
 		grantsRights := s.Target == j.Member && (kind == deploymentKind.Kind || s.Object.GroupVersionKind().Group == rbacv1.GroupName)
-		if kind != clusterKind.Kind && (j.earlierNamespace == "" || !grantsRights) {
+		if kind != clusterKind.Kind && !grantsRights {
 			continue
 		}
 		current, err := s.client().Get(ctx, s.Object.GetName(), metav1.GetOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("%s: %w", s, err)
+			unread = cmp.Or(unread, fmt.Errorf("%s: %w", s, err))
+			continue
 		}
 		switch exists := err == nil; {
 		case exists && kind == clusterKind.Kind:
 			// The host says what the apply leaves of the fields that others have set, such as a label from kubectl.
 			next, err := s.apply(ctx, metav1.DryRunAll)
 			if err != nil {
-				return nil, err
+				unread = cmp.Or(unread, err)
+				continue
 			}
 			widenings = append(widenings, widerCluster(typed[fleetv1alpha1.Cluster](current), typed[fleetv1alpha1.Cluster](next))...)
 		case exists && kind == clusterRoleKind.Kind:
+			hasJoined = true // even if the reader's binding has been deleted
 			widenings = append(widenings, widerRole(typed[rbacv1.ClusterRole](current), typed[rbacv1.ClusterRole](s.Object))...)
 		case exists && kind == deploymentKind.Kind:
 			widenings = append(widenings, widerAgent(typed[appsv1.Deployment](current), typed[appsv1.Deployment](s.Object))...)
-		case !exists && strings.HasSuffix(kind, "Binding") && s.Object.GetName() != j.agentName(): // that one is for the agent's own Secret
+		case !exists && hasJoined && strings.HasSuffix(kind, "Binding") && s.Object.GetName() != j.agentName(): // that one is for the agent's own Secret
 			binding := typed[rbacv1.RoleBinding](s.Object)
 			widenings = append(widenings, strings.TrimSuffix(
 				fmt.Sprintf("%s gets the role %s in namespace %s", binding.Subjects[0].Name, binding.RoleRef.Name, binding.Namespace), " in namespace "))
 		}
 	}
-	return widenings, nil
+	return append(widenings, dropped...), unread
 }
 
 // typed takes an object that is known to be of the type.

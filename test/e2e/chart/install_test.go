@@ -50,7 +50,7 @@ func TestInstallJoinUseAndRemove(t *testing.T) {
 	in.join()
 	in.readAndWrite()
 	in.growAccess()
-	in.narrow()
+	in.loseGrants()
 	in.rotate()
 	in.rejoin()
 	in.renewCertificate()

@@ -43,8 +43,10 @@ pack_archive() {
 	esac
 }
 
+# The image has the notices of its own platforms, so that its digest does not depend on what else is built.
 pack_image() {
-	local platform args=(--name "$image" --version "$version" --notices "$notices" --output "$out/fleetlens_${version#v}_image.tar")
+	local platform args=(--name "$image" --version "$version" --notices "$stage/image-notices.txt" --output "$out/fleetlens_${version#v}_image.tar")
+	go run ./hack/notices "$program" "$@" >"$stage/image-notices.txt"
 	for platform in "$@"; do
 		args+=(--platform "$platform" --binary "$stage/$platform/fleetlens")
 	done
@@ -88,7 +90,7 @@ trap 'rm -rf "$stage"' EXIT
 out=$stage/out notices=$stage/THIRD_PARTY_NOTICES.txt
 mkdir -p "$out" "$dist"
 
-go run ./hack/notices "$program" "$@" >"$notices"
+$only_image || go run ./hack/notices "$program" "$@" >"$notices"
 for platform in "$@"; do
 	build "$platform"
 	$only_image || pack_archive "$platform"

@@ -26,11 +26,25 @@ func runMake(t *testing.T, dist string, args ...string) (string, error) {
 	return string(out), err
 }
 
+// withoutDarwinCompiler has a build for macOS give an empty file, which saves compiling its standard library.
+func withoutDarwinCompiler(t *testing.T) {
+	goTool, err := exec.LookPath("go")
+	must(t, err)
+	folder := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(folder, "go"), fmt.Appendf(nil, `#!/bin/sh
+[ "$1 $GOOS" = "build darwin" ] || exec %q "$@"
+while [ "$1" != -o ]; do shift; done
+: >"$2"
+`, goTool), 0o700))
+	t.Setenv("PATH", folder+string(os.PathListSeparator)+os.Getenv("PATH"))
+}
+
 func TestDistGivesTheArchiveTheImageAndTheChart(t *testing.T) {
 	const image = "localhost/team/fleetlens:v1.2.3"
 	dist, alone := t.TempDir(), t.TempDir()
+	withoutDarwinCompiler(t)
 	for target, folder := range map[string]string{"dist": dist, "image": alone} {
-		if out, err := runMake(t, folder, target, "IMAGE="+image); err != nil {
+		if out, err := runMake(t, folder, target, "IMAGE="+image, "PLATFORMS=darwin/arm64 linux/"+runtime.GOARCH); err != nil {
 			t.Fatalf("make %s: %v\n%s", target, err, out)
 		}
 	}
@@ -67,6 +81,7 @@ func TestDistGivesTheArchiveTheImageAndTheChart(t *testing.T) {
 	must(t, err)
 	archived, imaged := unpack(archiveName), readTar(t, mutate.Extract(only))
 	wantIn(archived["THIRD_PARTY_NOTICES.txt"].data, "The Go Authors")
+	wantIn(archived["THIRD_PARTY_NOTICES.txt"].data, "github.com/spf13/pflag")
 	wantIn(imaged["licenses/THIRD_PARTY_NOTICES.txt"].data, "The Go Authors")
 	if !bytes.Equal(archived["fleetlens"].data, imaged["fleetlens"].data) {
 		t.Error("the archive and the image have different programs")

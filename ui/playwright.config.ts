@@ -9,13 +9,14 @@ function chromium(): string {
   }
 }
 
-// The tests share one fleet. Two run at a time, and those that break it run alone, after the rest.
+// The tests share one fleet. Two run at a time, and those that add a member or break the fleet run alone, after the rest.
 export default defineConfig({
   testDir: 'tests',
   workers: 2,
   projects: [
-    { name: 'healthy', testIgnore: 'faults.spec.ts', fullyParallel: true },
-    { name: 'faults', testMatch: 'faults.spec.ts', dependencies: ['healthy'] },
+    { name: 'healthy', testIgnore: ['live.spec.ts', 'faults.spec.ts'], fullyParallel: true },
+    { name: 'live', testMatch: 'live.spec.ts', dependencies: ['healthy'] },
+    { name: 'faults', testMatch: 'faults.spec.ts', dependencies: ['live'] },
   ],
   forbidOnly: true,
   reporter: 'list',

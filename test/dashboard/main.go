@@ -41,7 +41,11 @@ func run(ctx context.Context) error {
 }
 
 func test(ctx context.Context, fleet *harness.Fleet) error {
-	kubeconfigs, err := prepare(ctx, fleet)
+	live, err := startLive(ctx, fleet)
+	if err != nil {
+		return err
+	}
+	kubeconfigs, err := prepare(ctx, fleet, live)
 	if err != nil {
 		return err
 	}
@@ -49,7 +53,7 @@ func test(ctx context.Context, fleet *harness.Fleet) error {
 	if err != nil {
 		return err
 	}
-	control := httptest.NewServer(controls(ctx, fleet))
+	control := httptest.NewServer(controls(ctx, fleet, live))
 	defer control.Close()
 	// ui/tests/fleet.ts reads this.
 	description, err := json.Marshal(map[string]any{
@@ -66,14 +70,18 @@ func test(ctx context.Context, fleet *harness.Fleet) error {
 }
 
 // controls lets the tests do what kubectl cannot.
-func controls(ctx context.Context, fleet *harness.Fleet) http.Handler {
+func controls(ctx context.Context, fleet *harness.Fleet, live *harness.Member) http.Handler {
 	m2 := fleet.Member("m2")
 	actions := map[string]func() error{
-		"/m2/stop":      func() error { m2.Relay.Stop(); return nil },
-		"/m2/start":     m2.Relay.Heal,
-		"/server/stop":  func() error { fleet.Server.Kill(); return nil },
-		"/server/start": func() error { return fleet.Server.Start(ctx) },
-		"/log":          func() error { markupLog(fleet).Append("one more line"); return nil },
+		"/m2/stop":       func() error { m2.Relay.Stop(); return nil },
+		"/m2/start":      m2.Relay.Heal,
+		"/m4/join":       func() error { return errors.Join(live.Join(ctx), fleet.WaitSynced(ctx, live.Name)) },
+		"/m4/leave":      func() error { return live.Leave(ctx) },
+		"/server/stop":   func() error { fleet.Server.Kill(); return nil },
+		"/server/start":  func() error { return fleet.Server.Start(ctx) },
+		"/server/freeze": func() error { return syscall.Kill(fleet.Server.PID(), syscall.SIGSTOP) },
+		"/server/thaw":   func() error { return syscall.Kill(fleet.Server.PID(), syscall.SIGCONT) },
+		"/log":           func() error { markupLog(fleet).Append("one more line"); return nil },
 	}
 	mux := http.NewServeMux()
 	for path, action := range actions {

@@ -21,10 +21,12 @@ const (
 	markup = `<img src=x onerror="document.title='ran'"><b>bold</b>`
 	// many is more than two of the table's pages.
 	many = 450
+	// chattyLines is more than the log view starts with.
+	chattyLines = 5000
 )
 
 // prepare fills the fleet, and returns kubeconfigs: for the users admin and reader, and for each member directly.
-func prepare(ctx context.Context, fleet *harness.Fleet) (map[string]string, error) {
+func prepare(ctx context.Context, fleet *harness.Fleet, live *harness.Member) (map[string]string, error) {
 	if err := sample.Fill(ctx, fleet); err != nil {
 		return nil, err
 	}
@@ -36,12 +38,15 @@ func prepare(ctx context.Context, fleet *harness.Fleet) (map[string]string, erro
 	if err != nil {
 		return nil, err
 	}
+	if _, err := live.GrantRole(ctx, admin.Prefixed(), "", "cluster-admin"); err != nil {
+		return nil, err
+	}
 	reader, err := addReader(ctx, fleet)
 	if err != nil {
 		return nil, err
 	}
 	clients := map[string]*harness.Kubectl{"admin": fleet.Kubectl(admin.HostConfig()), "reader": reader.Kubectl(fleetv1alpha1.ScopeAll)}
-	for _, m := range fleet.Members {
+	for _, m := range append([]*harness.Member{live}, fleet.Members...) {
 		clients[m.Name] = m.Kubectl()
 	}
 	kubeconfigs := map[string]string{}
@@ -51,6 +56,27 @@ func prepare(ctx context.Context, fleet *harness.Fleet) (map[string]string, erro
 		}
 	}
 	return kubeconfigs, nil
+}
+
+// startLive starts a member with real controllers, for what written statuses would hide. It has not joined.
+// Its containers named chatty and unready are so.
+func startLive(ctx context.Context, fleet *harness.Fleet) (*harness.Member, error) {
+	live, err := fleet.StartMember(ctx, "m4", harness.DefaultKubernetes)
+	if err != nil {
+		return nil, err
+	}
+	return live, live.RunWorkloads(ctx, func(run harness.Run) *harness.Fate {
+		switch fate := run.Usual; run.Container.Name {
+		case "chatty":
+			for i := range chattyLines {
+				fate.Log = append(fate.Log, fmt.Sprintf("line %04d", i))
+			}
+			return &fate
+		case "unready":
+			return &harness.Fate{Unready: true}
+		}
+		return nil
+	})
 }
 
 // addReader makes someone who may read pods in m1, Deployments in its default namespace, and DaemonSets in m1 and m2.

@@ -73,6 +73,15 @@ export const row = (page: Page, text: string | RegExp) => page.getByRole('row').
 export const tab = (page: Page, name: string) =>
   page.getByRole('navigation', { name: 'Parts of the object' }).getByRole('link', { name });
 
+export const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
+
+export async function replaceLine(page: Page, line: string, by: string) {
+  await page.getByRole('textbox', { name: 'YAML to edit' }).locator('.cm-line', { hasText: line }).click();
+  await page.keyboard.press('End');
+  await page.keyboard.press('Shift+Home');
+  await page.keyboard.insertText(by);
+}
+
 export async function confirm(page: Page, verb: string, cluster: string) {
   await page.getByLabel(`Type ${cluster} to confirm`).fill(cluster);
   await page.getByRole('button', { name: `${verb} in ${cluster}` }).click();

@@ -3,6 +3,7 @@ import { csvLine } from '../src/lib/csv';
 import { quantity } from '../src/lib/format';
 import { mergePatch, rebase } from '../src/lib/merge';
 import { parseQuestion } from '../src/lib/question';
+import { effectOfRestart } from '../src/lib/restart';
 import { fromYaml, toYaml } from '../src/lib/yaml';
 
 test('YAML reads as it does in kubectl, and strings survive a round trip', () => {
@@ -16,6 +17,25 @@ test('YAML reads as it does in kubectl, and strings survive a round trip', () =>
   expect(fromYaml(toYaml(strings))).toEqual(strings);
   expect(() => fromYaml('a: 1\na: 2')).toThrow(/unique/);
   expect(() => fromYaml('a: 1\n---\nb: 2')).toThrow(/multiple documents/);
+});
+
+test('every short string of awkward characters survives YAML', () => {
+  const strings = (length: number): string[] =>
+    length ? ['', ...strings(length - 1).flatMap((rest) => [...' \n\ta#'].map((first) => first + rest))] : [''];
+  for (const text of [...strings(5), '\u0085', 'a\u2028b', '\ufeff', '\x7f', '\ud800', `${'a'.repeat(50)}\r\n \n b`]) {
+    const value = { [text]: [text, { text }], last: text };
+    if (JSON.stringify(fromYaml(toYaml(value))) !== JSON.stringify(value)) expect(fromYaml(toYaml(value))).toEqual(value);
+  }
+  expect(toYaml({ a: '0o17', b: '0_x1', c: '1.2.3', d: 'x\n y\n', e: 15 })).toBe(
+    'a: "0o17"\nb: "0_x1"\nc: 1.2.3\nd: |\n  x\n   y\ne: 15\n',
+  );
+  expect(fromYaml('[0o17, -0X1f, +0B11]')).toEqual([15, -31, 3]);
+});
+
+test('a restart says which pods it replaces', () => {
+  expect(effectOfRestart({ updateStrategy: { type: 'OnDelete' } })).toContain('no pod is replaced');
+  expect(effectOfRestart({ updateStrategy: { rollingUpdate: { partition: 2 } } })).toContain('from number 2');
+  expect(effectOfRestart({ updateStrategy: { rollingUpdate: { partition: 0 } } })).toContain('Its pods are replaced');
 });
 
 test('a patch holds what changed and nothing else', () => {
@@ -36,6 +56,11 @@ test('a rebase keeps both sides, matches lists by name, and names the clashes', 
     merged: pod('2', '1Gi'),
     clashes: ['containers[app].image'],
   });
+});
+
+test('a rebase leaves what they added where they have it, so that the diff is mine alone', () => {
+  const { merged } = rebase({ image: '1', tty: true }, { image: '2', tty: true }, { image: '1', env: [], tty: true });
+  expect(toYaml(merged)).toBe('image: "2"\nenv: []\ntty: true\n');
 });
 
 /** Rebases lists whose items are named by letters. */

@@ -1,14 +1,5 @@
-import type { Page, Route } from '@playwright/test';
-import { confirm, control, expect, inspect, kubectl, row, tab, test } from './fleet';
-
-const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
-
-async function replaceLine(page: Page, line: string, by: string) {
-  await page.getByRole('textbox', { name: 'YAML to edit' }).locator('.cm-line', { hasText: line }).click();
-  await page.keyboard.press('End');
-  await page.keyboard.press('Shift+Home');
-  await page.keyboard.insertText(by);
-}
+import type { Route } from '@playwright/test';
+import { button, confirm, control, expect, inspect, kubectl, replaceLine, row, tab, test } from './fleet';
 
 test('an object shows its YAML, events, relatives and copies', async ({ page, open }) => {
   await open('/object/m2/deployments.apps/default/web');
@@ -65,12 +56,48 @@ test('an edit is shown as a diff, and survives bad YAML and a conflict', async (
   expect((await stored('m1')).data.colour).toBe('green');
   await inspect(page, 'conflict');
 
-  await button(page, 'Save in m1').click();
+  await expect(button(page, 'Save in m1')).toBeDisabled();
+  await confirm(page, 'Save', 'm1');
   await expect(page.getByRole('textbox', { name: 'YAML', exact: true })).toContainText('colour: blue');
   const saved = await stored('m1');
   expect(saved.data).toEqual({ colour: 'blue', debug: 'on', size: 'large' });
   expect(JSON.stringify(saved)).not.toMatch(/@m1|fleetlens\.io/);
   expect((await stored('m2')).data.colour).toBe('red');
+});
+
+test('an edit leaves awkward strings alone, and kubectl reads a download as they are', async ({ page, open }) => {
+  const awkward = [
+    ' \n',
+    '\tx\n',
+    'x\n \n',
+    '0o17',
+    '0X1F',
+    '1_0',
+    '1e3',
+    '.5',
+    'a\u0085b',
+    'a\u2028b',
+    '\x7f',
+    '<<',
+    '=',
+    '~',
+    '2024-01-02',
+  ];
+  const data = Object.fromEntries(awkward.map((text, i) => [`k${i}`, text]));
+  await kubectl('m1', 'create', 'configmap', 'awkward', '--from-literal=colour=red');
+  await kubectl('m1', 'patch', 'configmap', 'awkward', '--type=merge', '-p', JSON.stringify({ data }));
+  await open('/object/m1/configmaps/default/awkward/yaml?edit=1');
+  await replaceLine(page, 'colour: red', 'colour: blue');
+  await button(page, 'Review changes').click();
+  await confirm(page, 'Save', 'm1');
+  await expect(page.getByRole('textbox', { name: 'YAML', exact: true })).toContainText('colour: blue');
+  const [download] = await Promise.all([page.waitForEvent('download'), button(page, 'Download').click()]);
+  for (const source of [
+    ['get', 'configmap', 'awkward'],
+    ['create', '--dry-run=client', '-f', await download.path()],
+  ]) {
+    expect(JSON.parse(await kubectl('m1', ...source, '-o', 'json')).data).toEqual({ ...data, colour: 'blue' });
+  }
 });
 
 test('a slow write loses neither its outcome nor newer typing, and an edit outlasts its object', async ({ page, open }) => {

@@ -28,11 +28,15 @@ export const patchObject = (ref: Ref, patch: unknown, subresource = '') =>
     body: patch,
   }).then(warningsOf);
 
-/** Deletes the object that the user was looking at, and not another that has taken its name. */
+/**
+ * Deletes the object that the user was looking at, and not another that has taken its name. Without a policy, a Job or a
+ * ReplicationController would leave its pods behind.
+ */
 export const deleteObject = (ref: Ref, uid: string) =>
-  send(objectPath(ref), { method: 'DELETE', body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: { uid } } }).then(
-    warningsOf,
-  );
+  send(objectPath(ref), {
+    method: 'DELETE',
+    body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: { uid }, propagationPolicy: 'Background' },
+  }).then(warningsOf);
 
 const clusterKey = 'fleetlens.io/cluster';
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';

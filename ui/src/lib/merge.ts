@@ -65,7 +65,8 @@ function mergeOrder(base: string[], mine: string[], theirs: string[]): { order: 
 export function rebase(base: Fields, mine: Fields, theirs: Fields): { merged: Fields; clashes: string[] } {
   const clashes: string[] = [];
   const mergeFields = (base: Fields, mine: Fields, theirs: Fields, path: string): Fields => {
-    const entries = keysOf(mine, theirs).map((key) => {
+    // The keys keep their order, since the result is shown as a diff against theirs.
+    const entries = keysOf(theirs, mine).map((key) => {
       const below = path && !key.startsWith('[') ? `${path}.${key}` : path + key;
       return [key, merge(at(base, key), at(mine, key), at(theirs, key), below)] as const;
     });

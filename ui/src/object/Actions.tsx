@@ -1,8 +1,9 @@
 import { Pencil, RotateCw, Scaling, Trash2 } from 'lucide-react';
 import { useState } from 'react';
 import { navigate } from 'wouter/use-browser-location';
-import { deleteObject, patchObject, useMay } from '../api/object';
+import { deleteObject, getObject, patchObject, useMay } from '../api/object';
 import { useAddress } from '../app/address';
+import { effectOfRestart } from '../lib/restart';
 import { Confirm } from './Confirm';
 import { editUrl } from './edit/drafts';
 import type { TabProps } from './ObjectView';
@@ -15,10 +16,6 @@ export function Actions({ of, object }: TabProps) {
   const [asking, setAsking] = useState<'scale' | 'restart' | 'delete'>();
   const [mayPatch, mayScale, mayDelete] = [useMay(of, 'patch'), useMay(of, 'patch', 'scale'), useMay(of, 'delete')];
   const dialog = { of, onClose: () => setAsking(undefined) };
-  const restart = () =>
-    patchObject(of, {
-      spec: { template: { metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() } } } },
-    });
 
   return (
     <div className="actions">
@@ -44,11 +41,7 @@ export function Actions({ of, object }: TabProps) {
         </button>
       )}
       {asking === 'scale' && <Scale {...dialog} object={object} />}
-      {asking === 'restart' && (
-        <Confirm {...dialog} verb="Restart" run={restart}>
-          <p>Its pods are replaced, as by a rollout.</p>
-        </Confirm>
-      )}
+      {asking === 'restart' && <Restart {...dialog} object={object} />}
       {asking === 'delete' && <Delete {...dialog} object={object} />}
     </div>
   );
@@ -74,6 +67,21 @@ function Scale({ of, object, onClose }: TabProps & { onClose: () => void }) {
           onChange={({ target }) => setReplicas(target.value)}
         />
       </label>
+    </Confirm>
+  );
+}
+
+function Restart({ of, object, onClose }: TabProps & { onClose: () => void }) {
+  const restart = async () => {
+    // The member would accept the patch and replace nothing. The page's copy may be from before the pause.
+    if ((await getObject(of)).object.spec.paused) throw new Error('A paused Deployment cannot be restarted: resume it first.');
+    return patchObject(of, {
+      spec: { template: { metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() } } } },
+    });
+  };
+  return (
+    <Confirm of={of} onClose={onClose} verb="Restart" run={restart}>
+      <p>{effectOfRestart(object.spec)}</p>
     </Confirm>
   );
 }

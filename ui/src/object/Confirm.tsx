@@ -43,7 +43,11 @@ export function Confirm({ of: { kind, name, cluster }, verb, danger, wide, run, 
       else if (!form.current) report(`${title}: done.`, 'idle', []);
       if (form.current) onDone();
     },
-    onError: (error) => form.current || report(`${title}: failed.`, 'bad', linesOf(error)),
+    onError: (error) => {
+      // A confirmation is for one attempt. After a conflict the next one is another change, which a held key must not send.
+      setTyped('');
+      if (!form.current) report(`${title}: failed.`, 'bad', linesOf(error));
+    },
   });
   return (
     <Dialog title={title} wide={wide} busy={isPending} onClose={onClose}>

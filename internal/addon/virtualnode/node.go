@@ -44,6 +44,8 @@ type node struct {
 	queue               workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	view                *view
 	allowance           allowance
+	// lastSeen has, by the name of each pod that is followed, the member's version when its copy was last read.
+	lastSeen sync.Map
 
 	// The rest belongs to the goroutine of the rounds.
 	circumstances      circumstances

@@ -35,6 +35,9 @@ func (n *node) syncPod(ctx context.Context, key types.NamespacedName) error {
 		return nil
 	}
 	pod := n.hostPod(key)
+	if pod == nil || addon.Finished(pod) {
+		n.lastSeen.Delete(key)
+	}
 	err := n.sweep(ctx, key, pod)
 	switch {
 	case pod == nil:
@@ -207,7 +210,7 @@ func (n *node) follow(ctx context.Context, pod *corev1.Pod) error {
 	} else if m == nil {
 		return nil
 	}
-	remote, err := readPod(ctx, m, keyOf(pod))
+	remote, err := n.readCopy(ctx, m, pod)
 	if err != nil {
 		return err
 	}

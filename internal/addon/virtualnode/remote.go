@@ -31,12 +31,18 @@ func byName(name string) url.Values {
 
 // readPod returns the pod of that name that the member has now, or nil.
 func readPod(ctx context.Context, m *member.Member, key types.NamespacedName) (*corev1.Pod, error) {
+	pod, _, err := readPodAndVersion(ctx, m, key)
+	return pod, err
+}
+
+// readPodAndVersion also returns the version of the member's pods, which unlike that of an old pod can be watched from.
+func readPodAndVersion(ctx context.Context, m *member.Member, key types.NamespacedName) (*corev1.Pod, string, error) {
 	var list corev1.PodList
 	err := member.Decode(m.Read, member.NewRequest(ctx, http.MethodGet, corePath(key.Namespace, "pods"), byName(key.Name), nil), &list)
 	if err != nil || len(list.Items) == 0 {
-		return nil, err
+		return nil, "", err
 	}
-	return &list.Items[0], nil
+	return &list.Items[0], list.ResourceVersion, nil
 }
 
 func listMetadata(ctx context.Context, m *member.Member, path string, query url.Values) ([]metav1.PartialObjectMetadata, error) {

@@ -207,7 +207,8 @@ func virtualCopyAndDeletion(t *testing.T) {
 	})
 	s.submit("deleted")
 	s.submit("evicted")
-	spec := s.run("fails", "deleted", "evicted")["fails"].Spec
+	s.submit("drained")
+	spec := s.run("fails", "deleted", "evicted", "drained")["fails"].Spec
 	if len(spec.Volumes)+len(spec.ImagePullSecrets)+len(spec.NodeSelector) > 0 || *spec.Priority != 0 || *spec.AutomountServiceAccountToken ||
 		slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool { return t.TolerationSeconds == nil }) ||
 		!strings.Contains(spec.Affinity.String(), s.name) {
@@ -223,6 +224,10 @@ func virtualCopyAndDeletion(t *testing.T) {
 	s.awaitGone(fleet.Host.Cluster, "deleted")
 	s.awaitGone(s.member.Cluster, "deleted")
 	s.awaitPod("evicted", corev1.PodFailed, "DeletedInMember", "gone from member m1")
+	// A kubelet removes a deleted pod as soon as it has reported its end.
+	s.mustSetPhase("drained", corev1.PodSucceeded)
+	s.delete(s.member.Cluster, "drained", 0)
+	s.awaitPod("drained", corev1.PodSucceeded, "Delegated")
 	s.stillHas(s.awaitCopy("fails")) // for its logs
 	s.delete(fleet.Host.Cluster, "fails", 30)
 	s.awaitGone(s.member.Cluster, "fails")
@@ -231,7 +236,7 @@ func virtualCopyAndDeletion(t *testing.T) {
 	harness.Must(t, err)
 	created := 0
 	for _, e := range events {
-		if e.ObjectRef == nil || e.ObjectRef.Namespace != s.namespace || e.Verb == "list" {
+		if e.ObjectRef == nil || e.ObjectRef.Namespace != s.namespace || e.Verb == "list" || e.Verb == "watch" {
 			continue
 		}
 		if e.ImpersonatedUser == nil || e.ImpersonatedUser.Username != "fleetlens:system:serviceaccount:"+s.namespace+":default" {
@@ -241,8 +246,8 @@ func virtualCopyAndDeletion(t *testing.T) {
 			created++
 		}
 	}
-	if created != 3 {
-		t.Errorf("3 pods were created %d times", created)
+	if created != 4 {
+		t.Errorf("4 pods were created %d times", created)
 	}
 }
 

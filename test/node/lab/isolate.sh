@@ -17,8 +17,17 @@ if [[ -f /sys/fs/cgroup/cgroup.controllers ]]; then
 	cgroups=("$scope") # systemd removes it
 else
 	cgroups=()
+	# After a signal the command still runs, and its cgroups empty only a while after it is killed.
 	remove_cgroups() {
-		((${#cgroups[@]} == 0)) || find "${cgroups[@]}" -depth -type d -exec rmdir {} +
+		local cgroup deadline=$((SECONDS + 30))
+		trap '' INT TERM
+		jobs -rp | xargs --no-run-if-empty kill -KILL 2>/dev/null || true
+		for cgroup in "${cgroups[@]}"; do
+			until find "$cgroup" -depth -type d -exec rmdir {} + 2>/dev/null; do
+				((SECONDS < deadline)) || { echo "cannot remove $cgroup" >&2 && break; }
+				sleep 0.1
+			done
+		done
 	}
 	trap remove_cgroups EXIT
 	while IFS=: read -r _ controllers path; do
@@ -37,4 +46,5 @@ fi
 
 LAB_CGROUPS=$(printf '%s\n' "${cgroups[@]}") setpriv --pdeathsig KILL \
 	unshare --net --mount --pid --kill-child --mount-proc \
-	bash -ec 'mount -t tmpfs tmpfs /run; ip link set lo up; "$@"; exit' isolate "$@"
+	bash -ec 'mount -t tmpfs tmpfs /run; ip link set lo up; "$@"; exit' isolate "$@" &
+wait $!

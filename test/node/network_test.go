@@ -17,12 +17,15 @@ func TestAMemberThatIsCutOffIsServedWithAWarningUntilItReturns(t *testing.T) {
 
 	// The other direction is open, until it is cut too. The host answers plain HTTP with a 400.
 	callHost := func() string {
-		return member.Kubectl(t, "-n shop exec deploy/till -- timeout 3 wget -O- http://%s:6443 2>&1 || true", host.Address)
+		return member.Kubectl(t, "-n shop exec deploy/till -- timeout 2 wget -O- http://%s:6443 2>&1 || true", host.Address)
 	}
 	wantIn(t, callHost(), "400 Bad Request")
 	healCut := shell.CutMemberConnections(t)
 	wantIn(t, callHost(), "refused")
 	healCut()
+	thaw := shell.FreezeMemberConnections(t)
+	wantIn(t, callHost(), "exit code 143")
+	thaw()
 
 	heal()
 	fleet.Await(t, "meanwhile", "-n %s get services", namespace)

@@ -63,10 +63,10 @@ func TestAKilledLeaderIsReplacedWhenItsLeaseRunsOut(t *testing.T) {
 	if holder() == killed {
 		t.Errorf("%s still holds the Lease", killed)
 	}
-	for _, failure := range load.failures {
-		if !apierrors.IsServiceUnavailable(failure.err) {
-			t.Errorf("not a 503: %s", failure)
-		}
+	// Each of the three clients can have one reply cut short. Every other failure must be a 503.
+	cut := slices.DeleteFunc(slices.Clone(load.failures), func(f failure) bool { return apierrors.IsServiceUnavailable(f.err) })
+	if len(cut) > 3 || slices.ContainsFunc(cut, func(f failure) bool { return apierrors.ReasonForError(f.err) != "" }) {
+		t.Errorf("these are no 503: %v", cut)
 	}
 	// The manual allows the Lease's 15 s, and 30 s more if the aggregator checks the APIService meanwhile.
 	if load.longestGap > 50*time.Second {

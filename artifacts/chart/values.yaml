@@ -97,6 +97,17 @@ index:
   resources:
     requests: {cpu: 100m, memory: 300Mi}
 
+# Plugins that give the servers and the index workers tokens for members. See docs/credentials.md.
+credentialProviders:
+  # As in ClusterProfile's provider file: {name: gke, execConfig: {apiVersion: ..., command: /plugins/..., args: []}}.
+  providers: []
+  # Added to both kinds of pod, to bring the programs. The image has no shell and no C library.
+  initContainers: []
+  volumes: []
+  volumeMounts: []
+  # For both service accounts, such as eks.amazonaws.com/role-arn.
+  serviceAccountAnnotations: {}
+
 # Without cert-manager, the server issues and renews its own certificate.
 certManager:
   enabled: false

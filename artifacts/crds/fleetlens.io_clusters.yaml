@@ -75,6 +75,12 @@ spec:
                 - Direct
                 - Agent
                 type: string
+              credentialProvider:
+                description: |-
+                  CredentialProvider names the plugin, among those in the server's file, that gives the token for secretRef.
+                  That Secret must have the same name under its key credentialProvider.
+                maxLength: 253
+                type: string
               identity:
                 default: Prefixed
                 description: Identity says what a caller is called in the member.
@@ -102,6 +108,10 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                 type: object
+              impersonatorCredentialProvider:
+                description: ImpersonatorCredentialProvider is the same for impersonatorSecretRef.
+                maxLength: 253
+                type: string
               impersonatorSecretRef:
                 description: ImpersonatorSecretRef names the credentials that act
                   as callers in a direct member. They need impersonate, no more.
@@ -231,11 +241,16 @@ spec:
               rule: '!has(self.connection) || self.connection != ''Agent'' || !(has(self.apiEndpoint)
                 || has(self.secretRef) || has(self.impersonatorSecretRef) || has(self.proxyURL)
                 || has(self.tlsServerName))'
+            - message: a member whose connection is Agent has no credentialProvider
+                or impersonatorCredentialProvider
+              rule: '!has(self.connection) || self.connection != ''Agent'' || !(has(self.credentialProvider)
+                || has(self.impersonatorCredentialProvider))'
           status:
             description: Status is what the server last saw of the member.
             properties:
               conditions:
-                description: Conditions are Ready and Synced.
+                description: Conditions are Ready and Synced, and Renewing if the
+                  server renews the member's tokens.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -33,13 +33,17 @@ func addAgentFlags(flags *pflag.FlagSet, join *onboard.Join) *agentFlags {
 	f.own.StringVar(&a.HostCAFile, "host-ca-file", "", "The authority by which the agent trusts the host, if not its context's.")
 	f.own.StringVar(&a.HostTLSServerName, "host-tls-server-name", "", "The name that the agent expects in the host's certificate, if not its context's.")
 	f.own.StringVar(&a.HostProxyURL, "host-proxy-url", "", "A proxy through which the agent reaches the host.")
-	f.own.DurationVar(&join.TokenLifetime, "token-lifetime", 0, "The lifetime of the agent's token for the host, which it renews. The default is 720h.")
+	flags.DurationVar(&join.TokenLifetime, "token-lifetime", 0,
+		"Use tokens that expire after this time, and that the server renews. With --agent, the lifetime of the agent's token for the host, by default 720h.")
 	flags.AddFlagSet(f.own)
 	return f
 }
 
 // complete refuses flags that do not fit the way of joining, and notes that way in the join.
 func (f *agentFlags) complete(flags *pflag.FlagSet, join *onboard.Join) (err error) {
+	if flags.Changed("token-lifetime") && (join.TokenLifetime < satoken.MinLifetime || join.TokenLifetime > satoken.MaxLifetime) {
+		return fmt.Errorf("--token-lifetime must be at least %s, and at most %s", satoken.MinLifetime, satoken.MaxLifetime)
+	}
 	if !f.isOn {
 		f.own.VisitAll(func(flag *pflag.Flag) {
 			if flag.Changed {
@@ -58,8 +62,6 @@ func (f *agentFlags) complete(flags *pflag.FlagSet, join *onboard.Join) (err err
 		return errors.New("--agent needs --image: the one that the server runs, from a registry that the member can pull from")
 	case join.Agent.Replicas < 1 || join.Agent.Replicas > maxAgents:
 		return fmt.Errorf("--agent-replicas must be between 1 and %d", maxAgents)
-	case flags.Changed("token-lifetime") && join.TokenLifetime < satoken.MinLifetime:
-		return fmt.Errorf("--token-lifetime must be at least %s", satoken.MinLifetime)
 	case isShared && !f.allowShared:
 		return errors.New("with --identity Shared, whoever takes the host over can act as the member's own users and groups: to agree to that, add --allow-shared-identity")
 	case f.allowShared && !isShared:

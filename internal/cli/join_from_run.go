@@ -149,6 +149,8 @@ func (j *joinFrom) prepare(ctx context.Context, t *joinTask) (err error) {
 		}
 	case !meta.IsStatusConditionTrue(t.Member.Status.Conditions, fleetv1alpha1.ConditionReady):
 		t.Reason = "it is not ready, so it is joined again"
+	case meta.IsStatusConditionFalse(t.Member.Status.Conditions, fleetv1alpha1.ConditionRenewing):
+		t.Reason = "its tokens are not being renewed, so it is joined again"
 	default:
 		t.Action = inventory.Unchanged
 	}

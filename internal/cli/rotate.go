@@ -17,13 +17,16 @@ func newRotateCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	a, rotation := &administrator{planner: newPlanner(streams)}, onboard.Rotation{}
 	cmd := &cobra.Command{
 		Use:   "rotate (NAME... | --cluster-selector SELECTOR | --all-clusters)",
-		Short: "Replace members' tokens, without a gap",
+		Short: "Replace members' tokens, and end the old ones",
 		Long: `Replace the two tokens of each member that fleetlens join made, and change nothing else.
 
 It makes new tokens in the member, gives them to the host, and then deletes the old ones. Wherever it stops, the
 host has tokens that work, and running it again is safe. One member's failure stops no other.
 
-It reaches a member through the fleet or, where that refuses you, by your own context for it.`,
+It reaches a member through the fleet or, where that refuses you, by your own context for it.
+
+Tokens of a join with --token-lifetime end only with their accounts, so those are deleted and made again. That takes
+your own context, and the member may be away for a few seconds, or if rotate stops halfway, until it is run again.`,
 		Example: `  fleetlens rotate eu-1
   fleetlens rotate --all-clusters`,
 		ValidArgsFunction: a.completeMembers,

@@ -26,6 +26,9 @@ func (f *Fleet) Status(m *member.Member) fleetv1alpha1.ClusterStatus {
 		ready.Status = metav1.ConditionUnknown
 	}
 	status := fleetv1alpha1.ClusterStatus{Conditions: []metav1.Condition{ready, f.syncedCondition(m, report)}}
+	if m.Spec().IsRenewed() {
+		status.Conditions = append(status.Conditions, renewingCondition(m))
+	}
 	if health.Version != nil {
 		status.KubernetesVersion = health.Version.GitVersion
 	}
@@ -42,6 +45,16 @@ func (f *Fleet) Status(m *member.Member) fleetv1alpha1.ClusterStatus {
 		status.Resources = append(status.Resources, resource)
 	}
 	return status
+}
+
+func renewingCondition(m *member.Member) metav1.Condition {
+	if failure := m.RenewalFailure(); failure != "" {
+		return metav1.Condition{Type: fleetv1alpha1.ConditionRenewing, Status: metav1.ConditionFalse, Reason: member.ReasonRenewalFailed, Message: failure}
+	}
+	return metav1.Condition{
+		Type: fleetv1alpha1.ConditionRenewing, Status: metav1.ConditionTrue, Reason: "Renewing",
+		Message: "its tokens are valid until " + m.Spec().Expiry().UTC().Format(time.RFC3339),
+	}
 }
 
 func (f *Fleet) syncedCondition(m *member.Member, report ingest.Report) metav1.Condition {

@@ -26,6 +26,10 @@ const (
 	ReasonUntrusted           = "UntrustedCertificate"
 	ReasonBadCredentials      = "BadCredentials"
 	ReasonImpersonationFailed = "ImpersonationFailed"
+	// ReasonTokenExpired is that of a member that refuses a token whose time is over.
+	ReasonTokenExpired = "TokenExpired"
+	// ReasonProviderFailed is that of a member whose credential provider fails or hangs.
+	ReasonProviderFailed = "ProviderFailed"
 	// ReasonNoTunnel is that of a member whose agent is not connected.
 	ReasonNoTunnel = "NoTunnel"
 	// ReasonDuplicate is that of a member that has turned out to be another's cluster, and is about to leave.
@@ -131,6 +135,7 @@ func (m *Member) probe(ctx context.Context) (ready bool) {
 		return false
 	}
 	health.Probed = time.Now()
+	health.Problem = s.spec.explain(health.Problem, health.Probed)
 	logger := klog.FromContext(ctx).WithValues("member", m.Name)
 	switch {
 	case health.Ready():
@@ -210,7 +215,9 @@ func examine(ctx context.Context, s *settings, health *Health, returning bool) *
 			return diagnose(err)
 		}
 	}
-	if returning || health.checked != s.transports || time.Since(health.checkedAt) > impersonationProbeInterval {
+	expiry := s.spec.Expiry()
+	hasExpired := !expiry.IsZero() && time.Now().After(expiry)
+	if returning || hasExpired || health.checked != s.transports || time.Since(health.checkedAt) > impersonationProbeInterval {
 		if s.spec.Identity != "" {
 			if problem := checkImpersonation(ctx, s.transports, returning || health.checked != s.transports); problem != nil {
 				return problem

@@ -25,6 +25,8 @@ type Member struct {
 	recheck  chan struct{}
 	activity activity
 	awake    chan struct{}
+	// renewalFailure holds a string.
+	renewalFailure atomic.Value
 	// Connections of requests are closed when the member stops answering. Upgraded ones, such as shells, are left
 	// to outlast the outage if they can.
 	requests, upgrades *connrotation.ConnectionTracker

@@ -27,6 +27,8 @@ type Spec struct {
 	Reader, Actor *rest.Config
 	// Credentials changes whenever Reader or Actor does, and then the transports are rebuilt. It is no secret.
 	Credentials string
+	// Tokens are those of Reader and Actor that are known to expire.
+	Tokens []Token
 	// Alternates are further credentials of the same person, which are tried when the cluster refuses those before.
 	Alternates []*rest.Config
 	// Problem is set, instead of Reader and Actor, for a member that must not be contacted.

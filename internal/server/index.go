@@ -16,16 +16,18 @@ import (
 	"fleetlens.io/fleetlens/internal/agent/hub"
 	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/internal/index/worker"
+	"fleetlens.io/fleetlens/internal/member/provider"
 	"fleetlens.io/fleetlens/internal/source/host"
 )
 
 // IndexOptions are the flags of an index worker.
 type IndexOptions struct {
-	Kubeconfig  string
-	Namespace   string
-	BindAddress net.IP
-	HealthPort  int
-	Worker      worker.Options
+	Kubeconfig   string
+	Namespace    string
+	ProviderFile string
+	BindAddress  net.IP
+	HealthPort   int
+	Worker       worker.Options
 }
 
 // NewIndexOptions returns the defaults.
@@ -40,6 +42,7 @@ func NewIndexOptions() *IndexOptions {
 func (o *IndexOptions) AddFlags(fs *pflag.FlagSet) {
 	fs.StringVar(&o.Kubeconfig, "kubeconfig", o.Kubeconfig, "The host's kubeconfig. Without it, the pod's service account is used.")
 	fs.StringVar(&o.Namespace, "namespace", o.Namespace, "The server's namespace on the host, which holds the Secrets and the workers' Leases.")
+	addProviderFlag(fs, &o.ProviderFile)
 	fs.IntVar(&o.HealthPort, "health-port", o.HealthPort, "Serve /livez, /readyz and /metrics on this port, over plain HTTP and to anyone.")
 	fs.IPVar(&o.BindAddress, "bind-address", o.BindAddress, "The address of --health-port.")
 	fs.DurationVar(&o.Worker.LeaseDuration, "lease-duration", o.Worker.LeaseDuration,
@@ -72,11 +75,15 @@ func (o *IndexOptions) Validate() error {
 
 // Run runs a worker until ctx ends.
 func (o *IndexOptions) Run(ctx context.Context) error {
+	plugins, err := provider.Load(o.ProviderFile)
+	if err != nil {
+		return err
+	}
 	config, err := loadHostConfig(o.Kubeconfig)
 	if err != nil {
 		return err
 	}
-	h, err := host.New(config, o.Namespace, hub.New(config, o.Namespace))
+	h, err := host.New(config, o.Namespace, hub.New(config, o.Namespace), plugins)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type memberMetrics struct {
 	// agents is nil in a server without a host.
 	agents *hub.Hub
 
-	ready, staleness, objects, bytes, restarts, tunnels *metrics.Desc
+	ready, staleness, objects, bytes, restarts, tunnels, expiry, unrenewed *metrics.Desc
 }
 
 func newMemberMetrics(f fleet.Privileged, agents *hub.Hub) *memberMetrics {
@@ -32,12 +32,14 @@ func newMemberMetrics(f fleet.Privileged, agents *hub.Hub) *memberMetrics {
 		objects:   describe("objects", "The member's objects in the cache."),
 		bytes:     describe("bytes", "The memory that the member's objects take."),
 		restarts:  describe("stream_restarts_total", "Lists and watches of the member that failed or were cut."),
+		expiry:    describe("token_expiration_timestamp_seconds", "When the first of the member's tokens expires, if any is known to."),
+		unrenewed: describe("token_renewal_failing", "1 while the renewal of the member's tokens keeps failing. Only the leader renews them."),
 		tunnels:   describe("tunnels", "The tunnels that the member's agents have open to this process. Only the leader has any."),
 	}
 }
 
 func (m *memberMetrics) DescribeWithStability(ch chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{m.ready, m.staleness, m.objects, m.bytes, m.restarts, m.tunnels} {
+	for _, desc := range []*metrics.Desc{m.ready, m.staleness, m.objects, m.bytes, m.restarts, m.tunnels, m.expiry, m.unrenewed} {
 		ch <- desc
 	}
 }
@@ -61,6 +63,16 @@ func (m *memberMetrics) CollectWithStability(ch chan<- metrics.Metric) {
 		ch <- metrics.NewLazyConstMetric(m.objects, metrics.GaugeValue, float64(usage.Objects), member.Name)
 		ch <- metrics.NewLazyConstMetric(m.bytes, metrics.GaugeValue, float64(usage.Bytes), member.Name)
 		ch <- metrics.NewLazyConstMetric(m.restarts, metrics.CounterValue, float64(report.Restarts), member.Name)
+		if expiry := member.Spec().Expiry(); !expiry.IsZero() {
+			ch <- metrics.NewLazyConstMetric(m.expiry, metrics.GaugeValue, float64(expiry.Unix()), member.Name)
+		}
+		if member.Spec().IsRenewed() {
+			var failing float64
+			if member.RenewalFailure() != "" {
+				failing = 1
+			}
+			ch <- metrics.NewLazyConstMetric(m.unrenewed, metrics.GaugeValue, failing, member.Name)
+		}
 	}
 	if m.agents != nil {
 		for name, open := range m.agents.Tunnels() {

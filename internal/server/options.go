@@ -82,3 +82,8 @@ func loadHostConfig(kubeconfig string) (*rest.Config, error) {
 	}
 	return config, nil
 }
+
+// addProviderFlag adds the flag under the name that ClusterProfile's consumers give it.
+func addProviderFlag(fs *pflag.FlagSet, file *string) {
+	fs.StringVar(file, "clusterprofile-provider-file", *file, "A JSON or YAML file of the credential plugins that a Cluster may name. It is read at the start.")
+}

@@ -18,6 +18,7 @@ import (
 	"fleetlens.io/fleetlens/internal/agent/hub"
 	"fleetlens.io/fleetlens/internal/api/apiservice"
 	"fleetlens.io/fleetlens/internal/fleet"
+	"fleetlens.io/fleetlens/internal/member/provider"
 	"fleetlens.io/fleetlens/internal/server/servingcert"
 	"fleetlens.io/fleetlens/internal/source/host"
 )
@@ -26,6 +27,7 @@ import (
 type ServeOptions struct {
 	Kubeconfig    string
 	Namespace     string
+	ProviderFile  string
 	ShutdownDelay time.Duration
 	Limits        Limits
 	History       HistoryOptions
@@ -71,6 +73,7 @@ func (o *ServeOptions) Flags() cliflag.NamedFlagSets {
 	fs.StringVar(&o.Kubeconfig, "kubeconfig", o.Kubeconfig,
 		"The host's kubeconfig. Without it, the pod's service account is used. It is the default for the other two kubeconfigs.")
 	fs.StringVar(&o.Namespace, "namespace", o.Namespace, "The server's own namespace on the host, which holds the members' Secrets.")
+	addProviderFlag(fs, &o.ProviderFile)
 	fs.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", o.ShutdownDelay,
 		"How long to go on serving after a signal to stop, while /readyz fails.")
 	fs.BoolVar(&o.Profiling, "profiling", o.Profiling, "Serve /debug/pprof to those whom the host allows.")
@@ -102,12 +105,16 @@ func (o *ServeOptions) Validate() error {
 
 // Complete wires the server. It opens the ports, and reads the host's authentication settings.
 func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
+	plugins, err := provider.Load(o.ProviderFile)
+	if err != nil {
+		return nil, err
+	}
 	hostConfig, err := loadHostConfig(o.Kubeconfig)
 	if err != nil {
 		return nil, err
 	}
 	agents := hub.New(hostConfig, o.Namespace)
-	h, err := host.New(hostConfig, o.Namespace, agents)
+	h, err := host.New(hostConfig, o.Namespace, agents, plugins)
 	if err != nil {
 		return nil, err
 	}
@@ -116,8 +123,12 @@ func (o *ServeOptions) Complete(ctx context.Context) (*Config, error) {
 	privileged := fleet.Privilege(f)
 	c := &Config{
 		Fleet: f, Proxy: o.Limits.Proxy, history: recorder, agents: agents,
-		Tasks:       []task{func(ctx context.Context) { h.Configure(ctx, f) }},
-		LeaderTasks: []task{func(ctx context.Context) { h.WriteStatus(ctx, privileged) }, agents.Lead},
+		Tasks: []task{func(ctx context.Context) { h.Configure(ctx, f) }},
+		LeaderTasks: []task{
+			func(ctx context.Context) { h.WriteStatus(ctx, privileged) },
+			func(ctx context.Context) { h.RenewTokens(ctx, privileged.Members) },
+			agents.Lead,
+		},
 	}
 
 	var alsoTrust func(context.Context, []byte) error

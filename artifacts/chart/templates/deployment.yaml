@@ -26,9 +26,9 @@ spec:
     metadata:
       labels:
         {{- merge (include "fleetlens.serviceSelector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with include "fleetlens.podAnnotations" . }}
       annotations:
-        {{- toYaml . | nindent 8 }}
+        {{- nindent 8 . }}
       {{- end }}
     spec:
       serviceAccountName: fleetlens
@@ -45,6 +45,10 @@ spec:
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with (.Values.credentialProviders).initContainers }}
+      initContainers:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: fleetlens
@@ -77,6 +81,9 @@ spec:
             - --history-retention={{ .Values.history.retention | default "7d" }}
             - --history-size={{ include "fleetlens.historySize" . }}
             {{- end }}
+            {{- if (.Values.credentialProviders).providers }}
+            - --clusterprofile-provider-file=/credential-providers/providers.json
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -104,7 +111,8 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- if or $history .Values.certManager.enabled }}
+          {{- $mounts := include "fleetlens.providerMounts" . | trim }}
+          {{- if or $history .Values.certManager.enabled $mounts }}
           volumeMounts:
           {{- end }}
           {{- if $history }}
@@ -112,7 +120,18 @@ spec:
           {{- end }}
           {{- if .Values.certManager.enabled }}
             - {name: tls, mountPath: /tls, readOnly: true}
+          {{- end }}
+          {{- with $mounts }}
+            {{- nindent 12 . }}
+          {{- end }}
+      {{- $volumes := include "fleetlens.providerVolumes" . | trim }}
+      {{- if or .Values.certManager.enabled $volumes }}
       volumes:
+      {{- end }}
+      {{- if .Values.certManager.enabled }}
         - name: tls
           secret: {secretName: {{ include "fleetlens.certificateSecret" . }}}
-          {{- end }}
+      {{- end }}
+      {{- with $volumes }}
+        {{- nindent 8 . }}
+      {{- end }}

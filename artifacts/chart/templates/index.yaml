@@ -7,6 +7,10 @@ kind: ServiceAccount
 metadata:
   name: fleetlens-index
   {{- include "fleetlens.metadata" . | nindent 2 }}
+  {{- with (.Values.credentialProviders).serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -59,9 +63,9 @@ spec:
     metadata:
       labels:
         {{- merge (deepCopy $pods) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with include "fleetlens.podAnnotations" . }}
       annotations:
-        {{- toYaml . | nindent 8 }}
+        {{- nindent 8 . }}
       {{- end }}
     spec:
       serviceAccountName: fleetlens-index
@@ -71,6 +75,10 @@ spec:
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with (.Values.credentialProviders).initContainers }}
+      initContainers:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: index
@@ -82,6 +90,9 @@ spec:
             - --bind-address=0.0.0.0
             - --health-port=8081
             - --shards={{ .Values.index.shards }}
+            {{- if (.Values.credentialProviders).providers }}
+            - --clusterprofile-provider-file=/credential-providers/providers.json
+            {{- end }}
             {{- range .Values.index.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -100,6 +111,14 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          {{- with include "fleetlens.providerMounts" . | trim }}
+          volumeMounts:
+            {{- nindent 12 . }}
+          {{- end }}
+      {{- with include "fleetlens.providerVolumes" . | trim }}
+      volumes:
+        {{- nindent 8 . }}
+      {{- end }}
 {{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

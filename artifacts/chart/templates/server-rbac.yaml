@@ -4,6 +4,10 @@ kind: ServiceAccount
 metadata:
   name: fleetlens
   {{- include "fleetlens.metadata" . | nindent 2 }}
+  {{- with (.Values.credentialProviders).serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -49,6 +49,9 @@ func row(m *searchv1alpha1.Member) metav1.TableRow {
 			message = condition.Message
 		}
 	}
+	if c := meta.FindStatusCondition(m.Status.Conditions, fleetv1alpha1.ConditionRenewing); c != nil && c.Status == metav1.ConditionFalse && message == "" {
+		message = c.Message
+	}
 	if since := m.Status.StaleSince; since != nil {
 		stale = duration.HumanDuration(time.Since(since.Time))
 	}

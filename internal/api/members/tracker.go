@@ -117,6 +117,9 @@ func (t *tracker) describe(m *member.Member, before *searchv1alpha1.Member) *sea
 	if before != nil {
 		described.ResourceVersion, status.Conditions = before.ResourceVersion, slices.Clone(before.Status.Conditions)
 	}
+	if meta.FindStatusCondition(conditions, fleetv1alpha1.ConditionRenewing) == nil {
+		meta.RemoveStatusCondition(&status.Conditions, fleetv1alpha1.ConditionRenewing)
+	}
 	for _, condition := range conditions {
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}

@@ -75,7 +75,7 @@ func (e *examination) specOf(name string) fleetv1alpha1.ClusterSpec {
 }
 
 func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAllow bool) Finding {
-	for _, kind := range []string{fleetv1alpha1.ConditionReady, fleetv1alpha1.ConditionSynced} {
+	for _, kind := range []string{fleetv1alpha1.ConditionReady, fleetv1alpha1.ConditionSynced, fleetv1alpha1.ConditionRenewing} {
 		if c := meta.FindStatusCondition(m.Status.Conditions, kind); c != nil && c.Status != metav1.ConditionTrue {
 			fix := Remedy(m.Name, e.specOf(m.Name), *c)
 			if e.user == "" {
@@ -135,7 +135,7 @@ func localRemedy(condition metav1.Condition) string {
 		"Try the member's context with kubectl and your own kubeconfig, and log in or correct it there. fleetlens local follows the change."
 }
 
-// Remedy says what to do about a member that is not Ready or not Synced, given that condition, and its spec if that is known.
+// Remedy says what to do about a member that is not Ready, Synced or Renewing, given that condition, and its spec if that is known.
 func Remedy(name string, spec fleetv1alpha1.ClusterSpec, condition metav1.Condition) string {
 	if spec.Connection == fleetv1alpha1.ConnectionAgent || condition.Reason == member.ReasonNoTunnel {
 		return cmp.Or(agentRemedy(name, condition.Reason), generalRemedy(name, condition.Reason))
@@ -156,6 +156,15 @@ func generalRemedy(name, reason string) string {
 	case member.ReasonBadCredentials:
 		return "Run fleetlens rotate " + name + " for new tokens. If its accounts are gone, or a gateway refuses their tokens, run " + join +
 			", with an --endpoint past any gateway." + repeatFlags
+	case member.ReasonTokenExpired:
+		return "Run fleetlens rotate " + name + " with an administrator's context for it in your kubeconfig, or put new tokens in its Secrets on the host."
+	case member.ReasonRenewalFailed:
+		return "Before that time, run " + join + " with --token-lifetime, which restores the rights that renewal needs. " +
+			"If the server does not run as the service account fleetlens, bind its own to the ClusterRole fleetlens:tokens:" + name + " in its namespace." + repeatFlags
+	case member.ReasonProviderFailed:
+		return "What a plugin prints is never shown, since it may be a credential. To see it, run the provider's command in the server's pod, with kubectl exec."
+	case "ProviderRefused":
+		return "Give the provider one name in the Cluster, under the key credentialProvider of the Secret, and in the chart's credentialProviders.providers."
 	case "SecretMissing", "SecretInvalid", "EndpointMismatch":
 		return "Run " + join + ", which rewrites its Secrets." + repeatFlags
 	case member.ReasonImpersonationFailed:

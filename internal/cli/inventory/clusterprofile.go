@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +12,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
+
+	"fleetlens.io/fleetlens/internal/member/provider"
 )
 
 // The extensions in which a profile proposes more for its plugin.
@@ -36,46 +37,8 @@ type offer struct {
 	Cluster clientcmdv1.Cluster `json:"cluster"`
 }
 
-// provider is an entry of the file that ClusterProfile's consumers share. The user has written it, so its command
-// needs no further consent.
-type provider struct {
-	Name       string                   `json:"name"`
-	ExecConfig *clientcmdapi.ExecConfig `json:"execConfig"`
-	ArgsPolicy string                   `json:"profileSourcedCLIArgsPolicy"`
-	EnvPolicy  string                   `json:"profileSourcedEnvVarsPolicy"`
-}
-
-func readProviders(path string) ([]provider, error) {
-	if path == "" {
-		return nil, nil
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var file struct {
-		Providers []provider `json:"providers"`
-	}
-	if err := yaml.Unmarshal(text, &file); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	} else if len(file.Providers) == 0 {
-		return nil, fmt.Errorf("%s has no providers", path)
-	}
-	for _, p := range file.Providers {
-		switch {
-		case p.ExecConfig == nil || p.ExecConfig.Command == "":
-			return nil, fmt.Errorf("%s: the provider %q has no execConfig.command", path, p.Name)
-		case !slices.Contains([]string{"", "Ignore", "Append"}, p.ArgsPolicy):
-			return nil, fmt.Errorf("%s: profileSourcedCLIArgsPolicy is %q, and must be Ignore or Append", path, p.ArgsPolicy)
-		case !slices.Contains([]string{"", "Ignore", "AppendIfNotExists", "Replace"}, p.EnvPolicy):
-			return nil, fmt.Errorf("%s: profileSourcedEnvVarsPolicy is %q, and must be Ignore, AppendIfNotExists or Replace", path, p.EnvPolicy)
-		}
-	}
-	return file.Providers, nil
-}
-
 func (h *hub) clusterProfiles(ctx context.Context) (entries []*Entry, _ error) {
-	providers, err := readProviders(h.ProviderFile)
+	providers, err := provider.ReadFile(h.ProviderFile)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +51,7 @@ func (h *hub) clusterProfiles(ctx context.Context) (entries []*Entry, _ error) {
 }
 
 // entry uses the first provider of the file that the profile has an offer for.
-func (c clusterProfile) entry(providers []provider) *Entry {
+func (c clusterProfile) entry(providers []provider.Provider) *Entry {
 	e, offers := newEntry(c.Metadata, ""), slices.Concat(c.Status.AccessProviders, c.Status.CredentialProviders)
 	if len(offers) == 0 {
 		if e.skip == "" {
@@ -99,7 +62,7 @@ func (c clusterProfile) entry(providers []provider) *Entry {
 	for _, p := range providers {
 		if i := slices.IndexFunc(offers, func(o offer) bool { return o.Name == p.Name }); i >= 0 {
 			e.Server = offers[i].Cluster.Server
-			e.connect = func(context.Context) (*Access, error) { return p.access(offers[i].Cluster) }
+			e.connect = func(context.Context) (*Access, error) { return providerAccess(p, offers[i].Cluster) }
 			return e
 		}
 	}
@@ -114,7 +77,8 @@ func (c clusterProfile) entry(providers []provider) *Entry {
 	return e
 }
 
-func (p provider) access(offered clientcmdv1.Cluster) (*Access, error) {
+// providerAccess needs no consent for the command, since the user has written the file.
+func providerAccess(p provider.Provider, offered clientcmdv1.Cluster) (*Access, error) {
 	cluster := &clientcmdapi.Cluster{
 		Server: offered.Server, ProxyURL: offered.ProxyURL, TLSServerName: offered.TLSServerName, InsecureSkipTLSVerify: offered.InsecureSkipTLSVerify,
 		CertificateAuthority: offered.CertificateAuthority, CertificateAuthorityData: offered.CertificateAuthorityData,

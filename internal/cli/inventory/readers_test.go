@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
+
+	"fleetlens.io/fleetlens/internal/member/provider"
 )
 
 // isolate keeps a test from its user's kuberc and settings, and returns a home.
@@ -182,7 +184,7 @@ func TestAProfileAddsToItsPluginOnlyWhatTheFileAllows(t *testing.T) {
 		`"profileSourcedEnvVarsPolicy":"Replace",`:           "runs login[x] [{A ours} {A theirs} {B theirs}]",
 		`"profileSourcedEnvVarsPolicy":"replace",`:           "must be Ignore, AppendIfNotExists or Replace",
 	} {
-		providers, err := readProviders(write(t, path, `{"providers":[{"name":"cloud",`+policies+
+		providers, err := provider.ReadFile(write(t, path, `{"providers":[{"name":"cloud",`+policies+
 			`"execConfig":{"apiVersion":"client.authentication.k8s.io/v1","command":"login","args":["x"],"env":[{"name":"A","value":"ours"}]}}]}`))
 		got := fmt.Sprint(err)
 		if err == nil {

@@ -35,15 +35,20 @@ const AccountsNamespace = doctor.AccountsNamespace
 func (j *Join) secretName(role string) string  { return j.Name + "-" + role }
 func (j *Join) accountName(role string) string { return "fleetlens-" + j.secretName(role) }
 
-// account makes a service account with rules, and a token that lasts until its Secret is deleted.
+func (j *Join) serviceAccount(role string) Step {
+	return j.Member.step(&corev1.ServiceAccount{
+		TypeMeta: typeMeta(serviceAccountKind), ObjectMeta: j.meta(j.MemberNamespace, j.accountName(role)), AutomountServiceAccountToken: new(false),
+	})
+}
+
+// account makes a service account with rules, and either the right to renew its token or a token that lasts until its Secret is deleted.
 func (j *Join) account(role string, rules []rbacv1.PolicyRule) Plan {
 	name := j.accountName(role)
-	return append(Plan{
-		j.Member.step(&corev1.ServiceAccount{
-			TypeMeta: typeMeta(serviceAccountKind), ObjectMeta: j.meta(j.MemberNamespace, name), AutomountServiceAccountToken: new(false),
-		}),
-		j.token(role, j.tokenNames[role]),
-	}, j.Member.allow(j.meta("", name), rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: j.MemberNamespace, Name: name}, rules)...)
+	rights := j.Member.allow(j.meta("", name), rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: j.MemberNamespace, Name: name}, rules)
+	if j.isRenewed() {
+		return slices.Concat(Plan{j.serviceAccount(role)}, rights, j.renewalRights(role, j.MemberNamespace))
+	}
+	return append(Plan{j.serviceAccount(role), j.token(role, j.tokenNames[role])}, rights...)
 }
 
 // joinedNamespace returns where an earlier join has put the accounts, or "".
@@ -109,13 +114,17 @@ func (j *Join) removeEarlierAccounts(ctx context.Context, deleted func(Step)) er
 
 // credentials is the host's Secret for an account, without its token.
 func (j *Join) credentials(role string, ca []byte) Step {
-	return j.Host.step(&corev1.Secret{
+	secret := &corev1.Secret{
 		TypeMeta: typeMeta(secretKind), ObjectMeta: j.meta(j.Namespace, j.secretName(role)),
 		Data: map[string][]byte{
 			fleetv1alpha1.SecretKeyServer: []byte(j.Spec.APIEndpoint), fleetv1alpha1.SecretKeyCABundle: ca,
 			fleetv1alpha1.SecretKeyProxyURL: []byte(j.Spec.ProxyURL), fleetv1alpha1.SecretKeyTLSServerName: []byte(j.Spec.TLSServerName),
 		},
-	})
+	}
+	if j.isRenewed() {
+		secret.Data[fleetv1alpha1.SecretKeyTokenLifetime] = []byte(j.TokenLifetime.String())
+	}
+	return j.Host.step(secret)
 }
 
 func (j *Join) impersonatorRules() []rbacv1.PolicyRule {
@@ -132,6 +141,9 @@ func (j *Join) impersonatorRules() []rbacv1.PolicyRule {
 	own := []string{member.ProbeUser}
 	if j.PodPlugins {
 		own = append(own, podplugin.User)
+	}
+	if j.isRenewed() {
+		own = append(own, member.Renewer(j.MemberNamespace, j.accountName(impersonator)))
 	}
 	return []rbacv1.PolicyRule{rule("users", j.Users, own...), rule("groups", j.Groups)}
 }

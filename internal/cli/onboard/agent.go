@@ -114,9 +114,11 @@ func (j *Join) hostTokenSecret(token string) Step {
 	})
 }
 
-// TokenAdvice says what a printed plan leaves to do for an agent, or is empty.
+// TokenAdvice says what a printed plan leaves to do for tokens that expire, or is empty.
 func (j *Join) TokenAdvice() string {
-	if !j.hasAgent() {
+	if j.isRenewed() {
+		return j.renewedTokenAdvice()
+	} else if !j.hasAgent() {
 		return ""
 	}
 	return fmt.Sprintf("The agent's token for the host is not printed. Once the host has its objects, make one there:\n  %s\n"+

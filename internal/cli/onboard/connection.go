@@ -24,7 +24,7 @@ func (j *Join) agentObjects(namespace string) Plan {
 }
 
 // removeOtherConnection deletes what an earlier join made for an agent, if this one is direct, and the other way round.
-// It also deletes an agent that this join has moved to another namespace.
+// It also deletes an agent that this join has moved to another namespace, and rights to renew tokens that are no longer needed.
 func (j *Join) removeOtherConnection(ctx context.Context, deleted func(Step)) error {
 	var left Plan
 	if j.hasAgent() {
@@ -41,10 +41,10 @@ func (j *Join) removeOtherConnection(ctx context.Context, deleted func(Step)) er
 			if err != nil {
 				return fmt.Errorf("%s: %w", j.Member.Name, err)
 			}
-			left = slices.Concat(left, tokens, j.account(role, nil)[:1])
+			left = slices.Concat(left, tokens, Plan{j.serviceAccount(role)})
 		}
 	}
-	return left.own(ctx).Delete(ctx, false, deleted)
+	return append(left, j.unusedRenewalRights()...).own(ctx).Delete(ctx, false, deleted)
 }
 
 // own leaves out the objects that are absent, someone else's, or not the caller's to read, none of which must fail a

@@ -45,11 +45,25 @@ func (j *Join) dropped(ctx context.Context, plan Plan) (lines []string, unread e
 			if isOtherAuthority([]byte(typed[corev1.ConfigMap](current).Data[caKey]), []byte(typed[corev1.ConfigMap](s.Object).Data[caKey])) {
 				lines = append(lines, "the agent trusts other certificate authorities for the host: --host-ca-file sets them")
 			}
-		case isOtherAuthority(typed[corev1.Secret](current).Data[fleetv1alpha1.SecretKeyCABundle], typed[corev1.Secret](s.Object).Data[fleetv1alpha1.SecretKeyCABundle]):
-			lines = append(lines, "the server trusts other certificate authorities for the member: --member-ca-file sets them")
+		default:
+			lines = append(lines, droppedOfSecret(typed[corev1.Secret](current), typed[corev1.Secret](s.Object))...)
 		}
 	}
 	return lines, unread
+}
+
+// droppedOfSecret lists the changes to a direct member's Secret on the host.
+func droppedOfSecret(was, will *corev1.Secret) (lines []string) {
+	if isOtherAuthority(was.Data[fleetv1alpha1.SecretKeyCABundle], will.Data[fleetv1alpha1.SecretKeyCABundle]) {
+		lines = append(lines, "the server trusts other certificate authorities for the member: --member-ca-file sets them")
+	}
+	switch before, after := tokenLifetime(was), tokenLifetime(will); {
+	case before != 0 && after == 0:
+		lines = append(lines, fmt.Sprintf("--token-lifetime %s is dropped: the host gets tokens that never expire", before))
+	case before != 0 && after > before:
+		lines = append(lines, fmt.Sprintf("--token-lifetime goes from %s to %s", before, after))
+	}
+	return lines
 }
 
 // isOtherAuthority compares two bundles by their certificates, whatever their order and the text around them.

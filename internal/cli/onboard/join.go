@@ -57,7 +57,8 @@ type Join struct {
 	CAFile string
 	// Agent counts if Spec.Connection is Agent. Member may then be an UnreachedMember, for Plan alone.
 	Agent Agent
-	// TokenLifetime is that of the agent's token for the host, or zero for the default.
+	// TokenLifetime is that of a direct member's tokens, which with zero do not expire, or of the agent's token for
+	// the host, which has a default.
 	TokenLifetime time.Duration
 
 	// Resources, Users and Groups narrow the service accounts' rights. The names are the host's.
@@ -135,6 +136,9 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 	}
 	if j.hasAgent() {
 		return slices.Concat(plan, j.hostAccount(), described, j.agentDeployment(readerRules, ca)), nil
+	}
+	if j.isRenewed() {
+		plan = append(plan, j.savingRights()...)
 	}
 	return slices.Concat(plan, Plan{j.credentials(reader, ca), j.credentials(impersonator, ca)}, described), nil
 }
@@ -348,17 +352,20 @@ func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) err
 			return err
 		}
 	}
+	if j.isRenewed() {
+		return j.finishRenewed(ctx, deleted)
+	}
 	return j.awaitReady(ctx)
 }
 
-// runDirect applies a plan whose first steps on the host are the Secrets, which need the member's tokens first.
+// runDirect applies a plan whose two Secrets on the host need the member's tokens first.
 func (j *Join) runDirect(ctx context.Context, plan Plan, done func(Step)) error {
-	first := slices.IndexFunc(plan, func(s Step) bool { return s.Target == j.Host })
+	first := slices.IndexFunc(plan, func(s Step) bool { return s.Target == j.Host && s.Object.GetKind() == secretKind.Kind })
 	if err := plan[:first].Apply(ctx, done); err != nil {
 		return err
 	}
 	for i, role := range roles {
-		token, err := j.awaitToken(ctx, j.tokenNames[role])
+		token, err := j.tokenFor(ctx, role)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,8 @@ import (
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
-// Rotation replaces one member's two tokens. The host's Secrets have a token that works at every moment, wherever it stops.
+// Rotation replaces one member's two tokens. The host's Secrets have a token that works at every moment, wherever it stops,
+// unless the tokens are renewed.
 type Rotation struct {
 	Cluster *fleetv1alpha1.Cluster
 	Host    *Target
@@ -45,6 +46,9 @@ type rotated struct {
 func (r *Rotation) CheckHost(ctx context.Context) error {
 	if r.Cluster.Labels[joinedLabel] != r.Cluster.Name {
 		return errors.New("fleetlens join did not make it: update its Secrets on the host yourself, and then revoke the old credentials")
+	}
+	if r.Cluster.Spec.CredentialProvider+r.Cluster.Spec.ImpersonatorCredentialProvider != "" {
+		return errors.New("a credential provider gives its tokens: end them where that gets them")
 	}
 	for _, ref := range []fleetv1alpha1.SecretReference{r.Cluster.Spec.SecretRef, r.Cluster.Spec.ImpersonatorSecretRef} {
 		secret, err := r.Host.kube.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
@@ -74,6 +78,9 @@ func (r *Rotation) CheckMember(ctx context.Context, member *Target) (err error) 
 		}
 		return fmt.Errorf("%s: the reader's binding has no subject: join it again", member.Name)
 	}
+	if r.isRenewed() {
+		return r.checkRenewed(ctx)
+	}
 	for i, role := range roles {
 		account := r.accounts[i]
 		if account.stale, err = r.join.tokens(ctx, role); err != nil {
@@ -89,6 +96,9 @@ func (r *Rotation) CheckMember(ctx context.Context, member *Target) (err error) 
 
 // Run makes new tokens, gives them to the host, and then ends the old ones.
 func (r *Rotation) Run(ctx context.Context) error {
+	if r.isRenewed() {
+		return r.runRenewed(ctx)
+	}
 	for _, account := range r.accounts {
 		if err := r.issue(ctx, account); err != nil {
 			return errors.Join(fmt.Errorf("the old tokens are still in use: %w", err), r.dropFresh(ctx))
@@ -96,11 +106,7 @@ func (r *Rotation) Run(ctx context.Context) error {
 	}
 	for _, account := range r.accounts {
 		// This carries the version that was read at the start, so of two rotations at once, one stops here.
-		if account.onHost.Data == nil {
-			account.onHost.Data = map[string][]byte{}
-		}
-		account.onHost.Data[fleetv1alpha1.SecretKeyToken] = account.token
-		if _, err := r.hostSecrets(account).Update(ctx, account.onHost, metav1.UpdateOptions{FieldManager: fieldManager}); err != nil {
+		if _, err := r.hostSecrets(account).Update(ctx, withToken(account.onHost, account.token), metav1.UpdateOptions{FieldManager: fieldManager}); err != nil {
 			return fmt.Errorf("the old tokens still work, so run this again: %s: %w", r.Host.Name, err)
 		}
 	}

@@ -61,6 +61,15 @@ func (j *Join) tokenName(ctx context.Context, role string) (string, error) {
 	return name, nil
 }
 
+// tokenFor returns the token that a join gives to the host.
+func (j *Join) tokenFor(ctx context.Context, role string) ([]byte, error) {
+	if !j.isRenewed() {
+		return j.awaitToken(ctx, j.tokenNames[role])
+	}
+	token, err := j.expiringToken(ctx, role)
+	return []byte(token), err
+}
+
 func (j *Join) awaitToken(ctx context.Context, name string) (token []byte, err error) {
 	err = wait.PollUntilContextTimeout(ctx, pollInterval, j.Timeout, true, func(ctx context.Context) (bool, error) {
 		secret, err := j.Member.kube.CoreV1().Secrets(j.MemberNamespace).Get(ctx, name, metav1.GetOptions{})

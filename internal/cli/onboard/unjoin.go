@@ -3,7 +3,9 @@ package onboard
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,10 +31,10 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 	for _, kind := range []schema.GroupVersionKind{serviceAccountKind, roleBindingKind, clusterRoleBindingKind, clusterRoleKind} {
 		searches = append(searches, search{host, kind, ""})
 	}
-	var hasAgent bool
+	var hasHostRoles bool
 	// A forgotten --namespace must not leave the tokens behind. If the Cluster cannot be read, its list says why.
 	if cluster, err := host.resource(clusterKind, "").Get(ctx, name, metav1.GetOptions{}); err == nil {
-		hasAgent = typed[fleetv1alpha1.Cluster](cluster).Spec.Connection == fleetv1alpha1.ConnectionAgent
+		hasHostRoles = typed[fleetv1alpha1.Cluster](cluster).Spec.Connection == fleetv1alpha1.ConnectionAgent
 		if used, _, _ := unstructured.NestedString(cluster.Object, "spec", "secretRef", "namespace"); used != "" && used != namespace {
 			searches = append(searches, search{host, secretKind, used})
 		}
@@ -50,20 +52,23 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 	// Only some joins make these kinds, each along with a ClusterRole. Without that, nobody needs the right to list them.
 	join := &Join{Name: name, Member: &Target{}}
 	rolesOf := map[schema.GroupVersionKind][]string{
-		registrationKind: {join.plugins().meta().Name}, roleBindingKind: {join.virtualNodeRole().Object.GetName(), join.agentName()},
+		registrationKind: {join.plugins().meta().Name}, roleBindingKind: {join.virtualNodeRole().Object.GetName(), join.agentName(), join.accountName(reader) + renewalSuffix},
 		deploymentKind: {join.agentName()}, configMapKind: {join.agentName()},
 	}
 	var plan Plan
 	refused := map[string]error{} // by role
 	for _, s := range searches {
 		found, err := s.target.joined(ctx, name, s.kind, s.namespace)
-		isAgents := s.target == host && s.kind.Group != clusterKind.Group && s.kind != secretKind
-		if apierrors.IsForbidden(err) && isAgents && (s.kind == serviceAccountKind || s.kind == roleBindingKind) { // a join needs them only there
+		// Only an agent, and tokens that are renewed, have roles on the host. The Secrets are found before those.
+		hasHostRoles = hasHostRoles || s.target == host && s.kind == secretKind &&
+			slices.ContainsFunc(found, func(s Step) bool { return tokenLifetime(typed[corev1.Secret](s.Object)) != 0 })
+		isHostRole := s.target == host && s.kind.Group != clusterKind.Group && s.kind != secretKind
+		if apierrors.IsForbidden(err) && isHostRole && (s.kind == serviceAccountKind || s.kind == roleBindingKind) { // a join needs them only there
 			found, err = host.joined(ctx, name, s.kind, namespace)
 		}
 		switch {
 		case apierrors.IsNotFound(err): // the CRDs went before the members
-		case apierrors.IsForbidden(err) && isAgents && !hasAgent:
+		case apierrors.IsForbidden(err) && isHostRole && !hasHostRoles:
 		case apierrors.IsForbidden(err) && s.target == member && rolesOf[s.kind] != nil:
 			for _, role := range rolesOf[s.kind] {
 				refused[role] = err

@@ -49,6 +49,7 @@ func (j *Join) Widenings(ctx context.Context, plan Plan) (widenings []string, _ 
 			widenings = append(widenings, widerRole(typed[rbacv1.ClusterRole](current), typed[rbacv1.ClusterRole](s.Object))...)
 		case exists && kind == deploymentKind.Kind:
 			widenings = append(widenings, widerAgent(typed[appsv1.Deployment](current), typed[appsv1.Deployment](s.Object))...)
+		case strings.HasSuffix(s.Object.GetName(), renewalSuffix): // a token that renews itself is worth no more than one that lasts
 		case !exists && hasJoined && strings.HasSuffix(kind, "Binding") && s.Object.GetName() != j.agentName(): // that one is for the agent's own Secret
 			binding := typed[rbacv1.RoleBinding](s.Object)
 			widenings = append(widenings, strings.TrimSuffix(

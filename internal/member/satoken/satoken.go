@@ -17,8 +17,11 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// MinLifetime is the shortest for which Kubernetes issues a token.
-const MinLifetime = 10 * time.Minute
+// Kubernetes refuses a request for a token whose lifetime is outside these.
+const (
+	MinLifetime = 10 * time.Minute
+	MaxLifetime = 1 << 32 * time.Second
+)
 
 // Claims are what a token says of itself.
 type Claims struct {

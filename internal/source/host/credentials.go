@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,8 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/provider"
+	"fleetlens.io/fleetlens/internal/member/satoken"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -25,6 +28,7 @@ const (
 	reasonSecretMissing    = "SecretMissing"
 	reasonSecretInvalid    = "SecretInvalid"
 	reasonEndpointMismatch = "EndpointMismatch"
+	reasonProviderRefused  = "ProviderRefused"
 )
 
 type secretGetter func(name string) (*corev1.Secret, error)
@@ -60,7 +64,7 @@ func commonSpec(cluster *fleetv1alpha1.Cluster) member.Spec {
 }
 
 // memberSpec is that of a direct member.
-func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secretGetter) member.Spec {
+func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secretGetter, plugins provider.Plugins) member.Spec {
 	spec := commonSpec(cluster)
 	spec.Target = fmt.Sprintf("%s %q %q", cluster.UID, trimURL(cluster.Spec.APIEndpoint), cluster.Spec.TLSServerName)
 	base, problem := endpointConfig(&cluster.Spec)
@@ -70,18 +74,32 @@ func memberSpec(cluster *fleetv1alpha1.Cluster, namespace string, secrets secret
 	}
 	digest := sha256.New()
 	_, _ = fmt.Fprintf(digest, "%q", cluster.Spec.ProxyURL)
-	configure := func(field string, ref fleetv1alpha1.SecretReference) *rest.Config {
-		config, problem := withCredentials(base, &cluster.Spec, ref, namespace, secrets)
+	configure := func(field string, ref fleetv1alpha1.SecretReference, providerName string, isImpersonator bool) *rest.Config {
+		var config *rest.Config
+		var token *member.Token
+		secret, problem := pinnedSecret(&cluster.Spec, ref, namespace, secrets)
+		switch {
+		case problem != nil:
+		case providerName != "" || len(secretValue(secret, fleetv1alpha1.SecretKeyCredentialProvider)) > 0:
+			config, problem = withProvider(base, &cluster.Spec, secret, providerName, plugins)
+		default:
+			if config, problem = withCredentials(base, secret); problem == nil {
+				token, problem = expiringToken(secret, isImpersonator)
+			}
+		}
 		if problem != nil {
 			problem.Message = fmt.Sprintf("%s: Secret %s/%s %s", field, ref.Namespace, ref.Name, problem.Message)
 			spec.Problem = cmp.Or(spec.Problem, problem)
 			return nil
 		}
-		_, _ = fmt.Fprintf(digest, "%q%q%q%q", config.CAData, config.BearerToken, config.CertData, config.KeyData)
+		if token != nil && (!isImpersonator || ref != cluster.Spec.SecretRef) { // one Secret may serve as both
+			spec.Tokens = append(spec.Tokens, *token)
+		}
+		_, _ = fmt.Fprintf(digest, "%q%q%q%q%q", config.CAData, config.BearerToken, config.CertData, config.KeyData, providerName)
 		return config
 	}
-	spec.Reader = configure("secretRef", cluster.Spec.SecretRef)
-	spec.Actor = configure("impersonatorSecretRef", cluster.Spec.ImpersonatorSecretRef)
+	spec.Reader = configure("secretRef", cluster.Spec.SecretRef, cluster.Spec.CredentialProvider, false)
+	spec.Actor = configure("impersonatorSecretRef", cluster.Spec.ImpersonatorSecretRef, cluster.Spec.ImpersonatorCredentialProvider, true)
 	spec.Credentials = string(digest.Sum(nil))
 	return spec
 }
@@ -109,9 +127,9 @@ func secretValue(secret *corev1.Secret, key string) []byte {
 	return bytes.TrimSpace(bytes.ReplaceAll(secret.Data[key], []byte("\ufeff"), nil))
 }
 
-// withCredentials adds a Secret's credentials to a config. They go only to the server that the Secret names, under
+// pinnedSecret returns a Secret if it fits the Cluster. Its credentials go only to the server that it names, under
 // the CA and by the route that it names, so whoever may edit a Cluster cannot have them sent to a server of their own.
-func withCredentials(base *rest.Config, spec *fleetv1alpha1.ClusterSpec, ref fleetv1alpha1.SecretReference, namespace string, secrets secretGetter) (*rest.Config, *member.Problem) {
+func pinnedSecret(spec *fleetv1alpha1.ClusterSpec, ref fleetv1alpha1.SecretReference, namespace string, secrets secretGetter) (*corev1.Secret, *member.Problem) {
 	if ref.Namespace != namespace {
 		return nil, member.Problemf(reasonInvalidSpec, "is outside the server's namespace, %s", namespace)
 	}
@@ -123,6 +141,7 @@ func withCredentials(base *rest.Config, spec *fleetv1alpha1.ClusterSpec, ref fle
 	for _, key := range []string{
 		fleetv1alpha1.SecretKeyServer, fleetv1alpha1.SecretKeyCABundle, fleetv1alpha1.SecretKeyToken,
 		fleetv1alpha1.SecretKeyCert, fleetv1alpha1.SecretKeyKey, fleetv1alpha1.SecretKeyProxyURL, fleetv1alpha1.SecretKeyTLSServerName,
+		fleetv1alpha1.SecretKeyTokenLifetime, fleetv1alpha1.SecretKeyCredentialProvider,
 	} {
 		if bytes.Contains(secret.Data[key], []byte{0}) {
 			return nil, member.Problemf(reasonSecretInvalid, "has a %s that is not UTF-8 text: was it saved as UTF-16, or as DER?", key)
@@ -133,19 +152,63 @@ func withCredentials(base *rest.Config, spec *fleetv1alpha1.ClusterSpec, ref fle
 			return nil, member.Problemf(reasonSecretInvalid, "has no key %s", key)
 		}
 	}
-	if trimURL(string(value(fleetv1alpha1.SecretKeyServer))) != base.Host {
+	if trimURL(string(value(fleetv1alpha1.SecretKeyServer))) != trimURL(spec.APIEndpoint) {
 		return nil, member.Problemf(reasonEndpointMismatch, "names another server than apiEndpoint, and is sent only to its own")
 	}
 	// With both, an editor could be the server: their proxy leads to them, and the CA vouches for a name of theirs.
+	// Secrets that pin neither stay in use, but none of those has a provider, whose tokens may open more than one cluster.
+	hasProvider := len(value(fleetv1alpha1.SecretKeyCredentialProvider)) > 0
 	for _, field := range [][2]string{{fleetv1alpha1.SecretKeyProxyURL, spec.ProxyURL}, {fleetv1alpha1.SecretKeyTLSServerName, spec.TLSServerName}} {
-		if _, pinned := secret.Data[field[0]]; pinned && trimURL(string(value(field[0]))) != trimURL(field[1]) {
+		if _, pinned := secret.Data[field[0]]; (pinned || hasProvider) && trimURL(string(value(field[0]))) != trimURL(field[1]) {
 			return nil, member.Problemf(reasonEndpointMismatch, "has another %s than the Cluster, and is sent only with its own", field[0])
 		}
 	}
+	if _, err := certutil.ParseCertsPEM(value(fleetv1alpha1.SecretKeyCABundle)); err != nil {
+		return nil, member.Problemf(reasonSecretInvalid, "has a caBundle that is not PEM certificates: was it base64-encoded twice?")
+	}
+	return secret, nil
+}
+
+// withProvider adds a plugin's tokens to a config. The Secret must name the plugin too, or an editor of Clusters could
+// pair it with the Secret of any member, and that member would get its tokens.
+func withProvider(base *rest.Config, spec *fleetv1alpha1.ClusterSpec, secret *corev1.Secret, name string, plugins provider.Plugins) (*rest.Config, *member.Problem) {
+	switch allowed := string(secretValue(secret, fleetv1alpha1.SecretKeyCredentialProvider)); {
+	case allowed != name:
+		return nil, member.Problemf(reasonProviderRefused, "does not have the credentialProvider that the Cluster names for it, %q", name)
+	case plugins[name] == nil:
+		return nil, member.Problemf(reasonProviderRefused, "is for the credential provider %q, which is not in the server's --clusterprofile-provider-file", name)
+	}
+	config := rest.CopyConfig(base)
+	config.CAData = secretValue(secret, fleetv1alpha1.SecretKeyCABundle)
+	plugins[name].Authenticate(config, spec.ProxyURL)
+	return config, nil
+}
+
+// expiringToken describes a Secret's token, or is nil if that is not known to expire.
+func expiringToken(secret *corev1.Secret, isImpersonator bool) (*member.Token, *member.Problem) {
+	current, isRenewed := satoken.Current(secret)
+	claims, _ := satoken.Parse(current) // any other token has no expiry
+	token := &member.Token{Claims: claims, Secret: secret.Name, Version: secret.ResourceVersion, IsImpersonator: isImpersonator, IsRenewed: isRenewed}
+	lifetime := string(secretValue(secret, fleetv1alpha1.SecretKeyTokenLifetime))
+	token.RenewFor, _ = time.ParseDuration(lifetime) // zero if it is not one
+	switch {
+	case lifetime != "" && token.RenewFor < satoken.MinLifetime:
+		return nil, member.Problemf(reasonSecretInvalid, "has a tokenLifetime that is not a duration of at least 10m, such as 24h")
+	case lifetime != "" && claims.Expires.IsZero():
+		return nil, member.Problemf(reasonSecretInvalid, "has a tokenLifetime, but no service account's token that expires: make one with kubectl create token")
+	case claims.Expires.IsZero():
+		return nil, nil
+	}
+	return token, nil
+}
+
+// withCredentials adds a Secret's own credentials to a config.
+func withCredentials(base *rest.Config, secret *corev1.Secret) (*rest.Config, *member.Problem) {
+	value := func(key string) []byte { return secretValue(secret, key) }
 	config := rest.CopyConfig(base)
 	config.CAData, config.BearerToken = value(fleetv1alpha1.SecretKeyCABundle), string(value(fleetv1alpha1.SecretKeyToken))
-	if _, err := certutil.ParseCertsPEM(config.CAData); err != nil {
-		return nil, member.Problemf(reasonSecretInvalid, "has a caBundle that is not PEM certificates: was it base64-encoded twice?")
+	if token, isRenewed := satoken.Current(secret); isRenewed {
+		config.BearerToken = token
 	}
 	cert, key := value(fleetv1alpha1.SecretKeyCert), value(fleetv1alpha1.SecretKeyKey)
 	switch {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	certutil "k8s.io/client-go/util/cert"
 
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/member/provider"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/test/harness"
 )
@@ -49,7 +51,24 @@ func (r *registration) spec() member.Spec {
 			secret.Data[key] = []byte(value)
 		}
 		return secret, nil
-	})
+	}, provider.Plugins{"cloud": {}})
+}
+
+// useProvider names a provider in the Cluster, for both accounts, and one in the Secret.
+func (r *registration) useProvider(inCluster, inSecret string) {
+	r.Spec.CredentialProvider, r.Spec.ImpersonatorCredentialProvider, r.secret["credentialProvider"] = inCluster, inCluster, inSecret
+}
+
+func TestATokenThatExpiresIsRenewedOnlyIfItsSecretAsks(t *testing.T) {
+	r := newRegistration(harness.NewAuthority("m1"))
+	r.secret["token"] = "e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"sub":"system:serviceaccount:a:b","iat":1000,"exp":2000}`)) + ".c2ln\n"
+	if spec := r.spec(); spec.Expiry().Unix() != 2000 || spec.IsRenewed() {
+		t.Errorf("without a tokenLifetime: %+v", spec.Tokens)
+	}
+	r.secret["tokenLifetime"] = "\ufeff24h\r\n"
+	if tokens := r.spec().Tokens; len(tokens) != 1 || tokens[0].RenewFor != 24*time.Hour || tokens[0].IsRenewed {
+		t.Errorf("with one, in a Secret that serves as both: %+v", tokens)
+	}
 }
 
 func TestSecretValuesWorkAsPeopleSaveThem(t *testing.T) {
@@ -105,6 +124,16 @@ func TestABadRegistrationNamesItsCauseAndNoCredential(t *testing.T) {
 		{reasonSecretMissing, "impersonatorSecretRef: Secret own/gone", func(r *registration) { r.Spec.ImpersonatorSecretRef.Name = "gone" }},
 		{reasonEndpointMismatch, "another server", func(r *registration) { r.Spec.APIEndpoint = "https://other.example:6443" }},
 		{reasonEndpointMismatch, "another server", func(r *registration) { r.Spec.APIEndpoint += "/api/v1/namespaces/a/services/b/proxy" }},
+		{reasonProviderRefused, "does not have the credentialProvider", func(r *registration) { r.useProvider("cloud", "") }},
+		{reasonProviderRefused, "does not have the credentialProvider", func(r *registration) { r.useProvider("cloud", "other") }},
+		{reasonProviderRefused, "does not have the credentialProvider", func(r *registration) { r.useProvider("", "cloud") }},
+		{reasonProviderRefused, "not in the server's", func(r *registration) { r.useProvider("/bin/sh", "/bin/sh") }},
+		{reasonEndpointMismatch, "another server", func(r *registration) { r.useProvider("cloud", "cloud"); r.Spec.APIEndpoint = "https://mine.example" }},
+		{reasonEndpointMismatch, "another proxyURL", func(r *registration) { r.useProvider("cloud", "cloud"); r.Spec.ProxyURL = "http://mine.example" }},
+		{reasonEndpointMismatch, "another tlsServerName", func(r *registration) { r.useProvider("cloud", "cloud"); r.Spec.TLSServerName = "mine" }},
+		{reasonSecretInvalid, "such as 24h", func(r *registration) { r.secret["tokenLifetime"] = "1d" }},
+		{reasonSecretInvalid, "at least 10m", func(r *registration) { r.secret["tokenLifetime"] = "5m" }},
+		{reasonSecretInvalid, "no service account's token that expires", func(r *registration) { r.secret["tokenLifetime"] = "24h" }},
 		{reasonSecretInvalid, "no key server", func(r *registration) { delete(r.secret, "server") }},
 		{reasonSecretInvalid, "no key caBundle", func(r *registration) { r.secret["caBundle"] = "\n" }},
 		{reasonSecretInvalid, "base64", func(r *registration) { r.secret["caBundle"] = base64.StdEncoding.EncodeToString(ca.Bundle) }},

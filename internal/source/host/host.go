@@ -1,5 +1,5 @@
 // Package host configures a fleet from the Clusters, ResourceRegistries, Scopes and Secrets on its host, and
-// writes their status back.
+// writes back their status and the tokens that it renews.
 package host
 
 import (
@@ -15,6 +15,7 @@ import (
 	clientdiscovery "k8s.io/client-go/discovery"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -22,6 +23,7 @@ import (
 	"fleetlens.io/fleetlens/internal/config"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/member/provider"
 	"fleetlens.io/fleetlens/internal/notify"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
@@ -33,6 +35,7 @@ import (
 type Host struct {
 	namespace string
 	agents    Agents
+	plugins   provider.Plugins
 	client    versioned.Interface
 	discovery *clientdiscovery.DiscoveryClient
 	informers []toolscache.SharedIndexInformer
@@ -46,6 +49,8 @@ type Host struct {
 	scopes     fleetlisters.ScopeLister
 	secrets    corelisters.SecretNamespaceLister
 
+	secretClient corev1client.SecretInterface
+
 	mu sync.Mutex
 	// applied has the generation of each object that the fleet was last configured from.
 	applied     map[types.UID]int64
@@ -54,7 +59,7 @@ type Host struct {
 }
 
 // New returns a host whose members' Secrets are in namespace.
-func New(conf *rest.Config, namespace string, agents Agents) (*Host, error) {
+func New(conf *rest.Config, namespace string, agents Agents, plugins provider.Plugins) (*Host, error) {
 	conf = rest.CopyConfig(conf)
 	conf.QPS, conf.Burst = 50, 200 // a large fleet has many statuses to write at the start
 	kube, err := kubernetes.NewForConfig(conf)
@@ -69,9 +74,9 @@ func New(conf *rest.Config, namespace string, agents Agents) (*Host, error) {
 	secrets := coreinformers.NewSecretInformer(kube, namespace, 0, toolscache.Indexers{})
 	scopes := custom.Scopes().Informer()
 	h := &Host{
-		namespace: namespace, agents: agents, client: client, discovery: kube.DiscoveryClient, scopeInformer: scopes,
+		namespace: namespace, agents: agents, plugins: plugins, client: client, discovery: kube.DiscoveryClient, scopeInformer: scopes,
 		clusters: custom.Clusters().Lister(), registries: custom.ResourceRegistries().Lister(), scopes: custom.Scopes().Lister(),
-		secrets: corelisters.NewSecretLister(secrets.GetIndexer()).Secrets(namespace),
+		secrets: corelisters.NewSecretLister(secrets.GetIndexer()).Secrets(namespace), secretClient: kube.CoreV1().Secrets(namespace),
 		informers: []toolscache.SharedIndexInformer{
 			custom.Clusters().Informer(), custom.ResourceRegistries().Informer(), scopes, secrets,
 		},
@@ -139,7 +144,7 @@ func (h *Host) config() (config.Fleet, map[types.UID]int64) {
 		if cluster.Spec.Connection == fleetv1alpha1.ConnectionAgent {
 			conf.Members, withAgents[cluster.Name] = append(conf.Members, agentSpec(cluster, h.agents)), cluster.UID
 		} else {
-			conf.Members = append(conf.Members, memberSpec(cluster, h.namespace, h.secrets.Get))
+			conf.Members = append(conf.Members, memberSpec(cluster, h.namespace, h.secrets.Get, h.plugins))
 		}
 	}
 	h.agents.Expect(withAgents)

@@ -67,7 +67,11 @@ func (h *Host) writeStatus(ctx context.Context, f Fleet) error {
 	for _, cluster := range all(h.clusters.List) {
 		if m := member.Find(f.Members(), cluster.Name); m != nil && isApplied(cluster) {
 			status := f.Status(m)
+			isRenewed := meta.FindStatusCondition(status.Conditions, fleetv1alpha1.ConditionRenewing) != nil
 			status.Conditions = stamp(cluster, cluster.Status.Conditions, status.Conditions...)
+			if !isRenewed {
+				meta.RemoveStatusCondition(&status.Conditions, fleetv1alpha1.ConditionRenewing)
+			}
 			if !equality.Semantic.DeepEqual(status, cluster.Status) {
 				cluster = cluster.DeepCopy()
 				cluster.Status = status

@@ -424,6 +424,20 @@ func schema_pkg_apis_fleet_v1alpha1_ClusterSpec(ref common.ReferenceCallback) co
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
+					"credentialProvider": {
+						SchemaProps: spec.SchemaProps{
+							Description: "CredentialProvider names the plugin, among those in the server's file, that gives the token for secretRef. That Secret must have the same name under its key credentialProvider.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"impersonatorCredentialProvider": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ImpersonatorCredentialProvider is the same for impersonatorSecretRef.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"identity": {
 						SchemaProps: spec.SchemaProps{
 							Description: "Identity says what a caller is called in the member.",
@@ -489,7 +503,7 @@ func schema_pkg_apis_fleet_v1alpha1_ClusterStatus(ref common.ReferenceCallback) 
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "Conditions are Ready and Synced.",
+							Description: "Conditions are Ready and Synced, and Renewing if the server renews the member's tokens.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -2573,7 +2587,7 @@ func schema_pkg_apis_search_v1alpha1_MemberStatus(ref common.ReferenceCallback) 
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "Conditions are Ready and Synced.",
+							Description: "Conditions are Ready and Synced, and Renewing if the server renews the member's tokens.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

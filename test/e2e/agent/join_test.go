@@ -104,6 +104,7 @@ func TestJoinRefusesFlagsThatDoNotFit(t *testing.T) {
 		"--image i":                                  "--image needs --agent",
 		"--agent --image i --endpoint https://a":     "the --host-* flags",
 		"--agent --image i --token-lifetime 1m":      "at least 10m",
+		"--token-lifetime 0s":                        "at least 10m",
 		"--agent --image i --agent-replicas 0":       "between 1 and 5",
 		"--agent --image i --host-endpoint http://a": "https URL",
 		"--agent --image i --host-endpoint https://a --host-proxy-url http://me:pw@proxy": "from a Secret",

@@ -1,6 +1,6 @@
 //go:build !race
 
-// Package agent tests members that are joined through an agent. m1 is direct. m2 has not joined, and each test joins
+// Package agent tests members that are joined through an agent, or directly with tokens that expire. m1 is direct. m2 has not joined, and each test joins
 // it anew. The tests run one at a time, and mostly wait, so make test-agent runs them beside others.
 package agent
 

@@ -35,6 +35,7 @@ type Cluster struct {
 // +kubebuilder:validation:XValidation:rule="has(self.secretRef) || has(self.connection) && self.connection == 'Agent'",fieldPath=".secretRef",reason=FieldValueRequired,message="unless connection is Agent"
 // +kubebuilder:validation:XValidation:rule="has(self.impersonatorSecretRef) || has(self.connection) && self.connection == 'Agent'",fieldPath=".impersonatorSecretRef",reason=FieldValueRequired,message="unless connection is Agent"
 // +kubebuilder:validation:XValidation:rule="!has(self.connection) || self.connection != 'Agent' || !(has(self.apiEndpoint) || has(self.secretRef) || has(self.impersonatorSecretRef) || has(self.proxyURL) || has(self.tlsServerName))",message="a member whose connection is Agent has no apiEndpoint, secretRef, impersonatorSecretRef, proxyURL or tlsServerName"
+// +kubebuilder:validation:XValidation:rule="!has(self.connection) || self.connection != 'Agent' || !(has(self.credentialProvider) || has(self.impersonatorCredentialProvider))",message="a member whose connection is Agent has no credentialProvider or impersonatorCredentialProvider"
 type ClusterSpec struct {
 	// Connection says who connects to whom. Absent means Direct.
 	// +optional
@@ -50,6 +51,15 @@ type ClusterSpec struct {
 	// ImpersonatorSecretRef names the credentials that act as callers in a direct member. They need impersonate, no more.
 	// +optional
 	ImpersonatorSecretRef SecretReference `json:"impersonatorSecretRef,omitzero"`
+	// CredentialProvider names the plugin, among those in the server's file, that gives the token for secretRef.
+	// That Secret must have the same name under its key credentialProvider.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	CredentialProvider string `json:"credentialProvider,omitempty"`
+	// ImpersonatorCredentialProvider is the same for impersonatorSecretRef.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	ImpersonatorCredentialProvider string `json:"impersonatorCredentialProvider,omitempty"`
 	// Identity says what a caller is called in the member.
 	// +kubebuilder:default=Prefixed
 	// +optional
@@ -109,6 +119,10 @@ const (
 	// If a Secret has one of these keys, even an empty one, it is used only by a Cluster whose field of that name is the same.
 	SecretKeyProxyURL      = "proxyURL"
 	SecretKeyTLSServerName = "tlsServerName"
+	// SecretKeyTokenLifetime, a duration such as 24h, has the server renew the token, which must be a service account's.
+	SecretKeyTokenLifetime = "tokenLifetime"
+	// SecretKeyCredentialProvider names the one plugin whose tokens may be sent to the Secret's server.
+	SecretKeyCredentialProvider = "credentialProvider"
 )
 
 // IdentityMode says how a host's user and group names are written in a member.
@@ -187,11 +201,14 @@ const (
 	ConditionReady = "Ready"
 	// ConditionSynced is true while everything that is cached from a member is current.
 	ConditionSynced = "Synced"
+	// ConditionRenewing is false while the server keeps failing to renew a member's tokens. Only a member whose
+	// Secrets have a tokenLifetime has it.
+	ConditionRenewing = "Renewing"
 )
 
 // ClusterStatus is a member's health and the state of its part of the cache.
 type ClusterStatus struct {
-	// Conditions are Ready and Synced.
+	// Conditions are Ready and Synced, and Renewing if the server renews the member's tokens.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

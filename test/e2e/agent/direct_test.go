@@ -129,7 +129,7 @@ func TestTheServerRenewsTokensUnnoticedAndSaysWhenItCannot(t *testing.T) {
 	fixture.AwaitReason(t, "m2", "Ready", "")
 	harness.Eventually(t, func(ctx context.Context) error {
 		if a, b := mint(ctx, reader, "", "reader"), mint(ctx, impersonator, renewer, "impersonator"); !apierrors.IsUnauthorized(a) || !apierrors.IsUnauthorized(b) {
-			return fmt.Errorf("the tokens from before the rotation get %v and %v", a, b)
+			return fmt.Errorf("the tokens from before the rotation get %w and %w", a, b)
 		}
 		return nil
 	})
@@ -152,7 +152,7 @@ func TestAMemberGoesToAndFromTokensThatExpireAndLeavesNothing(t *testing.T) {
 	}
 	versions := func() (all string) {
 		for _, context := range []string{"host", "m2"} {
-			all += shell.Kubectl("--context %s get %s -A -l fleetlens.io/joined-as -o jsonpath={..resourceVersion}", context, joinedKinds).Succeeds()
+			all += shell.Kubectl("--context %s get %s -A -l fleetlens.io/joined-as -o jsonpath={.items[*].metadata.resourceVersion}", context, joinedKinds).Succeeds()
 		}
 		return all
 	}

@@ -37,7 +37,7 @@ func TestAMemberGoesFromDirectToAnAgentAndBackAndLeavesNothing(t *testing.T) {
 	again := "join m2 --member-context m2 --agent --image fleetlens --agent-replicas 1 --host-endpoint " + fleet.Host.Config.Host
 	agentsOwn(t)
 	versions := func() string {
-		return shell.Kubectl("--context m2 get %s -A -l fleetlens.io/joined-as -o jsonpath={..resourceVersion}", joinedKinds).Succeeds()
+		return shell.Kubectl("--context m2 get %s -A -l fleetlens.io/joined-as -o jsonpath={.items[*].metadata.resourceVersion}", joinedKinds).Succeeds()
 	}
 	before := versions()
 	shell.Fleetlens("%s", again).Succeeds("m2 is ready")

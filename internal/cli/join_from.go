@@ -40,7 +40,7 @@ func addJoinFrom(cmd *cobra.Command, p *planner, template *onboard.Join, agent *
 	flags.StringVar(&j.options.Kind, "from", "", "Join every cluster of an inventory: "+strings.Join(inventory.Kinds(), ", ")+".")
 	flags.StringVar(&j.context, "from-context", "", "The context of the cluster that holds the inventory, if not the host.")
 	flags.StringVar(&j.kubeconfig, "from-kubeconfig", "", "The kubeconfig that is the inventory, or that reaches it, if not the host's.")
-	flags.StringVar(&j.options.Namespace, "from-namespace", "", "The inventory's namespace. The default is argocd for Argo CD, and else all.")
+	flags.StringVar(&j.options.Namespace, "from-namespace", "", "The inventory's namespace. The default is argocd for Argo CD, and all for Cluster API.")
 	flags.StringVar(&j.selector, "from-selector", "", "With --from, only the entries with these labels, such as env=prod.")
 	flags.StringSliceVar((*[]string)(&j.choice.Include), "include", nil, "With --from, only the entries that match one of these globs.")
 	flags.StringSliceVar((*[]string)(&j.choice.Exclude), "exclude", nil, "With --from, leave alone the entries that match one of these globs.")
@@ -122,6 +122,9 @@ func (j *joinFrom) checkFlags(cmd *cobra.Command, args []string) (err error) {
 		if j.flags.Changed(flag) && !slices.Contains(kinds, kind) {
 			return fmt.Errorf("--%s is only for --from %s", flag, strings.Join(kinds, ", "))
 		}
+	}
+	if kind == inventory.ClusterProfile && !j.flags.Changed("from-namespace") {
+		return errors.New("--from clusterprofile needs --from-namespace: whoever may write a profile there chooses the address that your plugin's token is sent to")
 	}
 	if j.choice.Selector, err = labels.Parse(j.selector); err != nil {
 		return fmt.Errorf("--from-selector: %w", err)

@@ -149,7 +149,7 @@ func (j *joinFrom) prepare(ctx context.Context, t *joinTask) (err error) {
 		}
 	case !meta.IsStatusConditionTrue(t.Member.Status.Conditions, fleetv1alpha1.ConditionReady):
 		t.Reason = "it is not ready, so it is joined again"
-	case meta.IsStatusConditionFalse(t.Member.Status.Conditions, fleetv1alpha1.ConditionRenewing):
+	case t.join.IsRenewed() && !meta.IsStatusConditionTrue(t.Member.Status.Conditions, fleetv1alpha1.ConditionRenewing):
 		t.Reason = "its tokens are not being renewed, so it is joined again"
 	default:
 		t.Action = inventory.Unchanged

@@ -22,6 +22,7 @@ func TestJoinFromRefusesFlagsWithoutEffect(t *testing.T) {
 		"--from argocd --endpoint https://a.test":  "--endpoint is for one cluster",
 		"--from argocd --writes Some":              "must be Any, Named or None",
 		"--from kubeconfig --from-context a":       "--from-context is only for --from argocd",
+		"--from clusterprofile":                    "needs --from-namespace",
 		"--from karmada --from-namespace a":        "--from-namespace is only for",
 		"--from clusterprofile --allow-command sh": "--allow-command is only for --from argocd, cluster-api",
 	} {

@@ -55,6 +55,7 @@ func (h *hub) clusterAPI(ctx context.Context) (entries []*Entry, _ error) {
 			}
 		}
 		if e.skip == "" && !cluster.hasControlPlane() {
+			e.isPending = true
 			e.skip = "it has no control plane yet: its phase is " + cmp.Or(cluster.Status.Phase, "Pending")
 		}
 		e.connect = func(ctx context.Context) (*Access, error) {

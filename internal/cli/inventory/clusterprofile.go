@@ -55,7 +55,7 @@ func (c clusterProfile) entry(providers []provider.Provider) *Entry {
 	e, offers := newEntry(c.Metadata, ""), slices.Concat(c.Status.AccessProviders, c.Status.CredentialProviders)
 	if len(offers) == 0 {
 		if e.skip == "" {
-			e.skip = "its status has no access provider yet"
+			e.skip, e.isPending = "its status has no access provider yet", true
 		}
 		return e
 	}

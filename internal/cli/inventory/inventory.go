@@ -70,6 +70,8 @@ type Entry struct {
 	given string
 	// skip says why there is nothing to join, at least for now.
 	skip string
+	// isPending is set with skip if the entry has yet to say which cluster it is, as one does that has just been moved.
+	isPending bool
 	// isImplied is set if no object stands for it, so that it is there even when all the others are lost.
 	isImplied bool
 	// connect fetches the credentials. It is called only for the entries that are picked.
@@ -81,6 +83,8 @@ type Access struct {
 	Config *rest.Config
 	// ServerProxy is the inventory's proxy, if the server can be given it: it needs no credential.
 	ServerProxy string
+	// needsAuthority is set if the credentials must not go to a server that only a public authority vouches for.
+	needsAuthority bool
 }
 
 // Read lists an inventory. It contacts none of the clusters in it.

@@ -59,8 +59,12 @@ func (h *hub) karmadaAccess(ctx context.Context, spec karmadaSpec) (*Access, err
 		Server: withScheme(spec.APIEndpoint), ProxyURL: spec.ProxyURL,
 		CertificateAuthorityData: secret.Data["caBundle"], InsecureSkipTLSVerify: spec.InsecureSkipTLSVerification,
 	}, &clientcmdapi.AuthInfo{Token: string(secret.Data["token"])})
-	if err != nil || spec.ProxyURL == "" || len(spec.ProxyHeader) == 0 {
-		return a, err
+	if err != nil {
+		return nil, err
+	}
+	a.needsAuthority = true // whoever writes a Cluster may name any Secret with a token, and an address of their own
+	if spec.ProxyURL == "" || len(spec.ProxyHeader) == 0 {
+		return a, nil
 	}
 	header := http.Header{}
 	for name, values := range spec.ProxyHeader {

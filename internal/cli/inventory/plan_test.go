@@ -22,7 +22,7 @@ const testSource = "cluster-api/hub"
 // listed is an entry, and what a probe finds. Without an ID the probe fails. Its address defaults to its ID.
 type listed struct {
 	key, id, address, skip string
-	isViewer               bool
+	isViewer, isPending    bool
 	labels                 map[string]string
 }
 
@@ -70,6 +70,9 @@ func planFor(p Planner, entries []listed) ([]*Item, error) {
 	for _, l := range entries {
 		e := &Entry{Key: l.key, Server: "https://" + cmp.Or(l.address, l.id, "down."+l.key), Labels: l.labels, skip: l.skip}
 		e.Place, e.Title = splitKey(l.key)
+		if e.isPending = l.isPending; l.isPending {
+			e.Server = ""
+		}
 		p.Entries, all[e] = append(p.Entries, e), Finding{Access: &Access{Config: &rest.Config{Host: e.Server}}, ID: l.id, IsAdmin: !l.isViewer}
 		if l.id == "" {
 			all[e] = Finding{Err: errors.New("it is down")}
@@ -190,6 +193,11 @@ func TestPlan(t *testing.T) {
 			planner: Planner{Prune: true, Members: members{joined("gone", "gone", "g")}},
 			entries: []listed{{key: "who"}},
 			want:    []string{"who fail ", "gone keep gone its entry has gone, but who has failed"},
+		},
+		"an unknown entry that has no address yet holds back the prune": {
+			planner: Planner{Prune: true, Members: members{joined("gone", "gone", "g")}},
+			entries: []listed{{key: "moved", skip: "not yet", isPending: true}},
+			want:    []string{"moved skip  not yet", "gone keep gone its entry has gone, but moved"},
 		},
 		"a selector prunes nothing that it passes over": {
 			planner: Planner{Prune: true, Selector: labels.SelectorFromSet(labels.Set{"env": "prod"}), Members: members{joined("dev", "dev", "d"), joined("gone", "gone", "g")}},

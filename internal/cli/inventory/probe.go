@@ -51,6 +51,8 @@ func (e *Entry) probe(ctx context.Context, caFile string) (f Finding, err error)
 	}
 	if err := verify(f.Config, caFile); err != nil {
 		return f, err
+	} else if f.needsAuthority && len(f.Config.CAData) == 0 {
+		return f, errors.New("its Secret has no caBundle: pass the cluster's authority with --member-ca-file")
 	}
 	f.Config.QPS, f.Config.Burst = 50, 300
 	kube, err := kubernetes.NewForConfig(f.Config)

@@ -30,7 +30,9 @@ func (p *Planner) gone(items []*Item) (members []*fleetv1alpha1.Cluster) {
 
 // prune returns an item for each member that has lost its entry.
 func (p *Planner) prune(items []*Item) (lost []*Item) {
-	unknown := slices.IndexFunc(items, func(item *Item) bool { return item.Action == Fail && item.id == "" && item.Member == nil })
+	unknown := slices.IndexFunc(items, func(item *Item) bool {
+		return item.Member == nil && (item.Action == Fail && item.id == "" || item.entry.isPending && item.entry.Server == "")
+	})
 	for _, member := range p.gone(items) {
 		item := &Item{Action: Keep, Name: member.Name, Key: member.Annotations[entryAnnotation], Member: member}
 		switch place := member.Annotations[placeAnnotation]; {
@@ -43,7 +45,7 @@ func (p *Planner) prune(items []*Item) (lost []*Item) {
 		case !p.Prune:
 			item.Reason = "its entry has gone: --prune removes it"
 		case unknown >= 0:
-			item.Reason = fmt.Sprintf("its entry has gone, but %s has failed, and may be it under a new name: mend or --exclude that one", items[unknown].Key)
+			item.Reason = fmt.Sprintf("its entry has gone, but %s has failed or is not ready, and may be it under a new name: mend or --exclude that one", items[unknown].Key)
 		default:
 			item.Action, item.Reason = Prune, "its entry has gone"
 		}

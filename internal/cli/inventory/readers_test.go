@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
+	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
 	"fleetlens.io/fleetlens/internal/member/provider"
@@ -204,7 +205,11 @@ func TestKarmadasProxyHeadersGoToTheProxyAlone(t *testing.T) {
 		w.WriteHeader(http.StatusForbidden)
 	}))
 	defer proxy.Close()
-	secret := &corev1.Secret{Data: map[string][]byte{"token": []byte("abc")}}
+	ca, _, err := certutil.GenerateSelfSignedCertKey("member", nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	secret := &corev1.Secret{Data: map[string][]byte{"token": []byte("abc"), "caBundle": ca}}
 	secret.Namespace, secret.Name = "karmada-cluster", "a"
 	var spec karmadaSpec
 	if err := json.Unmarshal(fmt.Appendf(nil, `{"apiEndpoint":"127.0.0.1:1","secretRef":{"namespace":"karmada-cluster","name":"a"},

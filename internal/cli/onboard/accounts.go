@@ -45,7 +45,7 @@ func (j *Join) serviceAccount(role string) Step {
 func (j *Join) account(role string, rules []rbacv1.PolicyRule) Plan {
 	name := j.accountName(role)
 	rights := j.Member.allow(j.meta("", name), rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: j.MemberNamespace, Name: name}, rules)
-	if j.isRenewed() {
+	if j.IsRenewed() {
 		return slices.Concat(Plan{j.serviceAccount(role)}, rights, j.renewalRights(role, j.MemberNamespace))
 	}
 	return append(Plan{j.serviceAccount(role), j.token(role, j.tokenNames[role])}, rights...)
@@ -121,7 +121,7 @@ func (j *Join) credentials(role string, ca []byte) Step {
 			fleetv1alpha1.SecretKeyProxyURL: []byte(j.Spec.ProxyURL), fleetv1alpha1.SecretKeyTLSServerName: []byte(j.Spec.TLSServerName),
 		},
 	}
-	if j.isRenewed() {
+	if j.IsRenewed() {
 		secret.Data[fleetv1alpha1.SecretKeyTokenLifetime] = []byte(j.TokenLifetime.String())
 	}
 	return j.Host.step(secret)
@@ -142,7 +142,7 @@ func (j *Join) impersonatorRules() []rbacv1.PolicyRule {
 	if j.PodPlugins {
 		own = append(own, podplugin.User)
 	}
-	if j.isRenewed() {
+	if j.IsRenewed() {
 		own = append(own, member.Renewer(j.MemberNamespace, j.accountName(impersonator)))
 	}
 	return []rbacv1.PolicyRule{rule("users", j.Users, own...), rule("groups", j.Groups)}

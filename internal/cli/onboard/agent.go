@@ -116,7 +116,7 @@ func (j *Join) hostTokenSecret(token string) Step {
 
 // TokenAdvice says what a printed plan leaves to do for tokens that expire, or is empty.
 func (j *Join) TokenAdvice() string {
-	if j.isRenewed() {
+	if j.IsRenewed() {
 		return j.renewedTokenAdvice()
 	} else if !j.hasAgent() {
 		return ""

@@ -31,6 +31,15 @@ func (j *Join) Changes(ctx context.Context, plan Plan) (changes Plan, _ error) {
 			changes = append(changes, registration)
 		}
 	}
+	if j.IsRenewed() { // a join that was interrupted has left the tokens that never expire
+		for _, role := range roles {
+			lasting, err := j.tokens(ctx, role)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", j.Member.Name, err)
+			}
+			changes = append(changes, lasting...)
+		}
+	}
 	// Whatever a flag that is now left out has made, one of these is among it.
 	for _, kind := range []schema.GroupVersionKind{clusterRoleKind, roleBindingKind} {
 		made, err := j.Member.joined(ctx, j.Name, kind, "")

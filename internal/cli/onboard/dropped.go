@@ -59,7 +59,7 @@ func droppedOfSecret(was, will *corev1.Secret) (lines []string) {
 	}
 	switch before, after := tokenLifetime(was), tokenLifetime(will); {
 	case before != 0 && after == 0:
-		lines = append(lines, fmt.Sprintf("--token-lifetime %s is dropped: the host gets tokens that never expire", before))
+		lines = append(lines, fmt.Sprintf("--token-lifetime %s is dropped: the host gets tokens that never expire, and a later rotate does not end those made so far", before))
 	case before != 0 && after > before:
 		lines = append(lines, fmt.Sprintf("--token-lifetime goes from %s to %s", before, after))
 	}

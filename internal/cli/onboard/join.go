@@ -137,7 +137,7 @@ func (j *Join) Plan(ctx context.Context) (Plan, error) {
 	if j.hasAgent() {
 		return slices.Concat(plan, j.hostAccount(), described, j.agentDeployment(readerRules, ca)), nil
 	}
-	if j.isRenewed() {
+	if j.IsRenewed() {
 		plan = append(plan, j.savingRights()...)
 	}
 	return slices.Concat(plan, Plan{j.credentials(reader, ca), j.credentials(impersonator, ca)}, described), nil
@@ -352,7 +352,7 @@ func (j *Join) Run(ctx context.Context, plan Plan, done, deleted func(Step)) err
 			return err
 		}
 	}
-	if j.isRenewed() {
+	if j.IsRenewed() {
 		return j.finishRenewed(ctx, deleted)
 	}
 	return j.awaitReady(ctx)

@@ -28,8 +28,8 @@ const (
 	renewalSuffix = ":renewal"
 )
 
-// isRenewed reports whether the member is direct, with tokens that expire and that the server renews.
-func (j *Join) isRenewed() bool { return !j.hasAgent() && j.TokenLifetime != 0 }
+// IsRenewed reports whether the member is direct, with tokens that expire and that the server renews.
+func (j *Join) IsRenewed() bool { return !j.hasAgent() && j.TokenLifetime != 0 }
 
 // tokenLifetime returns what a Secret of the host has the server ask for, or zero.
 func tokenLifetime(secret *corev1.Secret) time.Duration {
@@ -60,14 +60,14 @@ func (j *Join) savingRights() Plan {
 
 // unusedRenewalRights names those that an earlier join may have made, and this one has no use for.
 func (j *Join) unusedRenewalRights() (left Plan) {
-	if !j.isRenewed() {
+	if !j.IsRenewed() {
 		left = j.savingRights()
 	}
 	if j.earlierNamespace == "" {
 		return left
 	}
 	for _, role := range roles {
-		if rights := j.renewalRights(role, j.earlierNamespace); !j.isRenewed() {
+		if rights := j.renewalRights(role, j.earlierNamespace); !j.IsRenewed() {
 			left = append(left, rights...)
 		} else if j.earlierNamespace != j.MemberNamespace {
 			left = append(left, rights[1]) // the binding; the role is still in use

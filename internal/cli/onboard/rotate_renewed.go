@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
+	"fleetlens.io/fleetlens/internal/member"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -45,28 +47,42 @@ func (r *Rotation) checkRenewed(ctx context.Context) error {
 	return nil
 }
 
+// acceptedAfterDeletion is longer than the 10 s for which kube-apiserver remembers that a token was good.
+const acceptedAfterDeletion = 12 * time.Second
+
 func (r *Rotation) runRenewed(ctx context.Context) error {
-	for i, role := range roles {
-		if err := r.replaceAccount(ctx, role, r.accounts[i]); err != nil {
-			return fmt.Errorf("the host may have no token that works, so run this again: %w", err)
-		}
+	err := r.deleteAccounts(ctx)
+	for i := 0; err == nil && i < len(roles); i++ {
+		err = r.remakeAccount(ctx, roles[i], r.accounts[i])
+	}
+	if err != nil {
+		return fmt.Errorf("the host may have no token that works, so run this again: %w", err)
 	}
 	return nil
 }
 
-func (r *Rotation) replaceAccount(ctx context.Context, role string, account *rotated) error {
-	j, step := r.join, r.join.serviceAccount(role)
-	old, err := step.client().Get(ctx, step.Object.GetName(), metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("%s: %w", step, err)
-	} else if err := (Plan{step}).Delete(ctx, false, func(Step) {}); err != nil {
-		return err
+// deleteAccounts returns once no token of either is accepted. Before that, a stolen one could request a token of the
+// account's successor, since the right to do so goes by name.
+func (r *Rotation) deleteAccounts(ctx context.Context) error {
+	for _, role := range roles {
+		step := r.join.serviceAccount(role)
+		if err := (Plan{step}).Delete(ctx, false, func(Step) {}); err != nil {
+			return err
+		}
+		if left, err := step.client().Get(ctx, step.Object.GetName(), metav1.GetOptions{}); err == nil {
+			return fmt.Errorf("%s is still there, with the finalizers %q, and its tokens end only when it goes", step, left.GetFinalizers())
+		} else if !apierrors.IsNotFound(err) {
+			return fmt.Errorf("%s: %w", step, err)
+		}
 	}
-	made, err := step.apply(ctx)
-	if err != nil {
+	member.Pause(ctx, acceptedAfterDeletion, nil)
+	return ctx.Err()
+}
+
+func (r *Rotation) remakeAccount(ctx context.Context, role string, account *rotated) error {
+	j := r.join
+	if _, err := j.serviceAccount(role).apply(ctx); err != nil {
 		return err
-	} else if old != nil && made.GetUID() == old.GetUID() {
-		return fmt.Errorf("%s is held by the finalizers %q, and its tokens end only when it goes", step, made.GetFinalizers())
 	}
 	token, err := j.requestToken(ctx, role, tokenLifetime(account.onHost))
 	if err != nil {

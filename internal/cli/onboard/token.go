@@ -63,7 +63,7 @@ func (j *Join) tokenName(ctx context.Context, role string) (string, error) {
 
 // tokenFor returns the token that a join gives to the host.
 func (j *Join) tokenFor(ctx context.Context, role string) ([]byte, error) {
-	if !j.isRenewed() {
+	if !j.IsRenewed() {
 		return j.awaitToken(ctx, j.tokenNames[role])
 	}
 	token, err := j.expiringToken(ctx, role)

@@ -123,16 +123,14 @@ func TestTheServerRenewsTokensUnnoticedAndSaysWhenItCannot(t *testing.T) {
 	give(t, "impersonator", "e30."+base64.RawURLEncoding.EncodeToString([]byte(claims))+".c2ln")
 	fixture.AwaitReason(t, "m2", "TokenExpired", "m2-impersonator expired at 2001-09-09T02:46:40Z")
 	shell.Fleetlens("doctor m2").Fails("TokenExpired", "fleetlens rotate m2")
+	harness.Must(t, mint(ctx, reader, "", "reader")) // so the member remembers that it is good
 	shell.Fleetlens("rotate m2").Succeeds("tokens replaced")
+	if a, b := mint(ctx, reader, "", "reader"), mint(ctx, impersonator, renewer, "impersonator"); !apierrors.IsUnauthorized(a) || !apierrors.IsUnauthorized(b) {
+		t.Errorf("the tokens from before the rotation get %v and %v, when they ask for the new accounts'", a, b)
+	}
 	awaitRenewed(t, "m2-reader")
 	awaitRenewed(t, "m2-impersonator")
 	fixture.AwaitReason(t, "m2", "Ready", "")
-	harness.Eventually(t, func(ctx context.Context) error {
-		if a, b := mint(ctx, reader, "", "reader"), mint(ctx, impersonator, renewer, "impersonator"); !apierrors.IsUnauthorized(a) || !apierrors.IsUnauthorized(b) {
-			return fmt.Errorf("the tokens from before the rotation get %w and %w", a, b)
-		}
-		return nil
-	})
 	if text, err := os.ReadFile(fleet.Server.LogPath()); err != nil || strings.Contains(string(text), "eyJ") {
 		t.Errorf("the server's log has a token, or %v", err)
 	}

@@ -259,7 +259,7 @@ func TestJoinFromClusterProfiles(t *testing.T) {
 	providers := filepath.Join(t.TempDir(), "providers.json")
 	harness.Must(t, os.WriteFile(providers, fmt.Appendf(nil,
 		`{"providers":[{"name":"cloud","execConfig":{"apiVersion":"client.authentication.k8s.io/v1","command":%q,"provideClusterInfo":true}}]}`, in.login), 0o600))
-	const from = "join --from clusterprofile --from-context hub"
+	from := "join --from clusterprofile --from-context hub --from-namespace " + in.namespace
 	for _, test := range []struct{ version, field, want string }{
 		{"v1alpha1", "credentialProviders", "east is ready"}, {"v1alpha2", "accessProviders", "east unchanged"},
 	} {
@@ -270,7 +270,7 @@ func TestJoinFromClusterProfiles(t *testing.T) {
 			create(t, in.hub, profile+fmt.Sprintf(`, name: east, labels: {env: prod, x-k8s.io/cluster-manager: ocm}}, status: {%s: [{name: cloud, cluster: {
   server: %q, certificate-authority-data: %q, extensions: [{name: client.authentication.k8s.io/exec, extension: {clusterName: east}}]}}]}}`,
 				test.field, in.m1.Config.Host, encoded(in.m1.CA.Bundle)))
-			harness.Must(t, in.Fleetlens(from).Check(false, `one of the providers ["cloud"]`))
+			harness.Must(t, in.Fleetlens("%s", from).Check(false, `one of the providers ["cloud"]`))
 			harness.Must(t, in.Fleetlens("%s --clusterprofile-provider-file %s", from, providers).Check(true, test.want, "env=prod -", "no access provider yet"))
 			if told, _ := os.ReadFile(in.ran); !strings.Contains(string(told), `"config":{"clusterName":"east"}`) {
 				t.Errorf("the plugin was told %s", told)
@@ -287,8 +287,10 @@ func TestJoinFromKarmada(t *testing.T) {
 	create(t, in.hub, cluster+"metadata: {name: edge}, spec: {syncMode: Pull}}")
 	create(t, in.hub, cluster+fmt.Sprintf(`metadata: {name: east, labels: {env: prod}}, spec: {syncMode: Push, provider: aws, region: West Europe,
   apiEndpoint: %q, secretRef: {namespace: %s, name: east}}}`, strings.TrimPrefix(in.m1.Config.Host, "https://"), in.namespace))
+	in.secret("other", "", "token: someone-elses")
+	create(t, in.hub, cluster+fmt.Sprintf(`metadata: {name: lure}, spec: {syncMode: Push, apiEndpoint: "127.0.0.1:1", secretRef: {namespace: %s, name: other}}}`, in.namespace))
 	const from = "join --from karmada --from-context hub"
-	in.Fleetlens(from).Fails("east join env=prod,provider=aws", `"region=West Europe" cannot be a label`, "east is ready", "Pull mode", "these have failed: edge")
+	in.Fleetlens(from).Fails("east join env=prod,provider=aws", `"region=West Europe" cannot be a label`, "east is ready", "Pull mode", "has no caBundle", "these have failed: edge")
 	in.Fleetlens("%s --from-selector env=prod", from).Succeeds("1 unchanged")
 	in.Kubectl("--context m1 -n %s get serviceaccounts", onboard.AccountsNamespace).Succeeds("fleetlens-east-reader")
 }

@@ -2,10 +2,7 @@ package agent
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,34 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"fleetlens.io/fleetlens/internal/member/satoken"
-	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
-
-// The agent leaves the key token of its Secret as it was given, so that a tool which keeps that key in step does not
-// undo a renewal. A renewed token counts only while the given one is the one that it descends from.
-const (
-	keyRenewedToken = "renewedToken"
-	keyRenewedFrom  = "renewedFrom"
-)
-
-// HostToken returns the token for the host that an agent's Secret has, and whether an agent has renewed it.
-func HostToken(secret *corev1.Secret) (token string, isRenewed bool) {
-	given := givenToken(secret)
-	if renewed := secret.Data[keyRenewedToken]; len(renewed) > 0 && string(secret.Data[keyRenewedFrom]) == fingerprint(given) {
-		return string(renewed), true
-	}
-	return given, false
-}
-
-// givenToken allows for a file with a byte order mark or a last newline.
-func givenToken(secret *corev1.Secret) string {
-	return strings.TrimSpace(strings.TrimPrefix(string(secret.Data[fleetv1alpha1.SecretKeyToken]), "\ufeff"))
-}
-
-func fingerprint(token string) string {
-	sum := sha256.Sum256([]byte(token))
-	return hex.EncodeToString(sum[:8])
-}
 
 // credential is the agent's token for the host. It is kept in a Secret of the member, which all its agents share.
 type credential struct {
@@ -74,9 +44,9 @@ func (c *credential) read(ctx context.Context) (*corev1.Secret, error) {
 	}
 	c.isSaved = true
 	// The Secret may have been written anew, or have missed renewals while the member's API server was down.
-	if c.known != nil && givenToken(c.known) == givenToken(secret) && renewedAt(c.known).After(renewedAt(secret)) {
-		token, _ := HostToken(c.known)
-		secret, c.isSaved = withRenewal(secret, token), false
+	if c.known != nil && satoken.Given(c.known) == satoken.Given(secret) && renewedAt(c.known).After(renewedAt(secret)) {
+		token, _ := satoken.Current(c.known)
+		secret, c.isSaved = satoken.WithRenewal(secret, token), false
 	}
 	c.known = secret
 	return secret, nil
@@ -84,23 +54,17 @@ func (c *credential) read(ctx context.Context) (*corev1.Secret, error) {
 
 // renewedAt is zero for a Secret that has no renewal of its given token.
 func renewedAt(secret *corev1.Secret) time.Time {
-	if token, isRenewed := HostToken(secret); isRenewed {
+	if token, isRenewed := satoken.Current(secret); isRenewed {
 		claims, _ := satoken.Parse(token) // one that cannot be read counts as none
 		return claims.Issued
 	}
 	return time.Time{}
 }
 
-func withRenewal(secret *corev1.Secret, token string) *corev1.Secret {
-	secret = secret.DeepCopy()
-	secret.Data[keyRenewedToken], secret.Data[keyRenewedFrom] = []byte(token), []byte(fingerprint(givenToken(secret)))
-	return secret
-}
-
 // hostConfig returns how to reach the host with a Secret's token.
 func (c *credential) hostConfig(secret *corev1.Secret) (*rest.Config, satoken.Claims, error) {
 	config := rest.CopyConfig(c.host)
-	config.BearerToken, _ = HostToken(secret)
+	config.BearerToken, _ = satoken.Current(secret)
 	claims, err := satoken.Parse(config.BearerToken)
 	if err != nil {
 		return nil, claims, fmt.Errorf("the key token of Secret %s: %w: was it saved as UTF-16, or base64-encoded twice?", c.name, err)
@@ -120,7 +84,7 @@ func (c *credential) renew(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if _, isRenewed := HostToken(secret); !isRenewed || claims.IsDue(now) {
+	if _, isRenewed := satoken.Current(secret); !isRenewed || claims.IsDue(now) {
 		host, err := corev1client.NewForConfig(config)
 		if err != nil {
 			return err
@@ -129,7 +93,7 @@ func (c *credential) renew(ctx context.Context, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		secret = withRenewal(secret, token)
+		secret = satoken.WithRenewal(secret, token)
 		c.mu.Lock()
 		c.known, c.isSaved = secret, false
 		c.mu.Unlock()
@@ -149,7 +113,7 @@ func (c *credential) save(ctx context.Context, secret *corev1.Secret) error {
 	} else if err != nil {
 		return fmt.Errorf("saving the renewed token: %w", err)
 	}
-	token, _ := HostToken(secret)
+	token, _ := satoken.Current(secret)
 	claims, _ := satoken.Parse(token) // it is only for the log
 	klog.FromContext(ctx).Info("Renewed the token for the host", "expires", claims.Expires)
 	return nil

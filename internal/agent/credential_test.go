@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/internal/member/satoken"
 )
 
 func TestTheTokenForTheHostIsRenewedInTimeAndSurvivesItsSecretBeingRewritten(t *testing.T) {
@@ -55,7 +57,7 @@ func TestTheTokenForTheHostIsRenewedInTimeAndSurvivesItsSecretBeingRewritten(t *
 			}
 		}
 		secret, _ := secrets.Get(t.Context(), "agent", metav1.GetOptions{})
-		if got, _ := HostToken(secret); got != want {
+		if got, _ := satoken.Current(secret); got != want {
 			t.Errorf("minute %d: the Secret has another token than it should", now)
 		}
 	}
@@ -67,7 +69,7 @@ func TestTheTokenForTheHostIsRenewedInTimeAndSurvivesItsSecretBeingRewritten(t *
 	give(issue(start)) // as a tool would that keeps the Secret in step with a vault
 	round(23, "", issue(minute(22)))
 	stale, _ := secrets.Get(t.Context(), "agent", metav1.GetOptions{})
-	if _, err := secrets.Update(t.Context(), withRenewal(stale, issue(minute(1))), metav1.UpdateOptions{}); err != nil { // as if it had missed the last
+	if _, err := secrets.Update(t.Context(), satoken.WithRenewal(stale, issue(minute(1))), metav1.UpdateOptions{}); err != nil { // as if it had missed the last
 		t.Fatal(err)
 	}
 	round(23, "", issue(minute(22)))

@@ -159,7 +159,7 @@ func (j *Join) hasWorkingToken(ctx context.Context) (bool, error) {
 		return false, fmt.Errorf("%s: %w", j.Host.Name, err)
 	}
 	config := rest.AnonymousClientConfig(j.Host.config)
-	config.BearerToken, _ = agent.HostToken(secret)
+	config.BearerToken, _ = satoken.Current(secret)
 	if _, err := satoken.Parse(config.BearerToken); err != nil {
 		return false, nil
 	}

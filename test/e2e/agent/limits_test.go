@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"fleetlens.io/fleetlens/internal/agent"
 	"fleetlens.io/fleetlens/internal/agent/tunnel"
+	"fleetlens.io/fleetlens/internal/member/satoken"
 	"fleetlens.io/fleetlens/test/e2e/fixture"
 	"fleetlens.io/fleetlens/test/harness"
 )
@@ -125,7 +125,7 @@ func agentsOwn(t *testing.T) *rest.Config {
 		if err != nil {
 			return err
 		}
-		token, isRenewed := agent.HostToken(secret)
+		token, isRenewed := satoken.Current(secret)
 		if config.BearerToken = token; !isRenewed {
 			return errors.New("the agent has not renewed its token")
 		}

@@ -3,6 +3,7 @@ package ui
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -20,6 +21,10 @@ func guard(address string, next http.Handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 
 		switch origin := r.Header.Get("Origin"); {
+		case r.Host == strings.Replace(address, "127.0.0.1", "localhost", 1) && isNavigation(r):
+			http.Redirect(w, r, "http://"+address+r.URL.RequestURI(), http.StatusFound)
+		case r.Host != address && isNavigation(r):
+			http.Error(w, "The dashboard answers only at http://"+address+". Open the link that fleetlens printed. Through SSH, forward the same port number.", http.StatusForbidden)
 		case r.Host != address: // any site can make its own name resolve to loopback
 			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden, "the dashboard answers only at http://"+address)
 		case origin != "http://"+address && (origin != "" || needsOrigin(r)):
@@ -28,6 +33,11 @@ func guard(address string, next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// isNavigation reports whether a person will read the reply, and not a script.
+func isNavigation(r *http.Request) bool {
+	return r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/") && strings.Contains(r.Header.Get("Accept"), "text/html")
 }
 
 // needsOrigin reports whether a browser always says which page made such a request.

@@ -120,6 +120,18 @@ func TestOnlyTheSignedInPageIsServed(t *testing.T) {
 	}
 }
 
+func TestABrowserAtAnotherNameIsShownTheWayIn(t *testing.T) {
+	r := newRig(t)
+	reply := r.do(http.MethodGet, "/browse/pods?q=a", "", "Host", "localhost:7410", "Origin", "", "Accept", "text/html")
+	if to := reply.Header().Get("Location"); reply.Code != http.StatusFound || to != "http://"+address+"/browse/pods?q=a" {
+		t.Errorf("localhost got %d, to %q", reply.Code, to)
+	}
+	reply = r.do(http.MethodGet, "/", "", "Host", "localhost:8080", "Origin", "", "Accept", "text/html")
+	if reply.Code != http.StatusForbidden || !strings.HasPrefix(reply.Body.String(), "The dashboard answers only at http://"+address) {
+		t.Errorf("another port got %d: %s", reply.Code, reply.Body)
+	}
+}
+
 func TestOnlyTheFleetsObjectsAreForwarded(t *testing.T) {
 	all := searchv1alpha1.ScopePath("all")
 	for path, want := range map[string]bool{

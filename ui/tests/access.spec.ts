@@ -30,6 +30,15 @@ test('a restricted user sees only what their members allow, and is offered no mo
     await expect(page.getByText('Read-only')).toBeVisible();
     await expect(page.getByRole('main').getByRole('button')).toHaveCount(0);
     await expect(tab(page, 'Logs').or(tab(page, 'Shell'))).toHaveCount(0);
+
+    const pod = page.url();
+    await page.goto(`${pod}/shell`);
+    await expect(page.getByText('You may not open a shell')).toBeVisible();
+    await page.goto(`${pod}/yaml?edit=1`);
+    await expect(page.getByText('You may not edit this Pod')).toBeVisible();
+    await expect(page.getByRole('textbox', { name: 'YAML' })).toHaveAccessibleName('YAML');
+    await dashboard.stop();
+    await expect(page.getByText('Run the command again')).toBeVisible();
   } finally {
     await dashboard.stop();
   }

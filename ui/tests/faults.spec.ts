@@ -12,12 +12,23 @@ test('a member that dies is shown as stale until it returns', async ({ page, ope
     await inspect(page, 'stale');
     await page.getByRole('link', { name: 'Drift' }).click();
     await expect(row(page, 'default/web').getByRole('button').nth(1)).toHaveText('unknown');
+    await page.getByLabel('Baseline').selectOption('m2');
+    await expect(row(page, 'default/web').getByRole('button')).toHaveText([/no baseline/, 'unknown', /no baseline/]);
+    await open('/search?q=web');
+    await expect(page.getByText('Stale: m2')).toBeVisible();
+    await expect(page.getByText('Only what is cached already was searched')).toBeVisible();
+    const review = page.waitForResponse(/selfsubjectaccessreviews/);
+    await open('/object/m2/deployments.apps/default/web');
+    await review;
+    await expect(page.getByRole('region', { name: 'Containers' })).toBeVisible();
+    await expect(page.getByText('Read-only')).toHaveCount(0);
+    await open('/drift');
   } finally {
     await control('m2/start');
   }
   await expect(row(page, 'default/web').getByRole('button').nth(1)).not.toHaveText('unknown');
-  await page.goBack();
-  await expect(m2).toContainText('Healthy');
+  await page.getByRole('link', { name: 'Fleet' }).click();
+  await expect(m2).toContainText(/\d problem/);
   await expect(m2).not.toContainText('Stale');
 });
 
@@ -35,4 +46,17 @@ test('the page keeps its rows while the server is down, and reconnects by itself
   }
   await expect(row(page, 'meanwhile')).toBeVisible();
   await expect(page.getByText('Disconnected')).toHaveCount(0);
+});
+
+test('a frozen server is not called live', async ({ page, open }) => {
+  await open('/browse/services?cluster=m1');
+  await expect(row(page, 'checkout')).toBeVisible();
+  await control('server/freeze');
+  try {
+    await expect(page.getByText('The server is not answering')).toBeVisible({ timeout: 20_000 });
+    await expect(page.getByText('Live', { exact: true })).toHaveCount(0);
+  } finally {
+    await control('server/thaw');
+  }
+  await expect(page.getByText('Live', { exact: true })).toBeVisible();
 });

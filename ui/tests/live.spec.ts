@@ -1,10 +1,168 @@
-import { button, confirm, control, expect, kubectl, replaceLine, test } from './fleet';
+import { readFile, writeFile } from 'node:fs/promises';
+import {
+  button,
+  confirm,
+  control,
+  expect,
+  fleet,
+  inspect,
+  kubectl,
+  replaceLine,
+  row,
+  startDashboard,
+  tab,
+  test,
+  visit,
+} from './fleet';
 
 // The member m4 has real controllers, and a kubelet that plays its pods. It is in the fleet for these tests only.
 test.beforeAll(() => control('m4/join'));
 test.afterAll(() => control('m4/leave'));
 
 const m4 = (command: string, ...more: string[]) => kubectl('m4', ...command.split(' '), ...more);
+
+async function create(...items: object[]) {
+  const file = test.info().outputPath('objects.json');
+  await writeFile(file, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  await m4('create -f', file);
+}
+
+const container = (name: string, tag = '1') => ({ name, image: `registry.example/${name}:${tag}` });
+const pod = (name: string, spec: object, labels = {}) => ({
+  apiVersion: 'v1',
+  kind: 'Pod',
+  metadata: { name, labels },
+  spec: { containers: [container('app')], ...spec },
+});
+/** No scheduler has this name, so such a pod gets no node and keeps the status that a test gives it. */
+const unplaced = { schedulerName: 'none' };
+const setStatus = (object: string, status: object) => m4(`patch ${object} --subresource=status -p`, JSON.stringify({ status }));
+
+test("a tile and the list of problems follow the server's judgement", async ({ page, open }) => {
+  const tile = page.getByRole('region', { name: 'm4' }).locator('header .status');
+  const condition = (type: string, status: string) => setStatus('node/m4-node', { conditions: [{ type, status }] });
+  await open('/');
+  await expect(tile).toHaveText('Healthy');
+  await condition('Ready', 'False');
+  await expect(tile).toHaveText('1 problem');
+  await expect(tile).toHaveClass(/bad/);
+  await condition('Ready', 'True');
+  await condition('DiskPressure', 'True');
+  await expect(tile).toHaveClass(/warn/);
+  await expect(row(page, 'DiskPressure')).toContainText('m4-node');
+
+  const template = (app: string, spec: object) => ({ metadata: { labels: { app } }, spec });
+  await create(
+    {
+      apiVersion: 'batch/v1',
+      kind: 'Job',
+      metadata: { name: 'failing' },
+      spec: {
+        backoffLimit: 0,
+        template: template('failing', { restartPolicy: 'Never', containers: [container('app', 'crash')] }),
+      },
+    },
+    {
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { name: 'stalled' },
+      spec: {
+        progressDeadlineSeconds: 1,
+        selector: { matchLabels: { app: 'stalled' } },
+        template: template('stalled', { containers: [container('unready')] }),
+      },
+    },
+    pod('gated', { ...unplaced, readinessGates: [{ conditionType: 'example.com/lb' }] }),
+  );
+  const longAgo = '2020-01-01T00:00:00Z';
+  await setStatus('pod/gated', {
+    phase: 'Running',
+    conditions: [
+      { type: 'Ready', status: 'False', message: 'readiness gate example.com/lb is not True', lastTransitionTime: longAgo },
+    ],
+    containerStatuses: [{ name: 'app', ready: true, state: { running: { startedAt: longAgo } } }],
+  });
+  await expect(row(page, 'failing')).toContainText('Job');
+  await expect(row(page, 'stalled')).toContainText('Deployment');
+  await expect(row(page, 'gated')).toContainText('readiness gate');
+  await condition('DiskPressure', 'False');
+  await inspect(page, 'judged');
+
+  await m4('patch pod -p {"metadata":{"finalizers":["example.com/hold"]}} gated');
+  await open('/browse/pods?cluster=m4');
+  for (const name of ['stalled-', 'gated'])
+    await expect(row(page, name).locator('.status.warn')).toHaveText('Running, not ready');
+  await m4('delete pod gated --wait=false');
+  await expect(row(page, 'gated')).toContainText('Terminating');
+});
+
+test("a pod's summary says why it fails, and its logs start where it is stuck", async ({ page, open }) => {
+  await create(
+    pod('secretless', { containers: [{ ...container('app'), envFrom: [{ secretRef: { name: 'absent' } }] }] }),
+    pod('stuck', { initContainers: [container('schema', 'crash')] }),
+    ...['greedy', 'evicted', 'unplaced'].map((name) => pod(name, unplaced)),
+  );
+  await setStatus('pod/evicted', { phase: 'Failed', reason: 'Evicted', message: 'The node was low on memory.' });
+  await setStatus('pod/greedy', {
+    phase: 'Running',
+    containerStatuses: [
+      {
+        name: 'app',
+        restartCount: 4,
+        state: { waiting: { reason: 'CrashLoopBackOff' } },
+        lastState: { terminated: { exitCode: 137, reason: 'OOMKilled' } },
+      },
+    ],
+  });
+  for (const [name, cause] of Object.entries({
+    greedy: 'OOMKilled',
+    evicted: 'low on memory',
+    secretless: '"absent" not found',
+    stuck: 'schema exited with 1',
+  })) {
+    await open(`/object/m4/pods/default/${name}`);
+    await expect(page.getByRole('region', { name: 'Overview' }).locator('.notice').first()).toContainText(cause);
+  }
+  await expect(page.getByRole('region', { name: 'Containers' }).locator('td:first-child')).toHaveText(['schema init', 'app']);
+  await expect(page.getByRole('link', { name: 'm4-node' })).toBeVisible();
+  await inspect(page, 'failing');
+  await tab(page, 'Logs').click();
+  await expect(page.getByRole('region', { name: 'Log' })).toContainText('starting registry.example/schema');
+  await page.getByLabel('Container').selectOption('app');
+  await expect(page.getByText('Container app has not started')).toBeVisible();
+  await open('/object/m4/pods/default/unplaced/logs');
+  await expect(page.getByText('The pod has not been given a node')).toBeVisible();
+});
+
+test('a long log says that it is cut, gives the rest, and outlasts its pod', async ({ page, open }) => {
+  const log = page.getByRole('region', { name: 'Log' });
+  await create(pod('chatty', { containers: [container('chatty')] }));
+  await open('/object/m4/pods/default/chatty/logs?q=line 0007');
+  await expect(page.getByText('Only the last 2,000 lines')).toBeVisible();
+  await inspect(page, 'cut');
+  const [download] = await Promise.all([page.waitForEvent('download'), button(page, 'Download the whole log').click()]);
+  expect(await readFile(await download.path(), 'utf8')).toContain('line 0007');
+  await button(page, 'Load up to 20,000').click();
+  await expect(log).toHaveText('line 0007');
+  await expect(page.getByText('Only the last')).toHaveCount(0);
+
+  await m4('delete pod chatty');
+  await expect(page.getByText('This Pod has been deleted')).toBeVisible();
+  await expect(page.getByText('Ended')).toBeVisible();
+  await expect(log).toHaveText('line 0007');
+});
+
+test('a search of all kinds finds a CronJob, though nothing has had its kind cached', async ({ page }, info) => {
+  await m4('create cronjob yearly --image=registry.example/rare:7 --schedule=@yearly');
+  const files = ['--kubeconfig', fleet().kubeconfigs.m4!, '--write-kubeconfig', info.outputPath('out')];
+  const dashboard = startDashboard(['local', ...files, '--ui', '--ui-port=0', '--ui-open=false']);
+  try {
+    await visit(page, await dashboard.link(), '/search?q=rare:7');
+    await expect(row(page, 'yearly')).toContainText('CronJob');
+  } finally {
+    await dashboard.stop();
+  }
+});
 
 test("a Job's pods go with it", async ({ page, open }) => {
   const pods = () => m4('get pods -l job-name=once -o name');
@@ -43,4 +201,24 @@ test("a held Enter does not overwrite someone else's change, and a paused Deploy
   await confirm(page, 'Restart', 'm4');
   await expect(page.getByRole('alert')).toContainText('resume it first');
   expect(await template('metadata.annotations')).toBe('');
+});
+
+test('related objects say that they are cut, and a cluster that leaves has not deleted them', async ({ page, open }) => {
+  await create(
+    {
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { name: 'crowd' },
+      spec: { selector: { app: 'crowd' }, ports: [{ port: 80 }] },
+    },
+    ...Array.from({ length: 520 }, (_, i) => pod(`crowd-${i}`, unplaced, { app: 'crowd' })),
+  );
+  await open('/object/m4/services/default/crowd');
+  await expect(page.getByText('Only the first 500 related objects')).toBeVisible();
+  await button(page, 'Show up to 10,000').click();
+  await expect(page.locator('[aria-label=Pods] tbody tr')).toHaveCount(520);
+
+  await control('m4/leave');
+  await expect(page.getByText('m4 has left the fleet')).toBeVisible();
+  await expect(page.getByText('has been deleted')).toHaveCount(0);
 });

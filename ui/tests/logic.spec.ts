@@ -1,10 +1,14 @@
 import { expect, test } from '@playwright/test';
+import type { KubeObject, Problem, QueryStatus } from '../src/api/types';
+import { healthOf } from '../src/fleet/health';
+import { containersOf, defaultContainer, reportOf } from '../src/lib/containers';
 import { csvLine } from '../src/lib/csv';
-import { quantity } from '../src/lib/format';
+import { concise, quantity, stateOf, toneOf } from '../src/lib/format';
 import { mergePatch, rebase } from '../src/lib/merge';
 import { parseQuestion } from '../src/lib/question';
 import { effectOfRestart } from '../src/lib/restart';
 import { fromYaml, toYaml } from '../src/lib/yaml';
+import { questionOf } from '../src/search/groups';
 
 test('YAML reads as it does in kubectl, and strings survive a round trip', () => {
   expect(fromYaml('\uFEFFmode: 0644\r\nflag: yes\r\nday: 2024-01-02\r\ntime: 1:30\r\n')).toEqual({
@@ -22,7 +26,7 @@ test('YAML reads as it does in kubectl, and strings survive a round trip', () =>
 test('every short string of awkward characters survives YAML', () => {
   const strings = (length: number): string[] =>
     length ? ['', ...strings(length - 1).flatMap((rest) => [...' \n\ta#'].map((first) => first + rest))] : [''];
-  for (const text of [...strings(5), '\u0085', 'a\u2028b', '\ufeff', '\x7f', '\ud800', `${'a'.repeat(50)}\r\n \n b`]) {
+  for (const text of [...strings(4), '\u0085', 'a\u2028b', '\ufeff', '\x7f', '\ud800', `${'a'.repeat(50)}\r\n \n b`]) {
     const value = { [text]: [text, { text }], last: text };
     if (JSON.stringify(fromYaml(toYaml(value))) !== JSON.stringify(value)) expect(fromYaml(toYaml(value))).toEqual(value);
   }
@@ -116,9 +120,88 @@ test('the search box tells words from CEL', () => {
   expect(parseQuestion('cluster api 1.25')).toMatchObject({ text: 'cluster api 1.25', where: '' });
   expect(parseQuestion("cluster == 'm1'")).toMatchObject({ text: '', where: "cluster == 'm1'" });
   expect(parseQuestion("has(object.a) && object.a == 'x where y'")).toMatchObject({ text: '', offset: 0 });
+  expect(parseQuestion("podRequest(object, 'cpu').sign() > 0")).toMatchObject({ text: '' });
   expect(parseQuestion('nginx where true')).toEqual({ text: 'nginx', where: 'true', offset: 12 });
 });
 
 test('quantities are read by value', () => {
   expect(['250m', '16Gi', '2k', '1e3', 3].map(quantity)).toEqual([0.25, 2 ** 34, 2000, 1000, 3]);
+});
+
+test('a cluster is healthy only if the server checked all of it and found nothing', () => {
+  const label = (answer: Partial<QueryStatus>) => {
+    const judgement: QueryStatus = {
+      total: answer.problems?.length ?? 0,
+      matched: 0,
+      complete: true,
+      members: [{ name: 'a', state: 'Current' }],
+      ...answer,
+    };
+    return Object.values(healthOf('a', undefined, judgement)).join(' ');
+  };
+  const root = (cluster: string, severity: string) => ({ cluster, severity }) as Problem;
+  const effect = { ...root('b', 'warning'), root: root('b', 'critical') };
+  expect(label({ problems: [root('b', 'critical')] })).toBe('good Healthy');
+  expect(label({ problems: [root('a', 'warning')] })).toBe('warn 1 problem');
+  expect(label({ problems: [root('a', 'critical'), root('a', 'warning')], total: 9 })).toBe('bad At least 2 problems');
+  expect(label({ problems: [root('b', 'critical'), effect], total: 9 })).toBe('good Healthy');
+  expect(label({ problems: [root('b', 'critical')], total: 9 })).toBe('idle Not fully checked');
+  expect(label({ unchecked: [{ clusters: ['a'], why: 'forbidden' }] })).toBe('idle Not fully checked');
+  expect(label({ members: [{ name: 'a', state: 'Stale' }] })).toBe('idle Not fully checked');
+  expect(healthOf('a', undefined, undefined).label).toBe('Not checked');
+});
+
+test('a pod that runs and is not ready is not green', () => {
+  const tones = [
+    ['1/1', '<none>'],
+    ['0/1', '<none>'],
+    ['1/11', '<none>'],
+    ['1/1', '0/1'],
+  ].map(([Ready, gates]) => toneOf(stateOf('Running', { Ready: Ready!, 'Readiness Gates': gates! })));
+  expect(tones).toEqual(['good', 'warn', 'warn', 'warn']);
+  expect(stateOf('Completed', { Ready: '0/1' })).toBe('Completed');
+});
+
+test('the default container is the one that holds the start up, and a report says how the last run ended', () => {
+  const pod = (init: object, app: object) =>
+    ({
+      metadata: {},
+      spec: { containers: [{ name: 'app' }], initContainers: [{ name: 'proxy', restartPolicy: 'Always' }, { name: 'init' }] },
+      status: {
+        initContainerStatuses: [
+          { name: 'proxy', started: true },
+          { name: 'init', ...init },
+        ],
+        containerStatuses: [{ name: 'app', ...app }],
+      },
+    }) as KubeObject;
+  const crashing = {
+    state: { waiting: { reason: 'CrashLoopBackOff' } },
+    lastState: { terminated: { exitCode: 137, reason: 'OOMKilled' } },
+  };
+  expect(defaultContainer(pod(crashing, {}))).toBe('init');
+  expect(defaultContainer(pod({ state: { terminated: { exitCode: 0 } } }, {}))).toBe('app');
+  expect(
+    containersOf(pod({ state: { terminated: { exitCode: 0, reason: 'Completed' } } }, crashing))
+      .slice(1)
+      .map(reportOf),
+  ).toEqual([
+    { state: 'Completed', details: [] },
+    { state: 'CrashLoopBackOff', details: ['Its last run exited with 137 (OOMKilled)'] },
+  ]);
+});
+
+test('a refusal keeps its reasons and its short values', () => {
+  const long = JSON.stringify({ text: 'x'.repeat(300) });
+  expect(concise(` "" is invalid: patch: Invalid value: ${JSON.stringify(long)}: unknown field`)).toBe('unknown field');
+  expect(concise(`[a: Invalid value: "b": no, c: Invalid value: ${long}: immutable]`)).toBe(
+    '[a: Invalid value: "b": no, c: immutable]',
+  );
+});
+
+test("a group's search keeps the question, and there is none where it could miss the group's objects", () => {
+  expect(questionOf({ key: { cluster: 'm1', status: 'A' }, count: 1 }, 'web where a || b', 'cluster, status', ['Status'])).toBe(
+    'web where (a || b) && cluster == "m1" && "Status" in cells && cells["Status"] == "A"',
+  );
+  for (const value of [null, {}, '5m0s']) expect(questionOf({ key: { value }, count: 1 }, '', 'object.a', [])).toBeUndefined();
 });

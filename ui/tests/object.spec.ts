@@ -3,7 +3,7 @@ import { button, confirm, control, expect, inspect, kubectl, replaceLine, row, t
 
 test('an object shows its YAML, events, relatives and copies', async ({ page, open }) => {
   await open('/object/m2/deployments.apps/default/web');
-  await expect(page.getByRole('region', { name: 'Pods' }).getByRole('link')).toHaveCount(4);
+  await expect(page.getByRole('region', { name: 'Pods' }).getByRole('link', { name: /^web-/ })).toHaveCount(4);
   await inspect(page, 'overview');
 
   await tab(page, 'YAML').click();
@@ -100,6 +100,23 @@ test('an edit leaves awkward strings alone, and kubectl reads a download as they
   }
 });
 
+test('a refused edit shows the reason, and not the object', async ({ page, open }) => {
+  await open('/object/m2/deployments.apps/default/web/yaml?edit=1');
+  let line = 'replicas: 4';
+  for (const [next, reason] of [
+    ['replicaz: 4', /^.{0,60}unknown field "spec.replicaz"/],
+    ['replicas: six', /^.{0,60}cannot unmarshal string/],
+  ] as const) {
+    await replaceLine(page, line, (line = next));
+    await button(page, 'Review changes').click();
+    await confirm(page, 'Save', 'm2');
+    await expect(page.getByRole('alert')).toHaveText(reason);
+    await button(page, 'Cancel').click();
+  }
+  await button(page, 'Discard').click();
+  await button(page, 'Discard the edit').click();
+});
+
 test('a slow write loses neither its outcome nor newer typing, and an edit outlasts its object', async ({ page, open }) => {
   const editor = page.getByRole('textbox', { name: 'YAML to edit' });
   /** Confirms the edit, and returns its write, held up. */
@@ -144,6 +161,7 @@ test('a slow write loses neither its outcome nor newer typing, and an edit outla
   await expect(button(page, 'Review changes')).toBeDisabled();
   await inspect(page, 'draft');
   await button(page, 'Discard').click();
+  await button(page, 'Discard the edit').click();
   await expect(page.getByRole('heading', { name: 'Not found' })).toBeVisible();
   await expect(page.getByRole('link', { name: 'unsaved' })).toHaveCount(0);
 });
@@ -225,6 +243,8 @@ test("a shell runs in the pod's own cluster, at the terminal's size", async ({ p
   await page.keyboard.press('Enter');
   await expect(screen).toContainText(/@m1 é\s*\d\d 1\d\d/);
   await inspect(page, 'shell');
+  await expect(page.getByLabel('Container')).toBeDisabled();
   await page.keyboard.type('exit 3\n');
   await expect(page.getByRole('status')).toContainText(/exit (code|status) 3/);
+  await expect(page.getByLabel('Container')).toBeEnabled();
 });

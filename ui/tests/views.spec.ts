@@ -5,15 +5,15 @@ import type { Problem, QuerySpec } from '../src/api/types';
 import { quantity, rounded } from '../src/lib/format';
 import { expect, fleet, inspect, kubectl, row, test } from './fleet';
 
-async function exported(page: Page): Promise<string[]> {
-  const [download] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name: 'Export CSV' }).click()]);
+async function exported(page: Page, name = 'Export CSV'): Promise<string[]> {
+  const [download] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name }).click()]);
   return (await readFile(await download.path(), 'utf8')).trim().split('\r\n');
 }
 
 test("the fleet shows each member's numbers, and what is broken", async ({ page, open }) => {
   await open('/');
   const m2 = page.getByRole('region', { name: 'm2' });
-  for (const fact of ['Healthy', 'v1.', 'env=prod', '3 of 3 ready', '6 / 12 cores', '16 / 48 GiB', '6 running', '2 failing']) {
+  for (const fact of ['2 problems', 'v1.', 'env=prod', '3 of 3 ready', '6 / 12 cores', '16 / 48 GiB', '6 running', '2 failing']) {
     await expect(m2).toContainText(fact);
   }
   await expect(row(page, 'CrashLoopBackOff')).toHaveText([/checkout.*Deployment.*2 Pods, 1 Service/]);
@@ -136,6 +136,10 @@ test('a long list draws only the rows in view, and follows changes', async ({ pa
   await table.evaluate((element) => element.scrollTo(0, element.scrollHeight));
   await expect(row(page, 'item-449')).toBeVisible();
   expect(await page.getByRole('row').count()).toBeLessThan(60);
+  await page.getByRole('link', { name: 'item-449' }).click();
+  await expect(page.getByRole('heading', { name: 'item-449' })).toBeVisible();
+  await page.goBack();
+  await expect(row(page, 'item-449')).toBeInViewport();
 
   // A page that cannot be refreshed says so, though the first can be.
   await page.route('**/queries', (route) =>
@@ -147,12 +151,12 @@ test('a long list draws only the rows in view, and follows changes', async ({ pa
   await page.unroute('**/queries');
 
   await page.addInitScript('window.setInterval = () => 0'); // no polling, so that only a watch can refresh the page
-  await page.reload();
+  await open('/browse/configmaps?namespace=many&cluster=m3');
   await expect(table).toHaveAttribute('aria-rowcount', '451');
   await kubectl('m3', 'create', 'configmap', '-n', 'many', 'a-new-one');
   await expect(row(page, 'a-new-one')).toBeVisible();
   const lines = await exported(page);
-  expect([lines.length, lines[0]]).toEqual([452, 'Name,Cluster,Namespace,Data,Age']);
+  expect([lines.length, lines[0]]).toEqual([452, 'Name,Cluster,Namespace,Data,Age,Created']);
   await kubectl('m3', 'delete', 'configmap', '-n', 'many', 'a-new-one');
   await expect(row(page, 'a-new-one')).toHaveCount(0);
 });
@@ -183,7 +187,40 @@ test('search takes words and CEL, points at a mistake, groups and exports', asyn
   await inspect(page, 'groups');
   await open('/search?kind=pods&q=notes&group=object.metadata.annotations.formula');
   await expect(page.getByRole('listitem')).toHaveCount(1);
-  expect(await exported(page)).toEqual(['value,count', "'=1+1,1"]);
+  expect(await exported(page, 'Export counts')).toEqual(['value,count', "'=1+1,1"]);
+  expect(await exported(page)).toEqual([
+    expect.stringMatching(/^Name,.*,Created,value$/),
+    expect.stringMatching(/^notes,m1,.*Z,'=1\+1$/),
+  ]);
+});
+
+test('a bar leads to as many objects as it counts', async ({ page, open }) => {
+  for (const group of ['object.spec.containers.map(c, c.image)', "podRequest(object, 'cpu')", 'kind, namespace, status']) {
+    await open(`/search?${new URLSearchParams({ kind: 'pods', cluster: 'm2', group })}`);
+    const bar = page.getByRole('listitem').first();
+    const count = await bar.locator('.number').innerText();
+    await bar.click();
+    await expect(page.getByRole('table')).toHaveAttribute('aria-rowcount', String(Number(count) + 1));
+  }
+});
+
+test("one kind's sort does not follow to another, and a kind is found by its short name", async ({ page, open }) => {
+  await open('/search?kind=pods&sort=Restarts');
+  await page.getByLabel('Kind', { exact: true }).selectOption('deployments.apps');
+  await expect(page.getByRole('columnheader', { name: 'Up-to-date' })).toBeVisible();
+  await open('/browse/services?sort=-Restarts');
+  await page.getByRole('button', { name: 'Clear the sort by Restarts' }).click();
+  await expect(page.getByRole('table')).toBeVisible();
+  await page.getByLabel('Find a kind').fill('pvc');
+  await expect(page.locator('.kinds a')).toHaveText(['PersistentVolumeClaims']);
+});
+
+test('events show their message on a laptop, and are filtered by what they say', async ({ page, open }) => {
+  await page.setViewportSize({ width: 1280, height: 720 });
+  await open('/browse/events?cluster=m2&q=backoff restarting');
+  await expect(page.getByRole('cell', { name: 'Back-off restarting failed' })).toHaveCount(2);
+  await expect(page.getByRole('cell', { name: 'Back-off restarting failed' }).first()).toBeInViewport({ ratio: 1 });
+  await inspect(page, 'browse-events');
 });
 
 test('a cell of the drift matrix opens the diff', async ({ page, open }) => {
@@ -197,6 +234,12 @@ test('a cell of the drift matrix opens the diff', async ({ page, open }) => {
   await inspect(page, 'diff');
   await page.goBack();
   await expect(page.getByRole('dialog')).toHaveCount(0);
+
+  await page.getByLabel('Baseline').selectOption('m2');
+  await expect(row(page, 'data/reports').getByRole('button')).toHaveText([/not in m2/, /missing/, /missing/]);
+  await row(page, 'data/reports').getByRole('button').first().click();
+  await expect(page.getByRole('dialog')).toContainText('The baseline, m2, lacks this object');
+  await expect(page.getByRole('dialog')).not.toContainText('the baseline');
 });
 
 test('the keyboard alone leads from the fleet to an object', async ({ page, open }) => {
@@ -206,6 +249,9 @@ test('the keyboard alone leads from the fleet to an object', async ({ page, open
   await expect(page.getByRole('table', { name: 'Pods' })).toBeVisible();
   await page.keyboard.type('/notes');
   await expect(page.getByRole('row')).toHaveCount(2);
+  await page.getByRole('searchbox').blur();
+  await page.keyboard.press('j');
+  await expect(page.getByRole('link', { name: 'notes' })).toBeFocused();
   await page.getByRole('table').press('ArrowDown');
   await page.keyboard.press('Enter');
   await expect(page).toHaveURL(/\/object\/m1\/pods\/default\/notes$/);

@@ -11,6 +11,7 @@ export interface Kind {
   kind: string;
   /** The plural, for people: ReplicaSets. */
   title: string;
+  shortNames: string[];
   namespaced: boolean;
   subresources: string[];
 }
@@ -23,6 +24,7 @@ interface Discovery {
       resources?: {
         resource: string;
         responseKind?: { kind: string };
+        shortNames?: string[];
         scope: string;
         verbs: string[];
         subresources?: { subresource: string }[];
@@ -39,7 +41,7 @@ async function discover(signal: AbortSignal): Promise<Map<string, Kind>> {
   for (const { metadata, versions = [] } of lists.flatMap((list) => list.items)) {
     const group = metadata.name ?? '';
     for (const { version, resources = [] } of versions) {
-      for (const { resource, responseKind, scope, verbs, subresources = [] } of resources) {
+      for (const { resource, responseKind, shortNames = [], scope, verbs, subresources = [] } of resources) {
         const id = group ? `${resource}.${group}` : resource;
         // What cannot be watched is not cached, and so is out of a query's reach.
         if (kinds.has(id) || !responseKind || !verbs.includes('watch')) continue;
@@ -53,6 +55,7 @@ async function discover(signal: AbortSignal): Promise<Map<string, Kind>> {
           resource,
           kind,
           title,
+          shortNames,
           namespaced,
           subresources: subresources.map((s) => s.subresource),
         });
@@ -70,6 +73,8 @@ export function kindOf(kinds: Map<string, Kind> | undefined, of: { apiVersion: s
   const group = of.apiVersion.split('/').at(-2) ?? '';
   return [...(kinds?.values() ?? [])].find((kind) => kind.kind === of.kind && kind.group === group);
 }
+
+export const isEvent = ({ resource, kind }: { resource: string; kind: string }) => resource === 'events' && kind === 'Event';
 
 export function collectionPath(kind: Kind, namespace = ''): string {
   const root = kind.group ? `apis/${kind.group}/${kind.version}` : `api/${kind.version}`;

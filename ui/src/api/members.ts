@@ -1,14 +1,20 @@
-import { useAsk } from './client';
+import { useIsFetching } from '@tanstack/react-query';
+import { useEffect, useState } from 'react';
+import { every, useAsk } from './client';
 import { groupPath, request } from './http';
 import { scope } from './session';
 import type { Member } from './types';
 
 export const membersPath = `${groupPath}/members`;
 
+/** How often the members are asked for, and how long the answer may take before the page stops calling itself live. */
+const heartbeat = 5000;
+
 /** The members that the dashboard's scope reaches. */
 export function useMembers() {
   return useAsk({
     queryKey: ['members'],
+    refetchInterval: every(heartbeat),
     queryFn: async ({ signal }) => {
       const list = await request<{ items: Member[] | null }>(membersPath, { signal });
       return (list.items ?? [])
@@ -18,16 +24,17 @@ export function useMembers() {
   });
 }
 
-export interface Health {
-  tone: 'good' | 'warn' | 'bad';
-  label: string;
-  message?: string;
-}
-
-export function healthOf({ status }: Member): Health {
-  const [ready, synced] = ['Ready', 'Synced'].map((type) => status.conditions?.find((condition) => condition.type === type));
-  if (ready?.status === 'False') return { tone: 'bad', label: ready.reason ?? 'Not ready', message: ready.message };
-  if (ready?.status !== 'True') return { tone: 'warn', label: 'Connecting', message: ready?.message };
-  if (synced?.status !== 'True') return { tone: 'warn', label: synced?.reason ?? 'Syncing', message: synced?.message };
-  return { tone: 'good', label: 'Healthy' };
+/** Whether the server is overdue with an answer. One that is frozen keeps its connections open, so nothing fails. */
+export function useIsSilent(): boolean {
+  const waiting = useIsFetching({ queryKey: ['members'] }) > 0;
+  const [overdue, setOverdue] = useState(false);
+  useEffect(() => {
+    if (!waiting) return;
+    const timer = setTimeout(() => setOverdue(true), heartbeat);
+    return () => {
+      clearTimeout(timer);
+      setOverdue(false);
+    };
+  }, [waiting]);
+  return overdue;
 }

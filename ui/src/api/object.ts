@@ -1,6 +1,7 @@
 import { every, useAsk } from './client';
-import { request, scopePath, send, warningsOf } from './http';
+import { ApiError, codeOf, isPassing, request, scopePath, send, warningsOf } from './http';
 import { collectionPath, type Kind } from './kinds';
+import { byName, runQuery, within } from './query';
 import type { KubeObject } from './types';
 
 /** One object of one member. */
@@ -15,8 +16,28 @@ export const qualifiedName = (ref: Ref) => `${ref.name}@${ref.cluster}`;
 
 export const objectPath = (ref: Ref) => `${collectionPath(ref.kind, ref.namespace)}/${encodeURIComponent(qualifiedName(ref))}`;
 
+const noSuchCluster = 'NoSuchCluster';
+
+/** Whether an object was not found because its cluster is not in the scope. The object may well exist. */
+export const isClusterGone = (error: unknown) => error instanceof ApiError && error.status.reason === noSuchCluster;
+
+/** A 404 does not tell a missing object from a missing cluster. A query does, and needs no right to list the members. */
+async function checkCluster({ cluster, kind, namespace, name }: Ref, signal?: AbortSignal) {
+  try {
+    await runQuery({ kinds: [kind.id], ...within(cluster, namespace), fieldSelector: byName(name), limit: 1 }, signal);
+  } catch (error) {
+    if (error instanceof ApiError && error.status.details?.causes?.some(({ field }) => field?.startsWith('spec.clusters'))) {
+      throw new ApiError(404, { reason: noSuchCluster, message: `The cluster ${cluster} is not in this scope.` });
+    }
+    if (isPassing(error)) throw error;
+  }
+}
+
 export async function getObject(ref: Ref, signal?: AbortSignal) {
-  const reply = await send(objectPath(ref), { signal });
+  const reply = await send(objectPath(ref), { signal }).catch(async (error: unknown) => {
+    if (codeOf(error) === 404) await checkCluster(ref, signal);
+    throw error;
+  });
   return { object: asInMember(await reply.json(), ref.cluster), warnings: warningsOf(reply) };
 }
 
@@ -97,5 +118,6 @@ export function useMay(ref: Ref, verb: string, subresource = ''): boolean | unde
         body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
       }),
   });
-  return offered && (data?.status.allowed ?? (error ? false : undefined));
+  // A member that could not be asked has not said no.
+  return offered && (data?.status.allowed ?? (error && !isPassing(error) ? false : undefined));
 }

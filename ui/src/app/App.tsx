@@ -1,6 +1,6 @@
 import { Compass, KeyRound } from 'lucide-react';
 import { Link, Route, Switch } from 'wouter';
-import { codeOf, isPassing, isSignedOut } from '../api/http';
+import { codeOf, isSignedOut } from '../api/http';
 import { useLive } from '../api/live';
 import { membersPath, useMembers } from '../api/members';
 import { BrowseView } from '../browse/BrowseView';
@@ -13,6 +13,7 @@ import { WithKind } from '../parts/WithKind';
 import { SearchView } from '../search/SearchView';
 import { noNamespace } from './address';
 import { Boundary } from './Boundary';
+import { useOutage } from './connection';
 import { Outcomes } from './Outcomes';
 import { useShortcuts } from './shortcuts';
 import { Sidebar } from './Sidebar';
@@ -22,6 +23,7 @@ export function App() {
   // A member that comes, goes or falls behind changes every answer.
   useLive(undefined, codeOf(error) === 403 ? undefined : membersPath);
   useShortcuts();
+  const outage = useOutage();
 
   if (isSignedOut(error)) {
     return (
@@ -39,11 +41,11 @@ export function App() {
       <a className="skip" href="#main">
         Skip to the content
       </a>
-      <Sidebar connected={!isPassing(error)} />
+      <Sidebar outage={outage?.label} />
       <main id="main" tabIndex={-1}>
-        {isPassing(error) && (
-          <Notice tone="bad" title="Disconnected, and trying again.">
-            What you see may be out of date: {error?.message}
+        {outage && (
+          <Notice tone="bad" title={outage.title}>
+            {outage.advice}
           </Notice>
         )}
         <Outcomes />

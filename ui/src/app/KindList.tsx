@@ -1,15 +1,19 @@
 import { useState } from 'react';
 import { Link, useLocation } from 'wouter';
 import { useKinds, type Kind } from '../api/kinds';
+import { workloads } from '../search/workloads';
 import { browseUrl, useAddress } from './address';
 
 const common = {
-  Workloads: ['pods', 'deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'jobs.batch', 'cronjobs.batch'],
+  Workloads: workloads,
   'Network and data': ['services', 'ingresses.networking.k8s.io', 'configmaps', 'secrets', 'persistentvolumeclaims'],
   Clusters: ['nodes', 'namespaces', 'events'],
 };
 
 const isCustom = ({ group }: Kind) => group.includes('.') && (!group.endsWith('.k8s.io') || group.startsWith('gateway.'));
+
+const isCalled = ({ id, kind, shortNames }: Kind, word: string) =>
+  id.includes(word) || kind.toLowerCase().includes(word) || shortNames.includes(word);
 
 function sectionsOf(kinds: Map<string, Kind>): [string, Kind[]][] {
   const listed = Object.values(common).flat();
@@ -30,7 +34,7 @@ export function KindList() {
   if (!kinds) return null;
 
   const sections = sectionsOf(kinds)
-    .map(([name, all]) => [name, all.filter(({ id }) => id.includes(wanted.trim().toLowerCase()))] as const)
+    .map(([name, all]) => [name, all.filter((kind) => isCalled(kind, wanted.trim().toLowerCase()))] as const)
     .filter(([, found]) => found.length > 0);
   return (
     <div className="kinds">

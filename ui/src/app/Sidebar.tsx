@@ -14,7 +14,7 @@ const views = [
   { href: '/drift', label: 'Drift', Icon: GitCompareArrows, keys: 'g d' },
 ];
 
-export function Sidebar({ connected }: { connected: boolean }) {
+export function Sidebar({ outage }: { outage?: string }) {
   const [path] = useLocation();
   const [open, setOpen] = useState(false); // matters only in a narrow window
   return (
@@ -39,7 +39,7 @@ export function Sidebar({ connected }: { connected: boolean }) {
         <KindList />
       </nav>
       <div className="foot">
-        <Status tone={connected ? 'good' : 'bad'}>{connected ? 'Live' : 'Reconnecting'}</Status>
+        <Status tone={outage ? 'bad' : 'good'}>{outage ?? 'Live'}</Status>
         <button
           className="quiet"
           aria-label="Switch between light and dark"

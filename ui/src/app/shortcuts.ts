@@ -16,6 +16,11 @@ export function useShortcuts() {
       if (place) {
         event.preventDefault();
         navigate(place);
+      } else if (/^[jk]$/.test(event.key) && !event.defaultPrevented) {
+        // The list takes these keys wherever the focus is.
+        document
+          .querySelector('.paged')
+          ?.dispatchEvent(new KeyboardEvent('keydown', { key: event.key, bubbles: true, cancelable: true }));
       } else if (event.key === '/') {
         event.preventDefault();
         const box = document.querySelector<HTMLInputElement>('main input[type=search]');

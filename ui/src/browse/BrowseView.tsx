@@ -2,15 +2,16 @@ import { keepPreviousData } from '@tanstack/react-query';
 import { Inbox } from 'lucide-react';
 import { Link } from 'wouter';
 import { useAsk } from '../api/client';
-import { collectionPath, type Kind } from '../api/kinds';
+import { collectionPath, isEvent, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { within } from '../api/query';
 import type { QuerySpec } from '../api/types';
 import { browseUrl, useAddress } from '../app/address';
 import { count } from '../lib/format';
+import { eventsWith } from '../lib/question';
 import { columnsFor } from '../parts/columns';
 import { ExportButton } from '../parts/ExportButton';
-import { ClusterFilter, NamespaceFilter, TextFilter, ToggleFilter } from '../parts/Filters';
+import { ClearSort, ClusterFilter, NamespaceFilter, TextFilter, ToggleFilter } from '../parts/Filters';
 import { Heading } from '../parts/Heading';
 import { Gaps } from '../parts/Notice';
 import { PagedTable, pageOf } from '../parts/PagedTable';
@@ -23,7 +24,7 @@ export function BrowseView({ kind }: { kind: Kind }) {
     kinds: [kind.id],
     ...within(cluster, namespace),
     labelSelector: labels,
-    text: q,
+    ...(isEvent(kind) ? { where: eventsWith(q ?? '') } : { text: q }),
     sort: sort ? [sort] : undefined,
   };
   const query = useAsk({ ...pageOf('browse', spec, 0), placeholderData: keepPreviousData });
@@ -36,11 +37,17 @@ export function BrowseView({ kind }: { kind: Kind }) {
         <ExportButton name={kind.resource} spec={spec} disabled={!first?.total} />
       </Heading>
       <div className="toolbar">
-        <TextFilter main name="q" label="Filter" placeholder="Filter by name, label or image" />
+        <TextFilter
+          main
+          name="q"
+          label="Filter"
+          placeholder={isEvent(kind) ? 'Filter by reason, message or object' : 'Filter by name, label or image'}
+        />
         <ClusterFilter />
         {kind.namespaced && <NamespaceFilter />}
         <TextFilter name="labels" label="Label selector" placeholder="Labels: app=web" />
         <ToggleFilter name="wide" label="More columns" />
+        {!first && query.error && <ClearSort />}
       </div>
       <Gaps of={first} error={query.error} />
       {!first ? (

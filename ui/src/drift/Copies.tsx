@@ -5,9 +5,9 @@ import { byName, fleetQuery, within } from '../api/query';
 import type { Drift, Json } from '../api/types';
 import { objectUrl } from '../app/address';
 import { plural } from '../lib/format';
-import { Gaps } from '../parts/Notice';
+import { Gaps, Notice } from '../parts/Notice';
 import { Empty, Pending, shown } from '../parts/States';
-import { differences, letterOf, variantOf } from './variants';
+import { differences, letterOf, variantOf, withoutBaseline } from './variants';
 
 interface Props {
   topic: string;
@@ -34,6 +34,7 @@ export function Copies({ topic, kind, namespace, name, baseline, only = '' }: Pr
   if (!drift) return <Empty title="No current cluster has this object" />;
 
   const chosen = variantOf(drift, only);
+  const lack = withoutBaseline(drift, baseline);
   const links = (clusters: string[]) =>
     clusters.map((cluster) => (
       <Link key={cluster} className="chip" href={objectUrl(kind.id, { cluster, namespace, name })}>
@@ -43,6 +44,18 @@ export function Copies({ topic, kind, namespace, name, baseline, only = '' }: Pr
   return (
     <div className="copies">
       <Gaps of={status} error={query.error} />
+      {lack && (
+        <Notice
+          tone="warn"
+          title={
+            lack === 'missing'
+              ? `The baseline, ${baseline}, lacks this object.`
+              : `The copy in the baseline, ${baseline}, is not known now.`
+          }
+        >
+          The others are compared with A.
+        </Notice>
+      )}
       {drift.variants?.map(
         ({ clusters }, variant) =>
           (chosen <= 0 || variant === 0 || variant === chosen) && (
@@ -50,7 +63,7 @@ export function Copies({ topic, kind, namespace, name, baseline, only = '' }: Pr
               <h3>
                 <b>{letterOf(variant)}</b> {links(clusters)}
                 <span className="muted">
-                  {variant === 0 ? 'the baseline' : `differs in ${plural(differences(drift, variant).length, 'field')}`}
+                  {variant === 0 ? !lack && 'the baseline' : `differs in ${plural(differences(drift, variant).length, 'field')}`}
                 </span>
               </h3>
               <Fields drift={drift} variant={variant} />

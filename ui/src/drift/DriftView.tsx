@@ -60,6 +60,7 @@ function Results({ kind }: { kind: Kind }) {
           <Matrix
             drift={status.drift ?? []}
             clusters={status.members?.map(({ name }) => name) ?? []}
+            baseline={baseline}
             onOpen={(object, member) => change({ object, member })}
           />
           <div className="pager">

@@ -1,14 +1,15 @@
 import type { Drift } from '../api/types';
 import { plural } from '../lib/format';
-import { differences, letterOf, variantOf } from './variants';
+import { differences, letterOf, variantOf, withoutBaseline } from './variants';
 
 interface Props {
   drift: Drift[];
   clusters: string[];
+  baseline?: string;
   onOpen: (object: string, cluster: string) => void;
 }
 
-export function Matrix({ drift, clusters, onOpen }: Props) {
+export function Matrix({ drift, clusters, baseline, onOpen }: Props) {
   return (
     <div className="card scroll">
       <table className="matrix" aria-label="Objects by cluster">
@@ -31,7 +32,12 @@ export function Matrix({ drift, clusters, onOpen }: Props) {
                 </th>
                 {clusters.map((cluster) => (
                   <td key={cluster}>
-                    <Cell drift={item} cluster={cluster} onClick={() => onOpen(prefix + item.name, cluster)} />
+                    <Cell
+                      drift={item}
+                      cluster={cluster}
+                      baseline={baseline}
+                      onClick={() => onOpen(prefix + item.name, cluster)}
+                    />
                   </td>
                 ))}
               </tr>
@@ -43,15 +49,17 @@ export function Matrix({ drift, clusters, onOpen }: Props) {
   );
 }
 
-function Cell({ drift, cluster, onClick }: { drift: Drift; cluster: string; onClick: () => void }) {
+function describe(drift: Drift, cluster: string, baseline: string | undefined): [look: string, label: string] {
   const variant = variantOf(drift, cluster);
-  const absence = drift.missing?.includes(cluster) ? 'missing' : 'unknown';
-  const [look, label] =
-    variant < 0
-      ? [absence, absence]
-      : variant === 0
-        ? ['same', 'baseline']
-        : ['differs', plural(differences(drift, variant).length, 'field')];
+  if (variant < 0) return drift.missing?.includes(cluster) ? ['missing', 'missing'] : ['unknown', 'unknown'];
+  const lack = withoutBaseline(drift, baseline);
+  if (lack) return lack === 'missing' ? ['differs', `not in ${baseline}`] : ['unknown', 'no baseline'];
+  return variant === 0 ? ['same', 'baseline'] : ['differs', plural(differences(drift, variant).length, 'field')];
+}
+
+function Cell({ drift, cluster, baseline, onClick }: { drift: Drift; cluster: string; baseline?: string; onClick: () => void }) {
+  const variant = variantOf(drift, cluster);
+  const [look, label] = describe(drift, cluster, baseline);
   return (
     <button className={look} onClick={onClick}>
       {variant >= 0 && <b>{letterOf(variant)}</b>} {label}

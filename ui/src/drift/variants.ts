@@ -10,3 +10,9 @@ export const letterOf = (variant: number) => (variant < 26 ? String.fromCharCode
 /** The fields in which a variant differs from the baseline's. */
 export const differences = (drift: Drift, variant: number) =>
   drift.fields?.filter(({ values }) => text([values[0] ?? null]) !== text([values[variant] ?? null])) ?? [];
+
+/** Why the chosen baseline is none for an object, if so. The first variant is then only the most common. */
+export function withoutBaseline(drift: Drift, baseline: string | undefined): 'missing' | 'unknown' | undefined {
+  if (!baseline || variantOf(drift, baseline) >= 0) return undefined;
+  return drift.missing?.includes(baseline) ? 'missing' : 'unknown';
+}

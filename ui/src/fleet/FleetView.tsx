@@ -1,12 +1,13 @@
 import { Boxes } from 'lucide-react';
 import { codeOf } from '../api/http';
-import { healthOf, useMembers } from '../api/members';
+import { useMembers } from '../api/members';
 import { count, distinct, plural } from '../lib/format';
 import { Heading } from '../parts/Heading';
 import { Empty, Pending, shown } from '../parts/States';
 import { Status } from '../parts/Status';
 import { useAnswers } from './answers';
 import { faultsOf } from './faults';
+import { healthOf } from './health';
 import { Problems } from './Problems';
 import { Shortfalls } from './Shortfalls';
 import { Tile } from './Tile';
@@ -21,7 +22,9 @@ export function FleetView() {
   // Someone who may not list the members still learns their names from a query.
   const asked = distinct(all.flatMap(({ status }) => status?.members?.map(({ name }) => name) ?? []));
   const names = members?.map(({ metadata }) => metadata.name) ?? (codeOf(query.error) === 403 ? asked : undefined);
-  const unwell = members?.filter((member) => healthOf(member).tone !== 'good').length;
+  const judgement = answers.problems.error ? undefined : answers.problems.status;
+  const healths = names?.map((name, i) => healthOf(name, members?.[i], judgement)) ?? [];
+  const unwell = healths.filter(({ tone }) => tone === 'warn' || tone === 'bad').length;
   const broken = faultsOf(answers.problems.status?.problems).length;
   return (
     <>
@@ -45,7 +48,7 @@ export function FleetView() {
           <div className="page">
             <div className="tiles">
               {names.map((name, i) => (
-                <Tile key={name} name={name} member={members?.[i]} totals={totalsOf(answers, name)} />
+                <Tile key={name} name={name} member={members?.[i]} health={healths[i]!} totals={totalsOf(answers, name)} />
               ))}
             </div>
             <Problems answer={answers.problems} />

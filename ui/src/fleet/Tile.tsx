@@ -1,16 +1,15 @@
 import { Link } from 'wouter';
-import { healthOf } from '../api/members';
 import type { Member } from '../api/types';
 import { browseUrl } from '../app/address';
 import { age, count, rounded, sentence, type Tone } from '../lib/format';
 import { Status } from '../parts/Status';
+import type { Health } from './health';
 import type { Totals } from './totals';
 
 const unknown = <span className="muted">–</span>;
 
-export function Tile({ name, member, totals }: { name: string; member?: Member; totals: Totals }) {
+export function Tile({ name, member, health, totals }: { name: string; member?: Member; health: Health; totals: Totals }) {
   const { pods, nodes, requested, allocatable } = totals;
-  const health = member && healthOf(member);
   const { kubernetesVersion, staleSince } = member?.status ?? {};
   const labels = Object.entries(member?.metadata.labels ?? {}).map((label) => label.join('='));
   const facts = [kubernetesVersion, ...labels].filter(Boolean).join(' · ');
@@ -20,7 +19,7 @@ export function Tile({ name, member, totals }: { name: string; member?: Member; 
         <h2 className="clip">
           <Link href={browseUrl('pods', { cluster: name })}>{name}</Link>
         </h2>
-        {health && <Status tone={health.tone}>{health.label}</Status>}
+        <Status tone={health.tone}>{health.label}</Status>
       </header>
       <p className="muted clip" title={facts}>
         {facts}
@@ -41,10 +40,10 @@ export function Tile({ name, member, totals }: { name: string; member?: Member; 
         <dt>Pods</dt>
         <dd>{pods ? <PodChart pods={pods} /> : unknown}</dd>
       </dl>
-      {(staleSince || health?.message) && (
-        <p className="trouble" title={health?.message}>
+      {(staleSince || health.message) && (
+        <p className="trouble" title={health.message}>
           {staleSince && <strong>Stale for {age(staleSince)}. </strong>}
-          {sentence(health?.message)}
+          {sentence(health.message)}
         </p>
       )}
     </section>
@@ -77,7 +76,7 @@ function Meter({ label, used, room, size, unit }: { label: string; used?: number
 
 const states: [Tone, string][] = [
   ['good', 'running'],
-  ['warn', 'starting'],
+  ['warn', 'starting or stopping'],
   ['bad', 'failing'],
   ['idle', 'finished'],
 ];

@@ -36,12 +36,26 @@ export function quantity(value: Json | undefined): number {
 
 export const rounded = (n: number) => n.toLocaleString('en-US', { maximumFractionDigits: n < 10 ? 2 : n < 100 ? 1 : 0 });
 
+export const runningUnready = 'Running, not ready';
+
+/** A row's status. kubectl calls a pod Running though it takes no traffic, and leaves that to its other cells. */
+export function stateOf(status: Json | undefined, cells: Record<string, Json> = {}): string {
+  const fallsShort = (cell: Json | undefined) => /^(\d+)\/(?!\1$)\d+$/.test(text(cell));
+  return status === 'Running' && [cells.Ready, cells['Readiness Gates']].some(fallsShort) ? runningUnready : text(status);
+}
+
 export type Tone = 'good' | 'warn' | 'bad' | 'idle';
 
 /** How worrying a status is, by the words that Kubernetes and common operators use. */
 export function toneOf(status: string): Tone {
   if (/Err|BackOff|Fail|OOM|Evicted|NotReady|Unknown|Lost|Degraded|Invalid|Exceeded|ExitCode|Signal|Cannot|OutOf/.test(status))
     return 'bad';
-  if (/Pending|Creating|Init|Terminating|Disabled|Gated|Warning|Progressing|Unready/.test(status)) return 'warn';
+  if (/Pending|Creating|Init|Terminating|Disabled|Gated|Warning|Progressing|Unready|not ready/.test(status)) return 'warn';
   return /^(Running|Ready|Active|Bound|Available|Healthy|Normal)$/.test(status) ? 'good' : 'idle';
 }
+
+/** A refusal without the long values that it quotes. One of a patch quotes the whole object, ahead of the reason. */
+export const concise = (message: string) =>
+  message
+    .replace(/^ ?"" is invalid: patch: /, '')
+    .replace(/Invalid value: (?:"(?:[^"\\]|\\.)*"|[\w.]*\{.*?\}): /g, (value) => (value.length > 200 ? '' : value));

@@ -4,6 +4,7 @@ import { client } from '../api/client';
 import { ApiError } from '../api/http';
 import type { Ref } from '../api/object';
 import { report } from '../app/Outcomes';
+import { concise } from '../lib/format';
 import { Dialog } from '../parts/Dialog';
 import { Lines, Notice } from '../parts/Notice';
 
@@ -25,7 +26,7 @@ addEventListener('beforeunload', (event) => client.isMutating({ mutationKey: ['w
 function linesOf(error: Error): string[] {
   if (!(error instanceof ApiError)) return [error.message];
   const doubt = [0, 502, 504].includes(error.code) ? ['The change may have been made all the same.'] : [];
-  return [error.message, ...doubt, ...error.warnings];
+  return [concise(error.message), ...doubt, ...error.warnings];
 }
 
 /** Asks before a change. The same name is in many clusters, so the user types which one is meant. */

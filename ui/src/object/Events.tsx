@@ -1,14 +1,19 @@
 import { Inbox } from 'lucide-react';
+import { Link } from 'wouter';
 import { useAsk } from '../api/client';
 import { collectionPath, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { fleetQuery, within } from '../api/query';
+import { browseUrl } from '../app/address';
+import { count } from '../lib/format';
 import { cell } from '../parts/columns';
-import { Gaps } from '../parts/Notice';
+import { Gaps, Notice } from '../parts/Notice';
 import { RowTable } from '../parts/RowTable';
 import { Empty, Pending, shown } from '../parts/States';
 import { WithKind } from '../parts/WithKind';
 import type { TabProps } from './ObjectView';
+
+const limit = 500;
 
 export function Events(props: TabProps) {
   return <WithKind id="events">{(events) => <EventTable {...props} events={events} />}</WithKind>;
@@ -26,7 +31,7 @@ function EventTable({ of, object, events }: TabProps & { events: Kind }) {
       ...within(of.cluster, of.namespace),
       fieldSelector,
       sort: ['Last Seen'],
-      limit: 500,
+      limit,
     }),
   );
   const status = shown(query);
@@ -35,6 +40,11 @@ function EventTable({ of, object, events }: TabProps & { events: Kind }) {
   return (
     <>
       <Gaps of={status} error={query.error} />
+      {status.total > limit && (
+        <Notice tone="warn" title={`Only the latest ${limit} of ${count(status.total)} events are shown.`}>
+          <Link href={browseUrl('events', { cluster: of.cluster, namespace: of.namespace, q: of.name })}>Browse them all</Link>
+        </Notice>
+      )}
       {status.rows?.length ? (
         <div className="page">
           <RowTable

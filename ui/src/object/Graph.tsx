@@ -1,10 +1,11 @@
 import { Waypoints } from 'lucide-react';
 import type { Edge, Row } from '../api/types';
-import { text, toneOf } from '../lib/format';
+import { stateOf, text, toneOf } from '../lib/format';
 import { Gaps } from '../parts/Notice';
 import { ObjectLink } from '../parts/ObjectLink';
 import { Empty, Pending, shown } from '../parts/States';
 import { Status } from '../parts/Status';
+import { MoreRelated } from './MoreRelated';
 import type { TabProps } from './ObjectView';
 import { layers, useRelated } from './related';
 
@@ -21,7 +22,8 @@ export function Graph({ of, object }: TabProps) {
   const edges = (status.edges ?? []).filter(({ from, to }) => drawn.has(from) && drawn.has(to));
   return (
     <>
-      <Gaps of={status} error={query.error} />
+      <Gaps of={{ members: status.members }} error={query.error} />
+      <MoreRelated status={status} />
       {rows.length > 1 ? (
         <div className="page graph">
           <Drawing columns={layers(rows, edges)} edges={edges} own={object.metadata.uid} />
@@ -63,7 +65,7 @@ function Drawing({ columns, edges, own }: { columns: Row[][]; edges: Edge[]; own
       </svg>
       <ul aria-label="Related objects">
         {[...places.values()].map(({ row, ...place }) => {
-          const state = text(row.cells?.Status);
+          const state = stateOf(row.cells?.Status, row.cells);
           return (
             <li key={row.uid} className="card" aria-current={row.uid === own} title={row.name} style={{ ...box, ...place }}>
               <span className="muted">{row.kind}</span>

@@ -1,10 +1,11 @@
+import { Lock } from 'lucide-react';
 import { lazy, Suspense } from 'react';
 import { Link } from 'wouter';
 import { useAsk } from '../api/client';
 import { codeOf } from '../api/http';
 import { collectionPath } from '../api/kinds';
 import { useLive } from '../api/live';
-import { getObject, qualifiedName, useMay, type Ref } from '../api/object';
+import { getObject, isClusterGone, qualifiedName, useMay, type Ref } from '../api/object';
 import { byName } from '../api/query';
 import type { KubeObject } from '../api/types';
 import { browseUrl, objectUrl, useAddress } from '../app/address';
@@ -38,11 +39,14 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
   const { object, warnings = [] } = (gone ? query.data : shown(query)) ?? {};
   const present = gone ? undefined : object;
   const hasDraft = useHasDraft(of);
-  const editing = !!useAddress()[0].edit && tab === 'yaml' && (hasDraft || !!present);
+  const mayPatch = useMay(of, 'patch');
+  const wantsEditor = !!useAddress()[0].edit && tab === 'yaml';
+  const editing = wantsEditor && (hasDraft || (!!present && !!mayPatch));
 
   const mayReadLogs = useMay(of, 'get', 'log');
   // A WebSocket is a get, and from Kubernetes 1.35 on it needs create as well.
-  const mayExec = [useMay(of, 'get', 'exec'), useMay(of, 'create', 'exec')].every(Boolean);
+  const execRights = [useMay(of, 'get', 'exec'), useMay(of, 'create', 'exec')];
+  const mayExec = execRights.includes(false) ? false : execRights.every(Boolean) || undefined;
   const tabs = {
     '': 'Overview',
     yaml: 'YAML',
@@ -77,7 +81,17 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
             ),
         )}
       </nav>
-      {gone && (object || editing) && <Notice tone="warn" title={`This ${kind.kind} has been deleted.`} />}
+      {gone && (object || editing) && (
+        <Notice
+          tone="warn"
+          title={
+            isClusterGone(query.error)
+              ? `${cluster} has left the fleet or this scope. The ${kind.kind} may still exist there.`
+              : `This ${kind.kind} has been deleted.`
+          }
+        />
+      )}
+      {wantsEditor && present && mayPatch === false && <Notice tone="idle" title={`You may not edit this ${kind.kind}.`} />}
       {!gone && (object || editing) && <NotRefreshed error={query.error} />}
       {hasDraft && !editing && (
         <Notice tone="idle" title="You have an unsaved edit.">
@@ -91,9 +105,9 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
       ))}
       <Suspense fallback={<Loading />}>
         {editing || (object && tab === 'yaml') ? (
-          <Yaml of={of} object={editing ? present : object} editing={editing} />
+          <Yaml of={of} object={editing ? (mayPatch === false ? undefined : present) : object} editing={editing} />
         ) : object ? (
-          <Tab tab={tab} of={of} object={object} />
+          <Tab tab={tab} mayExec={mayExec} of={of} object={object} />
         ) : (
           <Pending error={query.error} />
         )}
@@ -102,14 +116,17 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
   );
 }
 
-function Tab({ tab, ...props }: TabProps & { tab: string }) {
+function Tab({ tab, mayExec, ...props }: TabProps & { tab: string; mayExec: boolean | undefined }) {
   const { cluster, ...named } = props.of;
   const isPod = named.kind.id === 'pods';
   if (tab === '') return <Overview {...props} />;
   if (tab === 'events') return <Events {...props} />;
   if (tab === 'related') return <Graph {...props} />;
   if (tab === 'logs' && isPod) return <Logs {...props} />;
-  if (tab === 'shell' && isPod) return <Shell {...props} />;
+  if (tab === 'shell' && isPod) {
+    if (mayExec === undefined) return <Loading />;
+    return mayExec ? <Shell {...props} /> : <Empty icon={Lock} title="You may not open a shell here" />;
+  }
   if (tab !== 'clusters') return <Empty title="There is no such page" />;
   return (
     <div className="page">

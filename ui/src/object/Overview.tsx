@@ -2,16 +2,17 @@ import { Fragment, type ReactNode } from 'react';
 import { Link } from 'wouter';
 import type { Condition } from '../api/types';
 import { browseUrl } from '../app/address';
-import { age, text, type Tone } from '../lib/format';
+import { age, text } from '../lib/format';
 import * as columns from '../parts/columns';
 import { NotRefreshed } from '../parts/Notice';
 import { ObjectLink } from '../parts/ObjectLink';
 import { RowTable } from '../parts/RowTable';
 import { shown } from '../parts/States';
-import { Status } from '../parts/Status';
+import { MoreRelated } from './MoreRelated';
 import type { TabProps } from './ObjectView';
 import { Containers } from './pod/Containers';
 import { useRelated } from './related';
+import { Verdict } from './Verdict';
 
 export function Overview({ of, object }: TabProps) {
   const { metadata } = object;
@@ -26,6 +27,8 @@ export function Overview({ of, object }: TabProps) {
     ...cells
       .filter(({ name }) => !/^(Name|Age|CLUSTER|Containers|Images)$/.test(name) && !/^(<none>)?$/.test(text(own?.cells?.[name])))
       .map(({ name }): [string, ReactNode] => [name, columns.show(columns.cell(name), own!)]),
+    // An evicted pod that has been replaced is no problem, and still has its reason.
+    ['Reason', [object.status?.reason, object.status?.message].map(text).filter(Boolean).join(': ')],
     ['Created', <time title={metadata.creationTimestamp}>{age(metadata.creationTimestamp)} ago</time>],
     ['Terminating', metadata.deletionTimestamp],
     [
@@ -42,6 +45,7 @@ export function Overview({ of, object }: TabProps) {
   return (
     <div className="page" tabIndex={0} role="region" aria-label="Overview">
       {related && <NotRefreshed error={query.error} />}
+      <Verdict of={of} object={object} />
       <dl className="facts">
         {facts.map(
           ([name, value]) =>
@@ -57,6 +61,7 @@ export function Overview({ of, object }: TabProps) {
       {pods.length > 0 && (
         <section>
           <h2>Pods</h2>
+          <MoreRelated status={related} />
           <RowTable
             label="Pods"
             rows={pods}
@@ -94,11 +99,6 @@ export function Overview({ of, object }: TabProps) {
   );
 }
 
-function toneOfCondition({ type, status }: Condition): Tone {
-  const wanted = /Pressure|Unavailable|Fail|Degraded|Disruption/.test(type) ? 'False' : 'True';
-  return status === wanted ? 'good' : 'warn';
-}
-
 function Conditions({ conditions }: { conditions: Condition[] }) {
   return (
     <section>
@@ -116,9 +116,7 @@ function Conditions({ conditions }: { conditions: Condition[] }) {
             {conditions.map((condition, i) => (
               <tr key={i}>
                 <td>{text(condition.type)}</td>
-                <td>
-                  <Status tone={toneOfCondition(condition)}>{text(condition.status)}</Status>
-                </td>
+                <td>{text(condition.status)}</td>
                 <td>{text(condition.reason)}</td>
                 <td className="prose">{text(condition.message)}</td>
                 <td>{condition.lastTransitionTime && age(condition.lastTransitionTime)}</td>

@@ -4,11 +4,16 @@ import { useLive } from '../api/live';
 import { qualifiedName, type Ref } from '../api/object';
 import { byName, fleetQuery } from '../api/query';
 import type { Edge, Row } from '../api/types';
+import { useAddress } from '../app/address';
+
+export const mostRelated = 10_000;
+
+export const useRelatedLimit = () => (useAddress()[0].more ? mostRelated : 500);
 
 /** What belongs with an object. It is watched, and so are pods, which change most. */
 export function useRelated(of: Ref) {
   const { cluster, kind, namespace, name } = of;
-  const query = useAsk(fleetQuery('related', { related: { cluster, kind: kind.id, namespace, name }, limit: 500 }));
+  const query = useAsk(fleetQuery('related', { related: { cluster, kind: kind.id, namespace, name }, limit: useRelatedLimit() }));
   const pods = useKinds().data?.get('pods');
   useLive('related', query.data && pods && collectionPath(pods, namespace));
   useLive('related', query.data && collectionPath(kind, namespace), byName(qualifiedName(of)));

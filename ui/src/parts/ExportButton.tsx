@@ -1,10 +1,8 @@
-import { useMutation } from '@tanstack/react-query';
-import { Download } from 'lucide-react';
 import { runQuery } from '../api/query';
 import type { QuerySpec } from '../api/types';
 import { csvLine } from '../lib/csv';
-import { download } from '../lib/download';
-import { columnsFor, type Column } from './columns';
+import { columnsFor, created, type Column } from './columns';
+import { DownloadButton } from './DownloadButton';
 
 /** Every row or group, from one snapshot. */
 async function csvOf(spec: QuerySpec): Promise<string[]> {
@@ -13,12 +11,12 @@ async function csvOf(spec: QuerySpec): Promise<string[]> {
   for (let next: string | undefined = ''; next !== undefined;) {
     const page = await runQuery({ ...spec, limit: 10_000, continue: next });
     if (!columns) {
-      columns = columnsFor(page.kinds, true);
-      lines.push(
-        csvLine(
-          spec.groupBy ? [...spec.groupBy, 'count'] : columns.map(({ key, title }) => (key === 'created' ? 'Created' : title)),
-        ),
-      );
+      columns = [
+        ...columnsFor(page.kinds, true).filter((column) => column !== created),
+        { ...created, title: 'Created' },
+        ...(spec.columns ?? []).map(({ name }): Column => ({ title: name, key: name, value: (row) => row.columns?.[name] })),
+      ];
+      lines.push(csvLine(spec.groupBy ? [...spec.groupBy, 'count'] : columns.map(({ title }) => title)));
     }
     for (const { key, count } of page.groups ?? []) lines.push(csvLine([...spec.groupBy!.map((name) => key[name]), count]));
     for (const row of page.rows ?? []) lines.push(csvLine(columns.map(({ value }) => value(row))));
@@ -28,19 +26,6 @@ async function csvOf(spec: QuerySpec): Promise<string[]> {
 }
 
 export function ExportButton({ name, spec, disabled }: { name: string; spec: QuerySpec; disabled: boolean }) {
-  const { mutate, isPending, error } = useMutation({
-    mutationFn: async () => download(`${name}.csv`, 'text/csv', await csvOf(spec)),
-  });
-  return (
-    <>
-      {error && (
-        <span className="problem" role="alert">
-          {error.message}
-        </span>
-      )}
-      <button disabled={disabled || isPending} onClick={() => mutate()}>
-        <Download /> {isPending ? 'Exporting…' : 'Export CSV'}
-      </button>
-    </>
-  );
+  const label = spec.groupBy ? 'Export counts' : 'Export CSV';
+  return <DownloadButton label={label} name={`${name}.csv`} type="text/csv" parts={() => csvOf(spec)} disabled={disabled} />;
 }

@@ -66,16 +66,19 @@ export function SelectFilter({
   name,
   label,
   options,
+  clears = {},
 }: {
   name: string;
   label: string;
   options: [value: string, label: string][];
+  /** The parameters that mean nothing once this one has changed. */
+  clears?: Record<string, ''>;
 }) {
   const [values, change] = useAddress();
   const value = values[name] ?? options[0]?.[0] ?? '';
   const all = options.some(([known]) => known === value) ? options : [...options, [value, value]];
   return (
-    <select aria-label={label} value={value} onChange={({ target }) => change({ [name]: target.value, page: '' })}>
+    <select aria-label={label} value={value} onChange={({ target }) => change({ [name]: target.value, page: '', ...clears })}>
       {all.map(([value, label]) => (
         <option key={value} value={value}>
           {label}
@@ -99,6 +102,12 @@ export function ToggleFilter({ name, label }: { name: string; label: string }) {
   );
 }
 
+/** Stands in for a table's headers when its question has failed, which a sort by a cell that is not there makes it do. */
+export function ClearSort() {
+  const [{ sort }, change] = useAddress();
+  return sort && <button onClick={() => change({ sort: '' })}>Clear the sort by {sort.replace(/^-/, '')}</button>;
+}
+
 export function ClusterFilter({ name = 'cluster', label = 'Cluster', none = 'All clusters', prefix = '' }) {
   const names = useMembers().data?.map(({ metadata }) => metadata.name) ?? [];
   return (
@@ -113,7 +122,14 @@ export function ClusterFilter({ name = 'cluster', label = 'Cluster', none = 'All
 export function KindFilter({ first }: { first: [id: string, label: string] }) {
   const kinds = [...(useKinds().data?.values() ?? [])].sort((a, b) => a.title.localeCompare(b.title));
   const options = kinds.map(({ id, title }, i): [string, string] => [id, kinds[i - 1]?.title === title ? id : title]);
-  return <SelectFilter name="kind" label="Kind" options={[first, ...options.filter(([id]) => id !== first[0])]} />;
+  return (
+    <SelectFilter
+      name="kind"
+      label="Kind"
+      clears={{ sort: '' }}
+      options={[first, ...options.filter(([id]) => id !== first[0])]}
+    />
+  );
 }
 
 /** A text box and not a list, for those who may use a namespace but not list them. */

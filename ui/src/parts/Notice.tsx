@@ -80,7 +80,8 @@ function reasonsOf(members: Members) {
 /** Says in what ways an answer is not the whole truth. */
 export function Gaps({ of, error }: { of?: Pick<QueryStatus, 'members' | 'warnings' | 'unevaluated'>; error?: Error | null }) {
   if (!of) return null;
-  const unexplained = of.members?.every(({ state }) => state === 'Current') ?? true;
+  // What a warning says of a member is shown with that member's state.
+  const others = of.warnings?.filter((warning) => !of.members?.some(({ message }) => message && warning.endsWith(message))) ?? [];
   return (
     <>
       <NotRefreshed error={error} />
@@ -94,12 +95,11 @@ export function Gaps({ of, error }: { of?: Pick<QueryStatus, 'members' | 'warnin
           )
         );
       })}
-      {unexplained &&
-        distinct(of.warnings ?? []).map((warning) => (
-          <Notice key={warning} tone="idle">
-            {warning}
-          </Notice>
-        ))}
+      {distinct(others).map((warning) => (
+        <Notice key={warning} tone="idle">
+          {warning}
+        </Notice>
+      ))}
       {of.unevaluated?.map(({ objects, message }, i) => (
         <Notice key={i} tone="idle" title={`The expression failed on ${plural(objects, 'object')}.`}>
           {message}

@@ -5,7 +5,7 @@ import { useEffect, useRef, useState, type KeyboardEvent } from 'react';
 import { fleetQuery } from '../api/query';
 import type { QuerySpec, QueryStatus, Row } from '../api/types';
 import { useAddress } from '../app/address';
-import { text } from '../lib/format';
+import { stateOf, text } from '../lib/format';
 import { show, type Column } from './columns';
 import { NotRefreshed } from './Notice';
 import { shown } from './States';
@@ -45,7 +45,9 @@ export function PagedTable({ label, topic, spec, first, columns }: Props) {
     index < pageSize ? { data: first, error: null } : answers[inView.indexOf(Math.floor(index / pageSize))];
 
   const question = JSON.stringify(spec);
-  useEffect(() => void scroller.current?.scrollTo({ top: 0 }), [question]);
+  // The place is kept in the browser's history, so Back returns to it and a new question starts at the top.
+  useEffect(() => void scroller.current?.scrollTo({ top: history.state?.top ?? 0 }), [question]);
+  const keepPlace = () => history.replaceState({ top: scroller.current!.scrollTop }, '');
 
   return (
     <>
@@ -58,6 +60,8 @@ export function PagedTable({ label, topic, spec, first, columns }: Props) {
         aria-label={label}
         aria-rowcount={first.total + 1}
         onKeyDown={moveFocus}
+        onScrollEnd={keepPlace}
+        onClickCapture={keepPlace}
       >
         <div role="rowgroup" style={{ ...layout(columns, first.rows ?? []), height: rows.getTotalSize() + rowHeight }}>
           <div role="row" className="head" aria-rowindex={1}>
@@ -90,12 +94,13 @@ export function PagedTable({ label, topic, spec, first, columns }: Props) {
   );
 }
 
-function Header({ column: { key, title } }: { column: Column }) {
+function Header({ column: { key, title, reversed } }: { column: Column }) {
   const [{ sort }, change] = useAddress();
-  const order = sort === key ? 'ascending' : sort === `-${key}` ? 'descending' : undefined;
+  const [up, down] = reversed ? [`-${key}`, key] : [key, `-${key}`];
+  const order = sort === up ? 'ascending' : sort === down ? 'descending' : undefined;
   return (
     <div role="columnheader" aria-sort={order}>
-      <button onClick={() => change({ sort: !order ? key : order === 'ascending' ? `-${key}` : '' })}>
+      <button onClick={() => change({ sort: !order ? up : order === 'ascending' ? down : '' })}>
         {title} {order && (order === 'ascending' ? <ArrowUp /> : <ArrowDown />)}
       </button>
     </div>
@@ -104,13 +109,17 @@ function Header({ column: { key, title } }: { column: Column }) {
 
 /** Sizes the columns by the first page, so that they hold still while the rest scrolls by. */
 function layout(columns: Column[], sample: Row[]) {
-  const widths = columns.map(({ title, key, value }) => {
-    const longest = key === 'created' ? 0 : Math.max(...sample.map((row) => text(value(row)).length));
-    return Math.round(40 + 7 * Math.min(Math.max(longest, title.length), title === 'Message' ? 90 : 48));
+  const widths = columns.map(({ title, key, value, least = Infinity }) => {
+    const longest =
+      key === 'created'
+        ? 0
+        : Math.max(...sample.map((row) => (key === 'Status' ? stateOf(value(row), row.cells) : text(value(row))).length));
+    const full = Math.round(40 + 7 * Math.min(Math.max(longest, title.length), title === 'Message' ? 90 : 48));
+    return { full, least: Math.min(full, least) };
   });
   return {
-    '--columns': widths.map((width) => `minmax(${width}px, ${width}fr)`).join(' '),
-    minWidth: widths.reduce((a, b) => a + b, 16),
+    '--columns': widths.map(({ least, full }) => `minmax(${least}px, ${full}fr)`).join(' '),
+    minWidth: widths.reduce((sum, { least }) => sum + least, 16),
   };
 }
 

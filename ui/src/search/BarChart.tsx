@@ -1,8 +1,17 @@
+import { Link } from 'wouter';
 import type { Group } from '../api/types';
 import { count, text } from '../lib/format';
 
-/** The order is that of the keys in a label. */
-export function BarChart({ groups, total, order }: { groups: Group[]; total: number; order: string[] }) {
+interface Props {
+  groups: Group[];
+  total: number;
+  /** The order of the keys in a label. */
+  order: string[];
+  /** Where a group's objects are listed. */
+  urlOf: (group: Group) => string | undefined;
+}
+
+export function BarChart({ groups, total, order, urlOf }: Props) {
   const most = Math.max(...groups.map((group) => group.count));
   const labelOf = ({ key }: Group) =>
     Object.keys(key)
@@ -15,14 +24,14 @@ export function BarChart({ groups, total, order }: { groups: Group[]; total: num
         {groups.map((group) => (
           <li key={JSON.stringify(group.key)}>
             <span className="clip" title={labelOf(group)}>
-              {labelOf(group)}
+              {urlOf(group) ? <Link href={urlOf(group)!}>{labelOf(group)}</Link> : labelOf(group)}
             </span>
             <span className="number">{count(group.count)}</span>
             <span className="bar" style={{ width: `${(100 * group.count) / most}%` }} />
           </li>
         ))}
       </ol>
-      {total > groups.length && <p className="muted">These are the {groups.length} largest groups. The CSV export has all.</p>}
+      {total > groups.length && <p className="muted">These are the {groups.length} largest groups. The exports have all.</p>}
     </div>
   );
 }

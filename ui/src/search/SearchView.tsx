@@ -3,26 +3,22 @@ import { useAsk } from '../api/client';
 import { collectionPath, useKinds } from '../api/kinds';
 import { useLive } from '../api/live';
 import { within } from '../api/query';
-import type { QuerySpec } from '../api/types';
-import { useAddress } from '../app/address';
+import type { Group, QuerySpec } from '../api/types';
+import { searchUrl, useAddress } from '../app/address';
 import { plural } from '../lib/format';
-import { isExpression, parseQuestion } from '../lib/question';
+import { parseQuestion } from '../lib/question';
 import { columnsFor } from '../parts/columns';
 import { ExportButton } from '../parts/ExportButton';
-import { ClusterFilter, KindFilter, NamespaceFilter, TextFilter } from '../parts/Filters';
+import { ClearSort, ClusterFilter, KindFilter, NamespaceFilter, TextFilter } from '../parts/Filters';
 import { Heading } from '../parts/Heading';
 import { Gaps } from '../parts/Notice';
 import { PagedTable, pageOf } from '../parts/PagedTable';
 import { Empty, namespaceHint, Pending, shown } from '../parts/States';
 import { BarChart } from './BarChart';
 import { Examples } from './Examples';
+import { grouping, questionOf } from './groups';
 import { mistakeIn, SearchBox } from './SearchBox';
-
-function grouping(group: string): QuerySpec {
-  return isExpression(group)
-    ? { groupBy: ['value'], columns: [{ name: 'value', expression: group }] }
-    : { groupBy: group.split(/\s*,\s*/) };
-}
+import { useCachedWorkloads } from './workloads';
 
 export function SearchView() {
   const [{ q = '', kind, cluster, namespace, group, sort }] = useAddress();
@@ -35,20 +31,26 @@ export function SearchView() {
     ...(group ? grouping(group) : { sort: sort ? [sort] : undefined }),
   };
   const asked = !!(q || kind || cluster || namespace || group);
-  const query = useAsk({ ...pageOf('search', spec, 0), enabled: asked, placeholderData: keepPreviousData });
+  const cached = useCachedWorkloads(within(cluster, namespace), asked && !kind);
+  const query = useAsk({ ...pageOf('search', spec, 0), enabled: asked && cached, placeholderData: keepPreviousData });
   const first = asked ? shown(query) : undefined;
   const watched = useKinds().data?.get(kind ?? '');
   useLive('search', first && watched && collectionPath(watched, namespace));
 
   const mistake = mistakeIn(query.error);
-  const cells = first?.kinds?.length === 1 ? (first.kinds[0]!.cells ?? []).map(({ name }) => name) : [];
+  const cells = first?.kinds?.flatMap(({ cells = [] }) => cells.map(({ name }) => name)) ?? [];
+  const urlOf = (one: Group) => {
+    const question = group && questionOf(one, q, group, cells);
+    return question && searchUrl({ q: question, kind, cluster, namespace });
+  };
   return (
     <>
       <Heading
         title="Search"
         note={first && plural(first.matched, 'object') + (first.groups ? ` in ${plural(first.total, 'group')}` : '')}
       >
-        <ExportButton name="search" spec={spec} disabled={!first?.total} />
+        {group && <ExportButton name="counts" spec={spec} disabled={!first?.total} />}
+        <ExportButton name="search" spec={{ ...spec, groupBy: undefined }} disabled={!first?.total} />
       </Heading>
       <SearchBox mistake={mistake} />
       <div className="toolbar">
@@ -59,8 +61,9 @@ export function SearchView() {
           name="group"
           label="Group by"
           placeholder="Group by: cell or CEL"
-          suggestions={['cluster', 'namespace', 'kind', ...cells]}
+          suggestions={['cluster', 'namespace', 'kind', ...(first?.kinds?.length === 1 ? cells : [])]}
         />
+        {!first && query.error && <ClearSort />}
       </div>
       <Gaps of={first} error={query.error} />
       {!asked || mistake ? (
@@ -70,7 +73,7 @@ export function SearchView() {
       ) : first.total === 0 ? (
         <Empty title="Nothing matches">Words are looked for in names, namespaces, labels, annotations and images.</Empty>
       ) : first.groups ? (
-        <BarChart groups={first.groups} total={first.total} order={spec.groupBy ?? []} />
+        <BarChart groups={first.groups} total={first.total} order={spec.groupBy ?? []} urlOf={urlOf} />
       ) : (
         <PagedTable label="Results" topic="search" spec={spec} first={first} columns={columnsFor(first.kinds)} />
       )}

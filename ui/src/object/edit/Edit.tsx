@@ -5,6 +5,7 @@ import { getObject, patchObject, type Ref } from '../../api/object';
 import type { KubeObject } from '../../api/types';
 import { download } from '../../lib/download';
 import { toYaml } from '../../lib/yaml';
+import { Dialog } from '../../parts/Dialog';
 import { Notice } from '../../parts/Notice';
 import { Confirm } from '../Confirm';
 import { afterSaving, draftOf, patchOf, rebased, type Draft } from './draft';
@@ -13,7 +14,7 @@ import { Editor } from './Editor';
 
 interface Props {
   of: Ref;
-  /** Undefined if it is gone or cannot be read, in which case there is a draft. */
+  /** Undefined if it is gone, or cannot be read or changed, in which case there is a draft. */
   object?: KubeObject;
   onDone: () => void;
 }
@@ -22,6 +23,7 @@ export function Edit({ of, object, onDone }: Props) {
   const [own, setOwn] = useState(() => keptDraft(of) ?? draftOf(object!));
   const draft = useKeptDraft(of) ?? own;
   const [reviewing, setReviewing] = useState(false);
+  const [discarding, setDiscarding] = useState(false);
   const [problem, setProblem] = useState('');
 
   const keep = (next: Draft) => {
@@ -78,7 +80,7 @@ export function Edit({ of, object, onDone }: Props) {
           <button onClick={() => download(`${of.name}.yaml`, 'application/yaml', [draft.text])}>
             <Download /> Download
           </button>
-          <button onClick={discard}>Discard</button>
+          <button onClick={() => (draft.text === toYaml(draft.base) ? discard() : setDiscarding(true))}>Discard</button>
           <button className="primary" disabled={!object} onClick={review}>
             Review changes
           </button>
@@ -90,6 +92,23 @@ export function Edit({ of, object, onDone }: Props) {
         </Notice>
       )}
       <Editor label="YAML to edit" text={draft.text} onChange={(text) => text !== draft.text && keep({ ...draft, text })} />
+      {discarding && (
+        <Dialog title="Discard your edit?" onClose={() => setDiscarding(false)}>
+          <form
+            onSubmit={(event) => {
+              event.preventDefault();
+              discard();
+            }}
+          >
+            <div className="actions">
+              <button type="button" onClick={() => setDiscarding(false)}>
+                Keep editing
+              </button>
+              <button className="danger">Discard the edit</button>
+            </div>
+          </form>
+        </Dialog>
+      )}
       {reviewing && (
         <Confirm wide of={of} verb="Save" run={submit} onClose={() => setReviewing(false)} onDone={onDone}>
           <Editor label="Changes" text={draft.text} original={toYaml(draft.base)} />

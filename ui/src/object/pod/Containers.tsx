@@ -1,47 +1,24 @@
+import { useState } from 'react';
 import type { KubeObject } from '../../api/types';
 import { useAddress } from '../../app/address';
-import { toneOf } from '../../lib/format';
+import { containersOf, defaultContainer, reportOf, type Container } from '../../lib/containers';
+import { sentence, toneOf } from '../../lib/format';
 import { SelectFilter } from '../../parts/Filters';
 import { Status } from '../../parts/Status';
 
-interface Container {
-  name: string;
-  image?: string;
-  resources?: Partial<Record<'requests' | 'limits', Record<string, string>>>;
-}
-
-interface ContainerStatus {
-  name: string;
-  restartCount: number;
-  containerID?: string;
-  state?: { running?: object; waiting?: { reason?: string }; terminated?: { reason?: string } };
-}
-
-/** The containers of a pod, or of a workload's template. */
-function containersOf({ spec }: KubeObject): Container[] {
-  const pod = (spec?.jobTemplate?.spec ?? spec)?.template?.spec ?? spec;
-  return [pod?.containers, pod?.initContainers, pod?.ephemeralContainers].filter(Array.isArray).flat();
-}
-
-function statusOf({ status }: KubeObject, name: string): ContainerStatus | undefined {
-  const all = [status?.containerStatuses, status?.initContainerStatuses, status?.ephemeralContainerStatuses];
-  return all
-    .filter(Array.isArray)
-    .flat()
-    .find((container) => container.name === name);
-}
-
-/** The container that the URL names, or else the one that kubectl would pick, and a control that changes it. */
+/**
+ * The container that the URL names, and a control that changes it. The default stays as it was when the tab opened, so that a
+ * log is not swapped for another while it is being read.
+ */
 export function useContainer(pod: KubeObject) {
-  const names = containersOf(pod).map(({ name }) => name);
-  const first = names.find((name) => name === pod.metadata.annotations?.['kubectl.kubernetes.io/default-container']) ?? names[0]!;
-  const [{ container = first }] = useAddress();
-  const options = [...new Set([first, ...names])].map((name): [string, string] => [name, name]);
-  return {
-    container,
-    status: statusOf(pod, container),
-    picker: <SelectFilter name="container" label="Container" options={options} />,
-  };
+  const all = containersOf(pod);
+  const [first] = useState(() => defaultContainer(pod));
+  const [{ container: name = first }] = useAddress();
+  const container: Container = all.find((one) => one.name === name) ?? { name };
+  const options = all
+    .toSorted((a, b) => Number(b.name === first) - Number(a.name === first))
+    .map(({ name, role }): [string, string] => [name, role ? `${name} (${role})` : name]);
+  return { container, picker: <SelectFilter name="container" label="Container" options={options} /> };
 }
 
 const amounts = (resources: Record<string, string> = {}) =>
@@ -66,21 +43,28 @@ export function Containers({ object }: { object: KubeObject }) {
             </tr>
           </thead>
           <tbody>
-            {containers.map(({ name, image, resources }) => {
-              const { state, restartCount = 0 } = statusOf(object, name) ?? {};
-              const label = state?.running ? 'Running' : ((state?.waiting ?? state?.terminated)?.reason ?? 'Pending');
+            {containers.map((container) => {
+              const { name, image, resources, role, status } = container;
+              const { state, details } = reportOf(container);
               return (
                 <tr key={name}>
-                  <td>{name}</td>
+                  <td>
+                    {name} {role && <span className="chip">{role}</span>}
+                  </td>
                   <td>
                     <code>{image}</code>
                   </td>
                   {isPod && (
                     <>
-                      <td>
-                        <Status tone={toneOf(label)}>{label}</Status>
+                      <td className={details.length > 0 ? 'prose' : undefined}>
+                        <Status tone={toneOf(state)}>{state}</Status>
+                        {details.map((line) => (
+                          <p key={line} className="muted">
+                            {sentence(line)}
+                          </p>
+                        ))}
                       </td>
-                      <td>{restartCount}</td>
+                      <td>{status?.restartCount ?? 0}</td>
                     </>
                   )}
                   <td>{amounts(resources?.requests)}</td>

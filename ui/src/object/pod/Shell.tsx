@@ -26,13 +26,19 @@ export default function Shell({ of, object }: TabProps) {
 
   const open = () => {
     setEnd(undefined);
-    setSession({ container });
+    setSession({ container: container.name });
   };
   const running = session && !end;
   return (
     <>
       <div className="toolbar">
-        {picker}
+        {running ? (
+          <select aria-label="Container" title="Close the shell to pick another" disabled>
+            <option>{session.container}</option>
+          </select>
+        ) : (
+          picker
+        )}
         {running ? (
           <button onClick={() => setSession(undefined)}>Close the shell</button>
         ) : (

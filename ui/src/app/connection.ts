@@ -1,0 +1,31 @@
+import { codeOf, isPassing } from '../api/http';
+import { useIsSilent, useMembers } from '../api/members';
+
+/** Why the page is not live. */
+export interface Outage {
+  label: string;
+  title: string;
+  advice: string;
+}
+
+export function useOutage(): Outage | undefined {
+  const { error } = useMembers();
+  const silent = useIsSilent();
+  if (codeOf(error) === 0) {
+    return {
+      label: 'Stopped',
+      title: 'The fleetlens command that served this page has ended, or is out of reach.',
+      advice: 'What you see may be out of date. Run the command again, and open the link that it prints.',
+    };
+  }
+  if (isPassing(error)) {
+    return {
+      label: 'Reconnecting',
+      title: 'Disconnected, and trying again.',
+      advice: `What you see may be out of date: ${error?.message}`,
+    };
+  }
+  return silent
+    ? { label: 'No answer', title: 'The server is not answering.', advice: 'What you see may be out of date.' }
+    : undefined;
+}

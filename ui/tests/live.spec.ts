@@ -40,7 +40,10 @@ const setStatus = (object: string, status: object) => m4(`patch ${object} --subr
 
 test("a tile and the list of problems follow the server's judgement", async ({ page, open }) => {
   const tile = page.getByRole('region', { name: 'm4' }).locator('header .status');
-  const condition = (type: string, status: string) => setStatus('node/m4-node', { conditions: [{ type, status }] });
+  const condition = async (type: string, status: string) => {
+    await setStatus('node/m4-node', { conditions: [{ type, status }] });
+    await page.reload(); // sooner than the poll, since no pod changes
+  };
   await open('/');
   await expect(tile).toHaveText('Healthy');
   await condition('Ready', 'False');
@@ -85,8 +88,8 @@ test("a tile and the list of problems follow the server's judgement", async ({ p
   await expect(row(page, 'failing')).toContainText('Job');
   await expect(row(page, 'stalled')).toContainText('Deployment');
   await expect(row(page, 'gated')).toContainText('readiness gate');
-  await condition('DiskPressure', 'False');
   await inspect(page, 'judged');
+  await condition('DiskPressure', 'False');
 
   await m4('patch pod -p {"metadata":{"finalizers":["example.com/hold"]}} gated');
   await open('/browse/pods?cluster=m4');

@@ -215,6 +215,19 @@ test("one kind's sort does not follow to another, and a kind is found by its sho
   await expect(page.locator('.kinds a')).toHaveText(['PersistentVolumeClaims']);
 });
 
+test('ascending age is youngest first, for several kinds as for one', async ({ page, open }) => {
+  for (const name of ['aged-a', 'aged-b']) {
+    const second = Math.floor(Date.now() / 1000);
+    await expect.poll(() => Math.floor(Date.now() / 1000)).toBeGreaterThan(second);
+    await kubectl('m1', 'create', 'configmap', name);
+  }
+  for (const path of ['/search?q=aged-', '/browse/configmaps?q=aged-']) {
+    await open(path);
+    await page.getByRole('button', { name: 'Age', exact: true }).click();
+    await expect(row(page, 'aged-')).toHaveText([/aged-b/, /aged-a/]);
+  }
+});
+
 test('events show their message on a laptop, and are filtered by what they say', async ({ page, open }) => {
   await page.setViewportSize({ width: 1280, height: 720 });
   await open('/browse/events?cluster=m2&q=backoff restarting');

@@ -114,7 +114,7 @@ function layout(columns: Column[], sample: Row[]) {
       key === 'created'
         ? 0
         : Math.max(...sample.map((row) => (key === 'Status' ? stateOf(value(row), row.cells) : text(value(row))).length));
-    const full = Math.round(40 + 7 * Math.min(Math.max(longest, title.length), title === 'Message' ? 90 : 48));
+    const full = Math.round(46 + 7 * Math.min(Math.max(longest, title.length), title === 'Message' ? 90 : 48));
     return { full, least: Math.min(full, least) };
   });
   return {

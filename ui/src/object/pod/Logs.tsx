@@ -52,21 +52,18 @@ export function Logs({ of, object }: TabProps) {
       </div>
       {error && lines.length > 0 && <Notice tone="warn">{error.message}</Notice>}
       {cut && (
-        <Notice
-          tone="idle"
-          title={`Only the last ${plural(lines.length, 'line')} are shown and filtered.`}
-          action={
-            <div className="actions">
-              {source.tail < maxLines && <button onClick={() => change({ more: '1' })}>Load up to {count(maxLines)}</button>}
-              <DownloadButton
-                label="Download the whole log"
-                name={`${of.name}.log`}
-                type="text/plain"
-                parts={() => wholeLog(source)}
-              />
-            </div>
-          }
-        />
+        <div className="toolbar" role="status">
+          <span>Only the last {plural(lines.length, 'line')} are shown and filtered. There may be earlier ones.</span>
+          <div className="actions">
+            {source.tail < maxLines && <button onClick={() => change({ more: '1' })}>Load up to {count(maxLines)}</button>}
+            <DownloadButton
+              label="Download the whole log"
+              name={`${of.name}.log`}
+              type="text/plain"
+              parts={() => wholeLog(source)}
+            />
+          </div>
+        </div>
       )}
       {found.length > 0 ? (
         <Lines lines={found} />

@@ -262,7 +262,10 @@ func (g *granter) takeBack(ctx context.Context) error {
 		err = onboard.Plan{records[i].Step(g.grant.Host)}.Delete(ctx, g.dryRun != "none", deleted)
 	}
 	if err == nil && !found {
-		return fmt.Errorf("%q has no such grant: repeat the --group, --role, --cluster and --namespace that it was made with, which fleetlens grants lists", g.grant.Subject)
+		return fmt.Errorf("%q has no such grant: repeat the --group, --role, --cluster and --namespace that it was made with, which fleetlens grants lists. "+
+			"What join --grant has bound stays until unjoin", g.grant.Subject)
+	} else if errors.Join(errs...) != nil {
+		return fmt.Errorf("the role stays in the members that were not reached, so run this again:\n%w", err)
 	}
 	return err
 }

@@ -45,7 +45,7 @@ the chart's among them, are not listed.`,
 				return complete.verdict(nil)
 			}
 			err = grantsTable(holdings, output == "table").Print(a.Out, a.ErrOut, output, false)
-			a.explainIneffective(holdings)
+			a.explainStates(holdings)
 			a.adviseOnUnreached(holdings)
 			return complete.verdict(err)
 		},
@@ -119,7 +119,7 @@ func grantsTable(holdings []onboard.Holding, isMerged bool) *report.Report {
 	return report.NewTable(header, rows, append([]onboard.Holding{}, holdings...))
 }
 
-func (a *administrator) explainIneffective(holdings []onboard.Holding) {
+func (a *administrator) explainStates(holdings []onboard.Holding) {
 	said := map[string]bool{"": true}
 	for _, h := range holdings {
 		if !said[h.Reason] {
@@ -129,11 +129,12 @@ func (a *administrator) explainIneffective(holdings []onboard.Holding) {
 	}
 }
 
-// adviseOnUnreached prints the command that finishes each grant by selector.
+// adviseOnUnreached prints the command that finishes each grant by selector. Of one that was taken back in part, it cannot
+// know which way it is to go.
 func (a *administrator) adviseOnUnreached(holdings []onboard.Holding) {
 	var commands []string
 	for _, h := range holdings {
-		if h.Selector == "" || !slices.Contains([]onboard.GrantState{onboard.NotReached, onboard.HostOnly, onboard.MemberOnly, onboard.Ineffective}, h.State) {
+		if h.Selector == "" || !h.WasRevoked && !slices.Contains([]onboard.GrantState{onboard.NotReached, onboard.HostOnly, onboard.MemberOnly}, h.State) {
 			continue
 		}
 		words := []string{"fleetlens", "grant", h.Subject, "--role", h.Role, "--cluster-selector", h.Selector, "-A"}
@@ -143,12 +144,21 @@ func (a *administrator) adviseOnUnreached(holdings []onboard.Holding) {
 		if h.Group {
 			words = append(words, "--group")
 		}
+		revoke := doctor.Command(slices.Concat([]string{"fleetlens", "revoke"}, words[2:])...)
 		if len(h.WantedScopes) > 0 {
 			words = append(words, "--scope", strings.Join(h.WantedScopes, ","))
 		}
+		wasRevoked := slices.ContainsFunc(holdings, func(other onboard.Holding) bool {
+			return other.WasRevoked && other.Subject == h.Subject && other.Group == h.Group && other.Role == h.Role && other.Namespace == h.Namespace && other.Selector == h.Selector
+		})
 		if command := doctor.Command(words...); !slices.Contains(commands, command) {
 			commands = append(commands, command)
-			a.say(a.ErrOut, "To reach the rest: %s", command)
+			if wasRevoked {
+				a.say(a.ErrOut, "This grant was taken back in part. To take all of it back: %s", revoke)
+				a.say(a.ErrOut, "To give it to every member that it picks: %s", command)
+			} else {
+				a.say(a.ErrOut, "To reach the rest: %s", command)
+			}
 		}
 	}
 }

@@ -69,9 +69,11 @@ func (j *Join) joinedNamespace(ctx context.Context) (string, error) {
 
 // placeAccounts settles the accounts' namespace and their tokens' names, and returns the step that makes the namespace, if any.
 func (j *Join) placeAccounts(ctx context.Context) (_ Plan, err error) {
-	// It has no join's label, since the accounts of other joins may be in it.
+	// It has nothing of a join's name, since the accounts of other joins may be in it.
 	namespace := func() Plan {
-		return Plan{j.Member.step(&corev1.Namespace{TypeMeta: typeMeta(namespaceKind), ObjectMeta: metav1.ObjectMeta{Name: j.MemberNamespace}})}
+		step := j.Member.step(&corev1.Namespace{TypeMeta: typeMeta(namespaceKind), ObjectMeta: metav1.ObjectMeta{Name: j.MemberNamespace}})
+		step.Object.SetAnnotations(map[string]string{applyToAnnotation: "member"})
+		return Plan{step}
 	}
 	if j.Member.isUnreached() {
 		if j.MemberNamespace = cmp.Or(j.MemberNamespace, AccountsNamespace); j.MemberNamespace != AccountsNamespace {

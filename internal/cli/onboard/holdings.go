@@ -33,8 +33,12 @@ const (
 	Ineffective GrantState = "Ineffective"
 	// Left is the host's half for a cluster that is no member, which a later one of that name would inherit.
 	Left GrantState = "Left"
-	// Unchecked has the host's half, and its member could not be read.
+	// Unchecked has the host's half, or has been reached by a selector, and its member could not be read.
 	Unchecked GrantState = "Unchecked"
+	// OtherName is bound in the member for another of its names, in this fleet or another. It gives the role all the same.
+	OtherName GrantState = "OtherName"
+	// NoMember is a grant by a selector that picks none.
+	NoMember GrantState = "NoMember"
 )
 
 // Holding is one subject's role in one member.
@@ -53,8 +57,10 @@ type Holding struct {
 	// WantedScopes are the --scope of that grant.
 	WantedScopes []string   `json:"-"`
 	State        GrantState `json:"state"`
-	// Reason says why it is Ineffective.
+	// Reason explains Ineffective and OtherName.
 	Reason string `json:"reason,omitempty"`
+	// WasRevoked is set if the grant by Selector has reached the member, and the host's half has gone since.
+	WasRevoked bool `json:"-"`
 
 	// hasHostRole is false if the ClusterRole that the host's binding names has gone.
 	hasHostRole bool
@@ -70,7 +76,7 @@ type MemberGrants struct {
 
 // Grants reads a member's half of all grants.
 func (t *Target) Grants(ctx context.Context, cluster *fleetv1alpha1.Cluster) (grants MemberGrants, err error) {
-	if grants.bindings, err = t.grantBindings(ctx, cluster.Name); err != nil || len(grants.bindings) == 0 {
+	if grants.bindings, err = t.grantBindings(ctx); err != nil || len(grants.bindings) == 0 {
 		return grants, err
 	}
 	grants.isMissing = map[string]bool{}
@@ -89,9 +95,10 @@ func (t *Target) Grants(ctx context.Context, cluster *fleetv1alpha1.Cluster) (gr
 	return grants, err
 }
 
-func (t *Target) grantBindings(ctx context.Context, name string) (found []rbacv1.RoleBinding, _ error) {
+// grantBindings returns those of every name that the cluster has or has had, since a binding holds under any.
+func (t *Target) grantBindings(ctx context.Context) (found []rbacv1.RoleBinding, _ error) {
 	for _, label := range []string{grantedLabel, joinedLabel} {
-		list, err := t.resource(clusterRoleBindingKind, "").List(ctx, metav1.ListOptions{LabelSelector: label + "=" + name})
+		list, err := t.resource(clusterRoleBindingKind, "").List(ctx, metav1.ListOptions{LabelSelector: label})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", t.Name, err)
 		}
@@ -99,14 +106,19 @@ func (t *Target) grantBindings(ctx context.Context, name string) (found []rbacv1
 			found = append(found, *typed[rbacv1.RoleBinding](&list.Items[i])) // the two kinds have the same fields
 		}
 	}
-	list, err := t.kube.RbacV1().RoleBindings("").List(ctx, metav1.ListOptions{LabelSelector: grantedLabel + "=" + name})
+	list, err := t.kube.RbacV1().RoleBindings("").List(ctx, metav1.ListOptions{LabelSelector: grantedLabel})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.Name, err)
 	}
 	return slices.DeleteFunc(append(found, list.Items...), func(b rbacv1.RoleBinding) bool {
-		isGrant := b.Labels[grantedLabel] != "" || strings.HasPrefix(b.Name, "fleetlens-"+name+"-grant-")
-		return !isGrant || b.Annotations[applyToAnnotation] != t.Name || len(b.Subjects) == 0
+		isGrant := b.Labels[grantedLabel] != "" || strings.HasPrefix(b.Name, "fleetlens-"+madeFor(b)+"-grant-")
+		return !isGrant || b.Annotations[applyToAnnotation] != "member/"+madeFor(b) || len(b.Subjects) == 0
 	}), nil
+}
+
+// madeFor returns the member's name in the command that made a binding.
+func madeFor(binding rbacv1.RoleBinding) string {
+	return cmp.Or(binding.Labels[grantedLabel], binding.Labels[joinedLabel])
 }
 
 // Holdings puts the host's halves of all grants together with the members'. inMembers lacks those that could not be read.
@@ -133,7 +145,7 @@ func (t *Target) Holdings(ctx context.Context, clusters []fleetv1alpha1.Cluster,
 			halves.add(byName, cluster, binding)
 		}
 		for _, record := range records {
-			if err := addSelection(byName, cluster, record); err != nil {
+			if err := addSelection(byName, cluster, record, isRead); err != nil {
 				return nil, err
 			}
 		}
@@ -141,6 +153,14 @@ func (t *Target) Holdings(ctx context.Context, clusters []fleetv1alpha1.Cluster,
 	var holdings []Holding
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		holdings = append(holdings, *byName[name])
+	}
+	for _, r := range records {
+		if !slices.ContainsFunc(clusters, func(c fleetv1alpha1.Cluster) bool {
+			picks, _ := r.Picks(&c)
+			return picks || slices.Contains(r.Clusters, c.Name)
+		}) {
+			holdings = append(holdings, Holding{Subject: r.Subject, Group: r.Group, Role: r.Role, Namespace: r.Namespace, Selector: r.Selector, State: NoMember})
+		}
 	}
 	slices.SortStableFunc(holdings, func(a, b Holding) int {
 		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Role, b.Role), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Cluster, b.Cluster))
@@ -179,6 +199,10 @@ func (t *Target) hostHalves(ctx context.Context) (map[string]*Holding, error) {
 // add joins one of the member's bindings to the host's half of its grant.
 func (m MemberGrants) add(byName map[string]*Holding, cluster *fleetv1alpha1.Cluster, binding rbacv1.RoleBinding) {
 	name, bound := strings.TrimSuffix(binding.Name, memberSuffix), binding.Subjects[0]
+	hasOtherName := madeFor(binding) != cluster.Name
+	if hasOtherName {
+		name += "@" + cluster.Name
+	}
 	h := byName[name]
 	if h == nil {
 		h = &Holding{Subject: strings.TrimPrefix(bound.Name, fleetv1alpha1.IdentityPrefix), Group: bound.Kind == rbacv1.GroupKind, Cluster: cluster.Name}
@@ -192,6 +216,8 @@ func (m MemberGrants) add(byName map[string]*Holding, cluster *fleetv1alpha1.Clu
 		h.State, h.Reason = Ineffective, unsent.Error()
 	case m.isMissing[h.Role]:
 		h.State, h.Reason = Ineffective, fmt.Sprintf("%s has no ClusterRole %s", cluster.Name, h.Role)
+	case hasOtherName:
+		h.State, h.Reason = OtherName, fmt.Sprintf("%s has the binding %s, which was made for it as %s and holds here too: to end that, delete it there", cluster.Name, binding.Name, madeFor(binding))
 	case h.hasHostRole:
 		h.State = Granted
 	default:
@@ -199,22 +225,26 @@ func (m MemberGrants) add(byName map[string]*Holding, cluster *fleetv1alpha1.Clu
 	}
 }
 
-func addSelection(byName map[string]*Holding, cluster *fleetv1alpha1.Cluster, record SelectorGrant) error {
+func addSelection(byName map[string]*Holding, cluster *fleetv1alpha1.Cluster, record SelectorGrant, isRead bool) error {
 	isSelected, err := record.Picks(cluster)
 	if err != nil {
 		return err
 	}
-	name := record.In(cluster.Name).name()
+	name, wasReached := record.In(cluster.Name).name(), slices.Contains(record.Clusters, cluster.Name)
 	switch h := byName[name]; {
-	case isSelected && h == nil:
-		byName[name] = &Holding{
+	case h == nil && (isSelected || wasReached && !isRead):
+		h = &Holding{
 			Subject: record.Subject, Group: record.Group, Role: record.Role, Namespace: record.Namespace, Cluster: cluster.Name, Selector: record.Selector, State: NotReached,
-			WantedScopes: record.Scopes,
+			WantedScopes: record.Scopes, WasRevoked: wasReached,
+		}
+		if byName[name] = h; wasReached && !isRead { // a revocation that could not reach it has left the binding
+			h.State = Unchecked
 		}
 	case isSelected:
 		if h.Selector, h.WantedScopes = record.Selector, record.Scopes; h.State == NoLongerSelected { // by another record
 			h.State = Granted
 		}
+		h.WasRevoked = h.WasRevoked || wasReached && h.State == MemberOnly
 	case h != nil && h.Selector == "" && slices.Contains(record.Clusters, cluster.Name):
 		if h.Selector = record.Selector; h.State == Granted {
 			h.State = NoLongerSelected

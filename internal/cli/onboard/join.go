@@ -258,7 +258,7 @@ func (j *Join) CheckName(ctx context.Context) error {
 		j.Warn("you may not list the Clusters, so it is not checked whether this cluster has joined under another name")
 		return nil
 	}
-	return j.checkNoTwin(clusters.Items)
+	return j.checkNoTwin(ctx, clusters.Items)
 }
 
 // Check is CheckName and Plan.Check.
@@ -282,11 +282,17 @@ func (j *Join) Check(ctx context.Context, plan Plan) error {
 }
 
 // checkNoTwin refuses a second name for a cluster. One that has had two since before this check keeps them, with a warning.
-func (j *Join) checkNoTwin(clusters []fleetv1alpha1.Cluster) error {
+func (j *Join) checkNoTwin(ctx context.Context, clusters []fleetv1alpha1.Cluster) error {
 	own := &fleetv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{memberIDAnnotation: j.id}}, Spec: j.Spec}
 	isJoined := slices.ContainsFunc(clusters, func(c fleetv1alpha1.Cluster) bool { return c.Name == j.Name })
 	for _, other := range clusters {
-		if other.Name == j.Name || j.AllowTwin || !doctor.IsSameCluster(own, &other) {
+		if other.Name == j.Name || j.AllowTwin {
+			continue
+		}
+		// A member that joined by printed objects has neither a UID nor an address on the host.
+		isUnknown := other.Spec.Connection == fleetv1alpha1.ConnectionAgent && other.Annotations[memberIDAnnotation] == ""
+		isSame := doctor.IsSameCluster(own, &other) || isUnknown && j.Member.hasJoinedAs(ctx, other.Name)
+		if !isSame {
 			continue
 		}
 		twin := fmt.Sprintf("this cluster is already the member %s, and under two names each of its objects is there twice", other.Name)
@@ -296,6 +302,15 @@ func (j *Join) checkNoTwin(clusters []fleetv1alpha1.Cluster) error {
 		j.Warn(twin + ": unjoin one of them")
 	}
 	return nil
+}
+
+// hasJoinedAs reports whether a cluster is seen to have the objects of a join under a name.
+func (t *Target) hasJoinedAs(ctx context.Context, name string) bool {
+	if t.isUnreached() {
+		return false
+	}
+	role, err := t.kube.RbacV1().ClusterRoles().Get(ctx, (&Join{Name: name}).accountName(reader), metav1.GetOptions{})
+	return err == nil && role.Labels[joinedLabel] == name
 }
 
 // ErrOtherCluster says that a context leads to another cluster than the member that it was given for.

@@ -87,6 +87,12 @@ func (r *Reach) Member(ctx context.Context, cluster *fleetv1alpha1.Cluster, try 
 			return target, err
 		}
 	}
+	if silent := r.contextsWhere(func(name string) bool {
+		return (r.isAt(name, cluster) || name == cluster.Name) && cluster.Annotations[memberIDAnnotation] != "" && r.identify(ctx, name) == ""
+	}); len(silent) > 0 {
+		return nil, fmt.Errorf("%w\nYour context %s has its name or address, but could not read kube-system: check that %s is up, or name another with --member-context %[3]s=CONTEXT",
+			refusal, silent[0], cluster.Name)
+	}
 	if doubt != "" {
 		return nil, fmt.Errorf("%w\nThat takes an administrator's context for %s. None is known to be its own by name or address, and %s: name it with --member-context %[2]s=CONTEXT",
 			refusal, cluster.Name, doubt)

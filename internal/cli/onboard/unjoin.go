@@ -2,7 +2,9 @@ package onboard
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,16 +33,23 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 	for _, kind := range []schema.GroupVersionKind{serviceAccountKind, roleBindingKind, clusterRoleBindingKind, clusterRoleKind} {
 		searches = append(searches, search{host, kind, ""})
 	}
-	var hasHostRoles bool
+	var hasHostRoles, lacksID bool
 	// A forgotten --namespace must not leave the tokens behind. If the Cluster cannot be read, its list says why.
 	if cluster, err := host.resource(clusterKind, "").Get(ctx, name, metav1.GetOptions{}); err == nil {
 		hasHostRoles = typed[fleetv1alpha1.Cluster](cluster).Spec.Connection == fleetv1alpha1.ConnectionAgent
+		lacksID = cluster.GetAnnotations()[memberIDAnnotation] == ""
 		if used, _, _ := unstructured.NestedString(cluster.Object, "spec", "secretRef", "namespace"); used != "" && used != namespace {
 			searches = append(searches, search{host, secretKind, used})
 		}
 	}
 	if member != nil {
-		if err := checkSameMember(ctx, name, host, member); err != nil {
+		switch err := checkSameMember(ctx, name, host, member); {
+		case errors.Is(err, ErrOtherCluster) && member.hasJoinedAs(ctx, name):
+			return nil, fmt.Errorf("%s is %w than the one at %s, which has objects of an earlier join under that name. To remove only those, run this there:\n"+
+				"kubectl delete deployments,configmaps,rolebindings,clusterrolebindings,clusterroles,secrets,serviceaccounts -A -l %s=%[1]s", name, ErrOtherCluster, member.config.Host, joinedLabel)
+		case errors.As(err, new(*url.Error)):
+			return nil, fmt.Errorf("%w\nIf the cluster is gone, pass --host-only", err)
+		case err != nil:
 			return nil, err
 		}
 		for _, kind := range []schema.GroupVersionKind{
@@ -85,6 +94,9 @@ func Joined(ctx context.Context, name, namespace string, host, member *Target) (
 	}
 	if len(plan) == 0 {
 		return nil, fmt.Errorf("found nothing that fleetlens join %s made: remove a Cluster that was written by hand with kubectl delete", name)
+	}
+	if member != nil && lacksID && !slices.ContainsFunc(plan, func(s Step) bool { return s.Target == member }) {
+		return nil, fmt.Errorf("the cluster at %s has nothing that fleetlens join %s made: check --member-context, or pass --host-only", member.config.Host, name)
 	}
 	return plan, nil
 }

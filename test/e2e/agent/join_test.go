@@ -69,6 +69,8 @@ func TestPrintedObjectsJoinAMemberThatCannotBeReachedThroughAProxy(t *testing.T)
 	edge.Kubectl().WithStdin(printed.Stdout).Must(t, "apply", "-f", "-")
 	fleet.Host.Kubectl().WithStdin(shell.Fleetlens(line+" --host-endpoint https://host.example.com", "host").Succeeds()).Must(t, "apply", "-f", "-")
 	fixture.AwaitReason(t, "m2", "NoTunnel", "")
+	shell.Fleetlens("join again --member-context m2").Fails("this cluster is already the member m2")
+	shell.Fleetlens("unjoin m2 --member-context host").Fails("has nothing that fleetlens join m2 made")
 
 	// Only the proxy knows the host's name.
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

@@ -35,8 +35,15 @@ func (in *installation) growAccess() {
 	in.Fleetlens("grant %s --member-context m2,m1", grant).Succeeds("member/west: clusterrolebinding/")
 	in.Kubectl("label clusters.fleetlens.io west env-").Succeeds()
 	in.Fleetlens("grants sre").Succeeds("Granted east", "NoLongerSelected west")
+	hostOnly.Fleetlens("revoke %s", grant).Fails("the role stays in the members that were not reached")
+	hostOnly.Fleetlens("grants sre").Succeeds("env=prod Unchecked east,west", "To take all of it back: fleetlens revoke sre")
+	in.Fleetlens("grants sre").Succeeds("MemberOnly east,west", "To take all of it back")
 	in.Fleetlens("revoke %s", grant).Succeeds("member/east: clusterrolebinding/", "member/west: clusterrolebinding/", "host: clusterrole/fleetlens-selector-grant-")
 	in.Fleetlens("grants sre").Succeeds("No grants found")
+
+	in.Fleetlens("grant bob --role view --cluster-selector env=prdo -A").Succeeds("picks no member yet")
+	in.Fleetlens("grants bob").Succeeds("env=prdo NoMember")
+	in.Fleetlens("revoke bob --role view --cluster-selector env=prdo -A").Succeeds()
 
 	in.overlapSelectors()
 	in.tellTwinsApart()
@@ -66,7 +73,10 @@ func (in *installation) tellTwinsApart() {
 		in.Fleetlens("%s alice --role cluster-admin --cluster dr -A", verb).Fails("the member east has the same UID", "--member-context dr=CONTEXT")
 	}
 	in.Fleetlens("grant alice --role cluster-admin --cluster east,dr -A --member-context m1,dr=m1 --dry-run=server").Succeeds("Using your context m1 for east", "member/dr:")
+	in.Fleetlens("grant alice --role cluster-admin --cluster dr -A --member-context dr=m1").Succeeds()
 	in.Fleetlens("unjoin dr --member-context m1").Succeeds()
+	in.Fleetlens("grants alice").Succeeds("Left dr", "OtherName east", "which was made for it as dr")
+	in.Fleetlens("revoke alice --role cluster-admin --cluster dr -A --member-context m1").Succeeds("member/dr:")
 }
 
 // loseGrants narrows west, and deletes a role there, after both have been granted.

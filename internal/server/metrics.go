@@ -66,13 +66,11 @@ func (m *memberMetrics) CollectWithStability(ch chan<- metrics.Metric) {
 		if expiry := member.Spec().Expiry(); !expiry.IsZero() {
 			ch <- metrics.NewLazyConstMetric(m.expiry, metrics.GaugeValue, float64(expiry.Unix()), member.Name)
 		}
-		if member.Spec().IsRenewed() {
-			var failing float64
-			if member.RenewalFailure() != "" {
-				failing = 1
-			}
-			ch <- metrics.NewLazyConstMetric(m.unrenewed, metrics.GaugeValue, failing, member.Name)
+		var failing float64
+		if member.Spec().IsRenewed() && member.RenewalFailure() != "" {
+			failing = 1
 		}
+		ch <- metrics.NewLazyConstMetric(m.unrenewed, metrics.GaugeValue, failing, member.Name)
 	}
 	if m.agents != nil {
 		for name, open := range m.agents.Tunnels() {

@@ -61,9 +61,10 @@ func (m *model) see() {
 	note := func(changeType searchv1alpha1.ChangeType, key string) {
 		m.changes = append(m.changes, fmt.Sprint(m.time().Unix(), changeType, key, m.awaySince.Unix()))
 		before, after := m.seen[key], m.objects[key]
-		if changeType == searchv1alpha1.ChangeCreated {
+		switch changeType {
+		case searchv1alpha1.ChangeCreated:
 			before = ""
-		} else if changeType == searchv1alpha1.ChangeDeleted {
+		case searchv1alpha1.ChangeDeleted:
 			after = ""
 		}
 		m.states[fmt.Sprint(m.time().Unix(), changeType, key)] = [2]string{essence(before), essence(after)}

@@ -30,6 +30,8 @@ const (
 	IdentityHeader = "Fleetlens-Identity"
 	// FailureHeader marks a reply in which the agent says that its API server did not answer.
 	FailureHeader = "Fleetlens-Agent-Failure"
-	// FailureNotSent is that header's value if the agent could not connect, and FailureUnanswered otherwise.
-	FailureNotSent, FailureUnanswered = "not-sent", "unanswered"
+	// FailureNotSent is that header's value if the agent could not connect.
+	FailureNotSent = "not-sent"
+	// FailureUnanswered is its value if the request may have arrived.
+	FailureUnanswered = "unanswered"
 )

@@ -30,10 +30,10 @@ func (s stream) Write(p []byte) (int, error) {
 
 // plainError wraps nothing. The end of a tunnel wraps io.EOF, which a reader would take for the end of a whole reply.
 func plainError(err error) error {
-	switch {
-	case err == nil, err == io.EOF: //nolint:errorlint // only the stream's own end
+	switch err { //nolint:errorlint // only the stream's own end and deadline
+	case nil, io.EOF:
 		return err
-	case err == yamux.ErrTimeout: //nolint:errorlint // only the stream's own deadline
+	case yamux.ErrTimeout:
 		return os.ErrDeadlineExceeded
 	}
 	if reset, ok := errors.AsType[*yamux.StreamError](err); ok && reset.Remote {

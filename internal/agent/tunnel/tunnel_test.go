@@ -74,7 +74,9 @@ func TestAStreamThatNobodyReadsHoldsUpNoOtherAndKeepsLittle(t *testing.T) {
 		t.Errorf("the stalled stream has taken %d bytes", n)
 	}
 	_ = stalled.Close()
-	<-ended // its writer must not wait for ever
+	if err := <-ended; !errors.Is(err, errReset) {
+		t.Errorf("its writer ended with %v", err)
+	}
 }
 
 func TestALostTunnelIsNotTheEndOfAReply(t *testing.T) {

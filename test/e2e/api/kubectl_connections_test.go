@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -135,7 +136,15 @@ func TestKubectlLibraryStreamsWithoutFallback(t *testing.T) {
 	harness.Must(t, err)
 	for protocol, executor := range map[string]remotecommand.Executor{"WebSocket": webSocket, "SPDY": spdy} {
 		var out harness.Output
-		err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: strings.NewReader("test -t 0 && echo terminal-$MEMBER; exit\n"), Stdout: &out, Tty: true})
+		stdin, keyboard := io.Pipe()
+		go func() { // after the prompt, as a person types: input that is sent as the streams open can be lost on a busy machine
+			for out.String() == "" && ctx.Err() == nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+			_, _ = io.WriteString(keyboard, "test -t 0 && echo terminal-$MEMBER; exit\n")
+		}()
+		err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: &out, Tty: true})
+		stdin.Close()
 		if err != nil || !strings.Contains(out.String(), "terminal-"+member) {
 			t.Errorf("want a terminal over %s, got %q, %v", protocol, &out, err)
 		}

@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
@@ -63,7 +62,7 @@ func newForwarder(own *rest.Config, limits Limits) (http.Handler, error) {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if err := limits.check(req); err != nil {
 			klog.FromContext(req.Context()).Info("Refused the host", "method", fmt.Sprintf("%.20s", req.Method), "path", fmt.Sprintf("%.200s", req.URL.Path), "cause", err)
-			writeStatus(w, fleet.Errorf(http.StatusForbidden, "the cluster's agent refuses: %v", err))
+			tunnel.WriteStatus(w, fleet.Errorf(http.StatusForbidden, "the cluster's agent refuses: %v", err))
 			return
 		}
 		proxy.ServeHTTP(w, req)
@@ -102,12 +101,7 @@ func reportFailure(w http.ResponseWriter, req *http.Request, err error) {
 		failure = tunnel.FailureNotSent
 	}
 	w.Header().Set(tunnel.FailureHeader, failure)
-	writeStatus(w, fleet.Errorf(http.StatusBadGateway, "its API server does not answer the agent: %v", err))
-}
-
-func writeStatus(w http.ResponseWriter, err error) {
-	status := responsewriters.ErrorToAPIStatus(err)
-	responsewriters.WriteRawJSON(int(status.Code), status, w)
+	tunnel.WriteStatus(w, fleet.Errorf(http.StatusBadGateway, "its API server does not answer the agent: %v", err))
 }
 
 // buffers spares each request the allocation of a buffer to copy its reply with.

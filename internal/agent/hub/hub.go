@@ -129,7 +129,7 @@ func (h *Hub) best(l *link, limit int) *tunnel.Tunnel {
 	for _, isFit := range []func(*tunnel.Tunnel) bool{
 		func(t *tunnel.Tunnel) bool { return answers(t) && t.Streams() < limit && !t.IsRetired() },
 		func(t *tunnel.Tunnel) bool { return answers(t) && t.Streams() < limit },
-		func(t *tunnel.Tunnel) bool { return !isClosed(t) },
+		func(t *tunnel.Tunnel) bool { return !t.IsClosed() },
 	} {
 		if at := slices.IndexFunc(l.tunnels, isFit); at >= 0 {
 			return l.tunnels[at]
@@ -138,16 +138,7 @@ func (h *Hub) best(l *link, limit int) *tunnel.Tunnel {
 	return nil
 }
 
-func answers(t *tunnel.Tunnel) bool { return t.Silence() < maxSilence && !isClosed(t) }
-
-func isClosed(t *tunnel.Tunnel) bool {
-	select {
-	case <-t.Closed():
-		return true
-	default:
-		return false
-	}
-}
+func answers(t *tunnel.Tunnel) bool { return t.Silence() < maxSilence && !t.IsClosed() }
 
 // demote puts a tunnel last, because its agent has lost its API server and another agent may not have.
 func (h *Hub) demote(l *link, t *tunnel.Tunnel) {

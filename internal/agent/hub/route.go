@@ -92,7 +92,7 @@ func (h *Hub) open(ctx context.Context, name string) (net.Conn, error) {
 			return nil, fmt.Errorf("its agents' tunnels are full, with %d open requests each", open)
 		}
 		p.used.Store(t)
-		if stream, err := t.Open(ctx); err == nil || retried || !isClosed(t) {
+		if stream, err := t.Open(ctx); err == nil || retried || !t.IsClosed() {
 			return stream, err
 		}
 	}

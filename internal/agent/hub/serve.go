@@ -12,7 +12,6 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/klog/v2"
 
@@ -55,8 +54,7 @@ func (h *Hub) Handler(host authorizer.Authorizer, connected func(member string),
 			next.ServeHTTP(w, req)
 		}
 		if err != nil {
-			status := responsewriters.ErrorToAPIStatus(err)
-			responsewriters.WriteRawJSON(int(status.Code), status, w)
+			tunnel.WriteStatus(w, err)
 		}
 	})
 }

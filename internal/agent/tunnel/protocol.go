@@ -1,6 +1,12 @@
 package tunnel
 
-import searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+import (
+	"net/http"
+
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+)
 
 // Kind is the resource of the aggregated API at which a tunnel is opened.
 type Kind string
@@ -35,3 +41,9 @@ const (
 	// FailureUnanswered is its value if the request may have arrived.
 	FailureUnanswered = "unanswered"
 )
+
+// WriteStatus answers with an error as a Kubernetes Status, which is how either end refuses the other.
+func WriteStatus(w http.ResponseWriter, err error) {
+	status := responsewriters.ErrorToAPIStatus(err)
+	responsewriters.WriteRawJSON(int(status.Code), status, w)
+}

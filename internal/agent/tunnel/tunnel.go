@@ -142,10 +142,13 @@ func (t *Tunnel) Retire() { t.retire() }
 func (t *Tunnel) Retired() <-chan struct{} { return t.retired.Done() }
 
 // IsRetired reports whether Retired is closed.
-func (t *Tunnel) IsRetired() bool { return t.retired.Err() != nil || t.session.IsClosed() }
+func (t *Tunnel) IsRetired() bool { return t.retired.Err() != nil || t.IsClosed() }
 
 // Closed is closed when the tunnel has ended.
 func (t *Tunnel) Closed() <-chan struct{} { return t.session.CloseChan() }
+
+// IsClosed reports whether Closed is closed.
+func (t *Tunnel) IsClosed() bool { return t.session.IsClosed() }
 
 // Close ends the tunnel and all its streams.
 func (t *Tunnel) Close() error { return t.session.Close() }

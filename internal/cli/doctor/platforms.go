@@ -90,12 +90,18 @@ var memberSymptoms = []symptom{
 // memberAdvice returns what is known about a platform's member that is not ready, followed by a line break, or "".
 func memberAdvice(endpoint string, condition metav1.Condition) string {
 	if address, err := url.Parse(endpoint); err == nil && condition.Reason == member.ReasonUnreachable {
-		if ip := net.ParseIP(address.Hostname()); ip.IsLoopback() || ip.IsUnspecified() || address.Hostname() == "localhost" {
+		if IsOwnAddress(address.Hostname()) {
 			return "That address works only on your own machine, as those in the kubeconfigs of kind and k3s do. " +
 				"For kind, the server needs https://NAME-control-plane:6443; for the host itself, https://kubernetes.default.svc.\n"
 		}
 	}
 	return adviceFor(memberSymptoms, condition.Reason+" "+endpoint+" "+condition.Message)
+}
+
+// IsOwnAddress reports whether a URL's host leads each machine to itself, so that no other can use it.
+func IsOwnAddress(host string) bool {
+	ip := net.ParseIP(host)
+	return host == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
 }
 
 var assumedRole = regexp.MustCompile(`^arn:aws[\w-]*:sts::\d+:assumed-role/[^/]+/.`)

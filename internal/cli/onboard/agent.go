@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -51,7 +50,7 @@ func (j *Join) completeHostEndpoint() ([]byte, error) {
 	switch {
 	case err != nil || address.Scheme != "https" || address.Host == "" || address.User != nil:
 		return nil, errors.New("the agent reaches the host by an https URL without credentials: pass one as --host-endpoint")
-	case !isNamed && isOwnAddress(address.Hostname()):
+	case !isNamed && doctor.IsOwnAddress(address.Hostname()):
 		return nil, fmt.Errorf("your context reaches the host at %s, which a pod of the member cannot: pass --host-endpoint", a.HostEndpoint)
 	}
 	if proxy, err := url.Parse(a.HostProxyURL); a.HostProxyURL != "" && (err != nil || proxy.Host == "") {
@@ -64,11 +63,6 @@ func (j *Join) completeHostEndpoint() ([]byte, error) {
 		return nil, errors.New("the host's context names no certificate authority, and the agent must verify the host: pass --host-ca-file")
 	}
 	return ca, err
-}
-
-func isOwnAddress(host string) bool {
-	ip := net.ParseIP(host)
-	return host == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
 }
 
 // agentAccount is the agent's service account in the member, which has the rights of both a reader and an impersonator.

@@ -67,6 +67,9 @@ func forwards(u *url.URL, scope string) bool {
 	if !inScope {
 		return u.Path == group+"/members" || u.Path == group+"/queries"
 	}
+	if past, isPast := strings.CutPrefix("/"+inner, searchv1alpha1.PastPrefix); isPast {
+		_, inner, _ = strings.Cut(past, "/") // the server reads the time
+	}
 	info, err := fleet.ParseRequest(http.MethodGet, inner)
 	if err != nil || !info.IsResourceRequest {
 		return inner == "api" || inner == "apis"

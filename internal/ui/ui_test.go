@@ -136,7 +136,9 @@ func TestOnlyTheFleetsObjectsAreForwarded(t *testing.T) {
 	all := searchv1alpha1.ScopePath("all")
 	for path, want := range map[string]bool{
 		members: true,
-		"/apis/search.fleetlens.io/v1alpha1/queries": true,
+		"/apis/search.fleetlens.io/v1alpha1/queries":                        true,
+		all + "/at/2026-01-02T15:04:05Z/api/v1/pods":                        true,
+		all + "/at/2026-01-02T15:04:05Z/api/v1/namespaces/a/pods/web/proxy": false,
 		all + "/apis":                          true,
 		all + "/api/v1/namespaces/a@m1":        true,
 		all + "/api/v1/nodes/proxy":            true,

@@ -1,19 +1,24 @@
 import { QueryClientProvider } from '@tanstack/react-query';
 import { createRoot } from 'react-dom/client';
+import { Router } from 'wouter';
 import { client } from './api/client';
 import { signInFromLink } from './api/session';
 import { App } from './app/App';
 import { applyTheme } from './app/theme';
+import { keepMomentInAddress, withMoment } from './past/address';
 import './styles/index.css';
 
 applyTheme();
+keepMomentInAddress();
 // A link that is pasted into an open tab changes only the fragment.
 addEventListener('hashchange', () => void signInFromLink().then((signedIn) => signedIn && void client.invalidateQueries()));
 
 void signInFromLink().then(() =>
   createRoot(document.getElementById('root')!).render(
     <QueryClientProvider client={client}>
-      <App />
+      <Router hrefs={withMoment}>
+        <App />
+      </Router>
     </QueryClientProvider>,
   ),
 );

@@ -1,5 +1,6 @@
 import { every, useAsk } from './client';
 import { request, scopePath } from './http';
+import { moment } from './moment';
 
 /** A kind that the scope serves, in its preferred version. */
 export interface Kind {
@@ -79,5 +80,5 @@ export const isEvent = ({ resource, kind }: { resource: string; kind: string }) 
 export function collectionPath(kind: Kind, namespace = ''): string {
   const root = kind.group ? `apis/${kind.group}/${kind.version}` : `api/${kind.version}`;
   const inside = kind.namespaced && namespace ? `namespaces/${encodeURIComponent(namespace)}/` : '';
-  return `${scopePath}/${root}/${inside}${kind.resource}`;
+  return `${scopePath}${moment ? `/at/${moment}` : ''}/${root}/${inside}${kind.resource}`;
 }

@@ -2,6 +2,7 @@ import type { Query } from '@tanstack/react-query';
 import { useEffect, useState } from 'react';
 import { askedAt, client } from './client';
 import { openSocket } from './http';
+import { moment } from './moment';
 
 export const pause = (milliseconds: number) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
@@ -15,9 +16,9 @@ export const pause = (milliseconds: number) => new Promise((resolve) => setTimeo
  * It returns whether the watch has begun, or has had a second to. A question that waits for that is asked only once.
  */
 export function useLive(topic: string | undefined, collection: string | undefined, fieldSelector = '', rest = 500): boolean {
-  const [begun, setBegun] = useState(false);
+  const [begun, setBegun] = useState(!!moment);
   useEffect(() => {
-    if (!collection) return;
+    if (!collection || moment) return; // the past does not change
     const stop = new AbortController();
     const patience = setTimeout(() => setBegun(true), 1000);
     void follow(topic, collection, fieldSelector, rest, stop.signal, () => setBegun(true));

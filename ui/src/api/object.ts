@@ -1,6 +1,7 @@
 import { every, useAsk } from './client';
 import { ApiError, codeOf, isPassing, request, scopePath, send, warningsOf } from './http';
 import { collectionPath, type Kind } from './kinds';
+import { moment } from './moment';
 import { byName, runQuery, within } from './query';
 import type { KubeObject } from './types';
 
@@ -106,7 +107,7 @@ function asInMember(object: KubeObject & Record<string, any>, cluster: string): 
 export function useMay(ref: Ref, verb: string, subresource = ''): boolean | undefined {
   const { group, resource, subresources } = ref.kind;
   const resourceAttributes = { verb, group, resource, subresource, namespace: ref.namespace, name: qualifiedName(ref) };
-  const offered = !subresource || subresources.includes(subresource);
+  const offered = !moment && (!subresource || subresources.includes(subresource));
   const { data, error } = useAsk({
     queryKey: ['may', resourceAttributes],
     enabled: offered,

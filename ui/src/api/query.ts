@@ -1,11 +1,15 @@
 import { queryOptions } from '@tanstack/react-query';
 import { groupPath, request } from './http';
+import { moment } from './moment';
 import { scope } from './session';
 import type { QuerySpec, QueryStatus } from './types';
 
 export async function runQuery(spec: QuerySpec, signal?: AbortSignal): Promise<QueryStatus> {
-  const body = { apiVersion: 'search.fleetlens.io/v1alpha1', kind: 'Query', spec: { scope, ...spec } };
-  return (await request<{ status: QueryStatus }>(`${groupPath}/queries`, { method: 'POST', body, signal })).status;
+  const at = spec.changes ? undefined : moment; // a question about changes has times of its own
+  const body = { apiVersion: 'search.fleetlens.io/v1alpha1', kind: 'Query', spec: { scope, at, ...spec } };
+  // A server that is older than these fields would otherwise drop them, and answer about the present.
+  const path = `${groupPath}/queries${body.spec.at || spec.changes ? '?fieldValidation=Strict' : ''}`;
+  return (await request<{ status: QueryStatus }>(path, { method: 'POST', body, signal })).status;
 }
 
 /** A Query as a cached question. Those of one topic are refreshed together: see useLive. */

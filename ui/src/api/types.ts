@@ -37,6 +37,7 @@ export interface Member {
 }
 
 export interface QuerySpec {
+  at?: string;
   kinds?: string[];
   clusters?: { clusterNames: string[] };
   namespaces?: string[];
@@ -52,6 +53,7 @@ export interface QuerySpec {
   groupBy?: string[];
   related?: { cluster: string; kind: string; namespace?: string; name: string };
   drift?: { baseline?: string; includeEqual?: boolean };
+  changes?: { since?: string; until?: string; name?: string; all?: boolean; withIDs?: string[]; countBy?: string };
   problems?: { since?: string };
 }
 
@@ -68,6 +70,8 @@ export interface QueryStatus {
   edges?: Edge[];
   groups?: Group[];
   drift?: Drift[];
+  changes?: Change[];
+  history?: History;
   problems?: Problem[];
   pods?: { cluster: string; running: number; starting: number; failing: number; finished: number }[];
   unchecked?: { clusters: string[]; what?: string[]; why: string }[];
@@ -89,6 +93,42 @@ export interface Problem extends ObjectRef {
   cause?: string;
   root?: ObjectRef;
   group: string;
+  lastChange?: Change;
+}
+
+export interface Change extends ObjectRef {
+  id: string;
+  time: string;
+  since?: string;
+  type: 'Created' | 'Updated' | 'Deleted';
+  manager: string;
+  user?: string;
+  fields: ChangedField[] | null;
+  moreFields?: number;
+  health?: string;
+  reconstructed?: boolean;
+  message?: string;
+  group: string;
+  states?: { before: Json; after: Json };
+}
+
+export interface ChangedField {
+  path: string;
+  before: Json;
+  after: Json;
+  hidden?: boolean;
+}
+
+export interface History {
+  since: string;
+  until: string;
+  recordedSince?: string;
+  gaps?: { clusters: string[]; what?: string[]; why: string; since: string; until?: string }[];
+  histogram?: {
+    start: string;
+    countedSince: string;
+    clusters?: { cluster: string; changes: number[]; failures: number[]; recoveries: number[] }[];
+  };
 }
 
 export interface QueryKind {

@@ -3,6 +3,7 @@ import { Link, Route, Switch } from 'wouter';
 import { codeOf, isSignedOut } from '../api/http';
 import { useLive } from '../api/live';
 import { membersPath, useMembers } from '../api/members';
+import { askedMoment, moment } from '../api/moment';
 import { BrowseView } from '../browse/BrowseView';
 import { DriftView } from '../drift/DriftView';
 import { FleetView } from '../fleet/FleetView';
@@ -10,6 +11,7 @@ import { ObjectView } from '../object/ObjectView';
 import { Notice } from '../parts/Notice';
 import { Empty } from '../parts/States';
 import { WithKind } from '../parts/WithKind';
+import { PastBanner, UnreadableMoment } from '../past/PastBanner';
 import { SearchView } from '../search/SearchView';
 import { noNamespace } from './address';
 import { Boundary } from './Boundary';
@@ -48,10 +50,9 @@ export function App() {
             {outage.advice}
           </Notice>
         )}
+        <PastBanner />
         <Outcomes />
-        <Boundary>
-          <Views />
-        </Boundary>
+        <Boundary>{askedMoment && !moment ? <UnreadableMoment /> : <Views />}</Boundary>
       </main>
     </div>
   );

@@ -1,10 +1,12 @@
 import { Contrast, GitCompareArrows, LayoutGrid, Menu, Pencil, Search } from 'lucide-react';
 import { useState } from 'react';
 import { Link, useLocation } from 'wouter';
+import { askedMoment } from '../api/moment';
 import { objectPath, qualifiedName } from '../api/object';
 import { scope } from '../api/session';
 import { editUrl, useDrafted } from '../object/edit/drafts';
 import { Status } from '../parts/Status';
+import { TimePicker } from '../past/TimePicker';
 import { KindList } from './KindList';
 import { toggleTheme } from './theme';
 
@@ -39,7 +41,8 @@ export function Sidebar({ outage }: { outage?: string }) {
         <KindList />
       </nav>
       <div className="foot">
-        <Status tone={outage ? 'bad' : 'good'}>{outage ?? 'Live'}</Status>
+        <Status tone={outage ? 'bad' : askedMoment ? 'idle' : 'good'}>{outage ?? (askedMoment ? 'In the past' : 'Live')}</Status>
+        <TimePicker quiet />
         <button
           className="quiet"
           aria-label="Switch between light and dark"

@@ -1,8 +1,10 @@
 import { navigate, useSearch } from 'wouter/use-browser-location';
+import { now } from '../api/moment';
+import { minute, urlTime } from '../lib/time';
 
 type Values = Record<string, string | undefined>;
 
-function withQuery(path: string, values: Values): string {
+export function withQuery(path: string, values: Values): string {
   const query = new URLSearchParams(Object.entries(values).filter((entry): entry is [string, string] => !!entry[1]));
   return query.size ? `${path}?${query}` : path;
 }
@@ -10,6 +12,13 @@ function withQuery(path: string, values: Values): string {
 export const browseUrl = (kind: string, values: Values = {}) => withQuery(`/browse/${kind}`, values);
 
 export const searchUrl = (values: Values) => withQuery('/search', values);
+
+/** The timeline with one change open. It reaches back to the change, however old that is. */
+export function changeUrl({ id, time, namespace }: { id: string; time: string; namespace?: string }): string {
+  const isOld = now() - Date.parse(time) > 50 * minute;
+  const around = (offset: number) => (isOld ? urlTime(Date.parse(time.slice(0, 16) + 'Z') + offset) : undefined);
+  return withQuery('/changes', { id, namespace, since: around(-30 * minute), until: around(30 * minute) });
+}
 
 /** Stands for the namespace in the URL of an object that has none. */
 export const noNamespace = '-';

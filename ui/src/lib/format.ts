@@ -1,3 +1,4 @@
+import { now } from '../api/moment';
 import type { Json } from '../api/types';
 
 export const count = (n: number) => n.toLocaleString('en-US');
@@ -15,7 +16,7 @@ export function text(value: Json | undefined): string {
 export const sentence = (message = '') => message.charAt(0).toUpperCase() + message.slice(1);
 
 export function age(time: string): string {
-  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
+  const seconds = Math.max(0, (now() - Date.parse(time)) / 1000);
   const units = [
     ['d', 86_400],
     ['h', 3600],

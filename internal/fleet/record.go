@@ -126,6 +126,18 @@ func (c *Caller) mayList(ctx context.Context, m *member.Member, q access.Questio
 
 // Changes searches the objects of the rights that Check has found to hold. It ignores the search's own parts.
 func (r *Record) Changes(ctx context.Context, rights []Right, s history.Search) (*history.Found, error) {
+	found, err := r.caller.fleet.options.Ingester.History.Changes(ctx, within(rights, s))
+	return found, unreadable(ctx, err)
+}
+
+// Marks is Changes for counting them.
+func (r *Record) Marks(ctx context.Context, rights []Right, s history.Search) ([]history.Mark, error) {
+	marks, err := r.caller.fleet.options.Ingester.History.Marks(ctx, within(rights, s))
+	return marks, unreadable(ctx, err)
+}
+
+// within returns a search of only what the members have allowed.
+func within(rights []Right, s history.Search) history.Search {
 	s.Parts = nil
 	places := map[[2]string]int{}
 	for _, right := range rights {
@@ -145,8 +157,7 @@ func (r *Record) Changes(ctx context.Context, rights []Right, s history.Search) 
 			s.Parts[at].Streams = append(s.Parts[at].Streams, right.Stream)
 		}
 	}
-	found, err := r.caller.fleet.options.Ingester.History.Changes(ctx, s)
-	return found, unreadable(ctx, err)
+	return s
 }
 
 // WhyUnrecorded says why a member's resource is not being recorded.

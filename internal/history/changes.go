@@ -37,7 +37,8 @@ type Search struct {
 	All bool
 	// IDs, if there are any, keeps only those changes, and adds their states.
 	IDs []uint64
-	// Keep, if set, must be true of a change with the labels that its object had before, or after. It is given a copy.
+	// Keep, if set, must be true of a change with the labels that its object had before, or after. Of the change, only the
+	// cluster is sure to be set.
 	Keep  func(*searchv1alpha1.Change, labels.Set) bool
 	Limit int
 }
@@ -109,7 +110,8 @@ func (f *Found) merge(other *Found, limit int) {
 	*f = merged
 }
 
-func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (*Found, error) {
+// query returns some columns of a part's changes after a time, newest first, and the part's streams by their IDs.
+func (s *Search) query(ctx context.Context, tx *sql.Tx, columns string, part Part, since int64) (map[int64]*Stream, *sql.Rows, error) {
 	streams, ids := idsOf(part.Streams)
 	from, where := "changes", "time > ?1 AND time <= ?2 AND stream IN "+ids+" AND (?3 = '' OR namespace = ?3) AND (?4 = '' OR name = ?4)"
 	switch {
@@ -129,14 +131,22 @@ func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (
 		}
 		where += " AND id IN (" + strings.Join(wanted, ",") + ")"
 	}
+	rows, err := tx.QueryContext(ctx, "SELECT "+columns+" FROM "+from+" WHERE "+where+" ORDER BY time DESC", since, s.Until.UnixMicro(), part.Namespace, part.Name)
+	return streams, rows, err
+}
+
+func (s *Search) keeps(c *searchv1alpha1.Change, d *detail) bool {
+	return s.Keep == nil || slices.ContainsFunc(d.labelSets(), func(set labels.Set) bool { return s.Keep(c, set) })
+}
+
+func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (*Found, error) {
 	var (
 		found                             Found
 		at, id, stream, changeType, began int64
 		namespace, name, user             string
 		packed                            sql.RawBytes
 	)
-	rows, err := tx.QueryContext(ctx, "SELECT time, id, stream, namespace, name, type, since, user, data FROM "+from+" WHERE "+where+" ORDER BY time DESC",
-		since, s.Until.UnixMicro(), part.Namespace, part.Name)
+	streams, rows, err := s.query(ctx, tx, "time, id, stream, namespace, name, type, since, user, data", part, since)
 	return &found, eachRow(rows, err, []any{&at, &id, &stream, &namespace, &name, &changeType, &began, &user, &packed}, func() (bool, error) {
 		text, _, err := unpackChange(name, packed)
 		if err != nil {
@@ -156,7 +166,7 @@ func (s *Search) find(ctx context.Context, tx *sql.Tx, part Part, since int64) (
 		if began != 0 {
 			c.Since = new(metav1.NewMicroTime(time.UnixMicro(began)))
 		}
-		if s.Keep != nil && !slices.ContainsFunc(d.labelSets(), func(set labels.Set) bool { return s.Keep(&c, set) }) {
+		if !s.keeps(&c, &d) {
 			return true, nil
 		}
 		c.Group = change.Group(&c, d.Workload)

@@ -58,29 +58,34 @@ func compareChanges(a, b searchv1alpha1.Change) int {
 // changes answers with what has changed.
 func (s *survey) changes(ctx context.Context) (*searchv1alpha1.QueryStatus, error) {
 	t := &timeline{survey: s, began: map[recordedKey]time.Time{}, states: map[string]searchv1alpha1.QueryMember{}}
-	if err := cmp.Or(t.setWindow(), t.resolveKinds(ctx)); err != nil {
+	if err := cmp.Or(t.setWindow(), t.checkIntervals(), t.resolveKinds(ctx)); err != nil {
 		return nil, err
 	}
 	found, err := t.readRecord(ctx)
 	if err != nil {
 		return nil, err
 	}
-	all := found.Changes
-	if len(t.plan.changeIDs) > 0 && len(all) == len(t.plan.changeIDs) { // the record has all that is asked for
+	if len(t.plan.changeIDs) > 0 && len(found.Changes) == len(t.plan.changeIDs) { // the record has all that is asked for
 		t.remembers = false
 	}
+	var remembered []searchv1alpha1.Change
 	if t.remembers {
-		remembered, err := s.reconstruct(ctx, t.kinds, t.since, t.until)
-		if err != nil {
+		if remembered, err = s.reconstruct(ctx, t.kinds, t.since, t.until); err != nil {
 			return nil, err
 		}
-		all = append(all, slices.DeleteFunc(remembered, func(c searchv1alpha1.Change) bool { return !t.needs(&c, found) })...)
+		remembered = slices.DeleteFunc(remembered, func(c searchv1alpha1.Change) bool { return !t.recordLacks(&c, found) })
 	}
 	status, err := t.describe()
+	if err == nil && t.wantsHistogram() {
+		status.History.Histogram, err = t.count(ctx, remembered)
+	}
 	if err != nil {
 		return nil, err
 	}
-	t.cut(status, all, found.HasMore)
+	if found.HasMore { // what is older than the record's part belongs on a later page
+		remembered = slices.DeleteFunc(remembered, func(c searchv1alpha1.Change) bool { return c.Time.Before(&found.Changes[len(found.Changes)-1].Time) })
+	}
+	t.cut(status, append(found.Changes, remembered...), found.HasMore)
 	return status, nil
 }
 
@@ -161,11 +166,8 @@ func (t *timeline) search() history.Search {
 	return s
 }
 
-// needs reports whether a change that a member remembers belongs on a page with some from the record.
-func (t *timeline) needs(c *searchv1alpha1.Change, found *history.Found) bool {
-	if found.HasMore && c.Time.Before(&found.Changes[len(found.Changes)-1].Time) {
-		return false
-	}
+// recordLacks reports whether a change that a member remembers is missing from the record.
+func (t *timeline) recordLacks(c *searchv1alpha1.Change, found *history.Found) bool {
 	key := recordedKey{cluster: c.Cluster, kind: schema.FromAPIVersionAndKind(c.APIVersion, c.Kind).GroupKind()}
 	began, isRecorded := t.began[key]
 	if key.namespace = c.Namespace; !isRecorded {

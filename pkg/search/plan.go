@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validation"
@@ -218,6 +219,9 @@ func (p *causes) checkMode(spec searchv1alpha1.QuerySpec) {
 	}
 	if spec.Changes != nil && len(spec.Changes.Name) > maxTextBytes {
 		p.add(specPath("changes", "name"), "it has more than %d bytes", maxTextBytes)
+	}
+	if c := spec.Changes; c != nil && c.CountBy != nil && (c.CountBy.Duration < time.Second || len(c.WithIDs) > 0) {
+		p.add(specPath("changes", "countBy"), "it must be at least 1s, and does not go with withIDs")
 	}
 	if spec.AllKinds && !set["related"] {
 		p.add(specPath("allKinds"), "it needs related")

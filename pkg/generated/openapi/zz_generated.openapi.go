@@ -47,6 +47,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.VirtualNodeTemplate{}.OpenAPIModelName():     schema_pkg_apis_fleet_v1alpha1_VirtualNodeTemplate(ref),
 		searchv1alpha1.CertificatesCheck{}.OpenAPIModelName(): schema_pkg_apis_search_v1alpha1_CertificatesCheck(ref),
 		searchv1alpha1.Change{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Change(ref),
+		searchv1alpha1.ChangeCounts{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ChangeCounts(ref),
 		searchv1alpha1.ChangeStates{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ChangeStates(ref),
 		searchv1alpha1.ChangedField{}.OpenAPIModelName():      schema_pkg_apis_search_v1alpha1_ChangedField(ref),
 		searchv1alpha1.ChangesSpec{}.OpenAPIModelName():       schema_pkg_apis_search_v1alpha1_ChangesSpec(ref),
@@ -59,6 +60,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		searchv1alpha1.Finding{}.OpenAPIModelName():           schema_pkg_apis_search_v1alpha1_Finding(ref),
 		searchv1alpha1.Gap{}.OpenAPIModelName():               schema_pkg_apis_search_v1alpha1_Gap(ref),
 		searchv1alpha1.Group{}.OpenAPIModelName():             schema_pkg_apis_search_v1alpha1_Group(ref),
+		searchv1alpha1.Histogram{}.OpenAPIModelName():         schema_pkg_apis_search_v1alpha1_Histogram(ref),
 		searchv1alpha1.HistoryStatus{}.OpenAPIModelName():     schema_pkg_apis_search_v1alpha1_HistoryStatus(ref),
 		searchv1alpha1.Member{}.OpenAPIModelName():            schema_pkg_apis_search_v1alpha1_Member(ref),
 		searchv1alpha1.MemberList{}.OpenAPIModelName():        schema_pkg_apis_search_v1alpha1_MemberList(ref),
@@ -1746,6 +1748,85 @@ func schema_pkg_apis_search_v1alpha1_Change(ref common.ReferenceCallback) common
 	}
 }
 
+func schema_pkg_apis_search_v1alpha1_ChangeCounts(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChangeCounts has a count for each interval, oldest first, of three sorts of changes in one member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"changes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Changes are those that leave their object's health as it was.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"integer"},
+										Format: "int32",
+									},
+								},
+							},
+						},
+					},
+					"failures": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Failures are those with which an object's trouble began.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"integer"},
+										Format: "int32",
+									},
+								},
+							},
+						},
+					},
+					"recoveries": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Recoveries are those with which it ended.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"integer"},
+										Format: "int32",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"cluster", "changes", "failures", "recoveries"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_search_v1alpha1_ChangeStates(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1869,11 +1950,17 @@ func schema_pkg_apis_search_v1alpha1_ChangesSpec(ref common.ReferenceCallback) c
 							},
 						},
 					},
+					"countBy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "CountBy adds to the first page a histogram of all the changes, in intervals of this length. It must be at least 1s, and make at most 500 intervals. It does not go with withIDs.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1.MicroTime{}.OpenAPIModelName()},
+			v1.Duration{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
 	}
 }
 
@@ -2426,6 +2513,52 @@ func schema_pkg_apis_search_v1alpha1_Group(ref common.ReferenceCallback) common.
 	}
 }
 
+func schema_pkg_apis_search_v1alpha1_Histogram(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Histogram counts the changes of all pages, by member and by time.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"start": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Start is when the first interval begins: the last multiple of countBy, from 1970, that is not after since.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"countedSince": {
+						SchemaProps: spec.SchemaProps{
+							Description: "CountedSince is the time after which changes are counted. It is since, unless more than 100000 are recorded.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Clusters are the members that have changes, by name.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(searchv1alpha1.ChangeCounts{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"start", "countedSince"},
+			},
+		},
+		Dependencies: []string{
+			searchv1alpha1.ChangeCounts{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_search_v1alpha1_HistoryStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -2469,12 +2602,18 @@ func schema_pkg_apis_search_v1alpha1_HistoryStatus(ref common.ReferenceCallback)
 							},
 						},
 					},
+					"histogram": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Histogram is set if countBy was.",
+							Ref:         ref(searchv1alpha1.Histogram{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"since", "until"},
 			},
 		},
 		Dependencies: []string{
-			searchv1alpha1.Gap{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
+			searchv1alpha1.Gap{}.OpenAPIModelName(), searchv1alpha1.Histogram{}.OpenAPIModelName(), v1.MicroTime{}.OpenAPIModelName()},
 	}
 }
 

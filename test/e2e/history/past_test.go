@@ -187,3 +187,37 @@ func TestAMemberThatLeavesTakesItsHistory(t *testing.T) {
 	}
 	expect(t, fleet.Kubectl(then(admin, "all", moment)).In(namespace), "get cm", 0, "first", "!second", "cluster m2 is left out")
 }
+
+func TestAHistogramCountsAllPagesOfWhatTheCallerMaySee(t *testing.T) {
+	namespace, began, u := fleet.NewNamespace(t), time.Now(), querytest.NewUser(t, fleet)
+	_, err := u.Allow(t.Context(), fleet.Member("m1"), namespace, harness.Rule("list", "", "configmaps"))
+	harness.Must(t, err)
+	for _, object := range [][2]string{{"m1", "a"}, {"m1", "b"}, {"m2", "a"}} {
+		setValue(t, object[0], namespace, object[1], "1")
+	}
+	spec := changesIn(namespace, began, "cm")
+	awaitChanges(t, admin, spec, "Created a@m1", "Created b@m1", "Created a@m2")
+
+	spec.Limit, spec.Changes.CountBy = 1, &metav1.Duration{Duration: time.Second}
+	for _, c := range []struct {
+		user           *harness.User
+		selector, want string
+	}{{admin, "", "map[m1:2 m2:1]"}, {admin, "name=b", "map[m1:1]"}, {u, "", "map[m1:2]"}} {
+		spec.LabelSelector = c.selector
+		sums := map[string]int32{}
+		for _, counts := range ask(t, c.user, spec).History.Histogram.Clusters {
+			for _, n := range counts.Changes {
+				sums[counts.Cluster] += n
+			}
+		}
+		if got := fmt.Sprint(sums); got != c.want {
+			t.Errorf("%s with the selector %q counts %s, want %s", c.user.Name, c.selector, got, c.want)
+		}
+	}
+	for interval, since := range map[time.Duration]time.Time{0: began, time.Second: began.Add(-time.Hour)} {
+		spec.Changes.CountBy.Duration, spec.Changes.Since = interval, at(since)
+		if _, err := querytest.Ask(t.Context(), admin, spec); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "countBy") {
+			t.Errorf("intervals of %s since %s are answered with %v", interval, since, err)
+		}
+	}
+}

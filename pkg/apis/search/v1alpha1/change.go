@@ -34,6 +34,10 @@ type ChangesSpec struct {
 	// +listType=atomic
 	// +optional
 	WithIDs []string `json:"withIDs,omitempty"`
+	// CountBy adds to the first page a histogram of all the changes, in intervals of this length. It must be at least
+	// 1s, and make at most 500 intervals. It does not go with withIDs.
+	// +optional
+	CountBy *metav1.Duration `json:"countBy,omitempty"`
 }
 
 // ChangeType is what happened to an object.
@@ -128,6 +132,36 @@ type HistoryStatus struct {
 	// +listType=atomic
 	// +optional
 	Gaps []Gap `json:"gaps,omitempty"`
+	// Histogram is set if countBy was.
+	// +optional
+	Histogram *Histogram `json:"histogram,omitempty"`
+}
+
+// Histogram counts the changes of all pages, by member and by time.
+type Histogram struct {
+	// Start is when the first interval begins: the last multiple of countBy, from 1970, that is not after since.
+	Start metav1.MicroTime `json:"start"`
+	// CountedSince is the time after which changes are counted. It is since, unless more than 100000 are recorded.
+	CountedSince metav1.MicroTime `json:"countedSince"`
+	// Clusters are the members that have changes, by name.
+	// +listType=atomic
+	// +optional
+	Clusters []ChangeCounts `json:"clusters,omitempty"`
+}
+
+// ChangeCounts has a count for each interval, oldest first, of three sorts of changes in one member.
+type ChangeCounts struct {
+	// Cluster is the member.
+	Cluster string `json:"cluster"`
+	// Changes are those that leave their object's health as it was.
+	// +listType=atomic
+	Changes []int32 `json:"changes"`
+	// Failures are those with which an object's trouble began.
+	// +listType=atomic
+	Failures []int32 `json:"failures"`
+	// Recoveries are those with which it ended.
+	// +listType=atomic
+	Recoveries []int32 `json:"recoveries"`
 }
 
 // Gap is a time in which some resources of some members were not recorded. What differed afterwards is among the

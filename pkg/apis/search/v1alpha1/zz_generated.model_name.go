@@ -16,6 +16,11 @@ func (in Change) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChangeCounts) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.ChangeCounts"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ChangeStates) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.ChangeStates"
 }
@@ -73,6 +78,11 @@ func (in Gap) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Group) OpenAPIModelName() string {
 	return "io.fleetlens.search.v1alpha1.Group"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Histogram) OpenAPIModelName() string {
+	return "io.fleetlens.search.v1alpha1.Histogram"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

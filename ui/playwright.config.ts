@@ -14,8 +14,8 @@ export default defineConfig({
   testDir: 'tests',
   workers: 2,
   projects: [
-    { name: 'healthy', testIgnore: ['live.spec.ts', 'faults.spec.ts'], fullyParallel: true },
-    { name: 'live', testMatch: 'live.spec.ts', dependencies: ['healthy'] },
+    { name: 'healthy', testIgnore: ['*live.spec.ts', 'faults.spec.ts'], fullyParallel: true },
+    { name: 'live', testMatch: '*live.spec.ts', workers: 1, dependencies: ['healthy'] },
     { name: 'faults', testMatch: 'faults.spec.ts', dependencies: ['live'] },
   ],
   forbidOnly: true,

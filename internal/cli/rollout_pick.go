@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/internal/cli/rollout"
@@ -39,8 +38,10 @@ func (c *rolloutCommand) pick(ctx context.Context, writes bool) ([]*rollout.Memb
 	if err != nil {
 		return nil, err
 	}
-	if writes && scope != "" {
-		if err := checkWritable(ctx, root, scope, found[0].Name); err != nil {
+	if writes && scope != "" && scope != found[0].Name {
+		if err := rollout.CheckWritable(ctx, scope, inScope(root, scope)); errors.Is(err, rollout.ErrReadOnlyScope) {
+			return nil, fmt.Errorf("the current context leads to the scope %q, which is read-only", scope)
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -154,26 +155,4 @@ func (c *rolloutCommand) checkSome(members []searchv1alpha1.Member) error {
 		return fmt.Errorf("--cluster-selector picks no cluster: %s", c.labelHint())
 	}
 	return errors.New("the current context has no clusters")
-}
-
-// checkWritable refuses a read-only scope, which is known by offering no resource that can be patched.
-func checkWritable(ctx context.Context, root *rest.Config, scope, member string) error {
-	readOnly := fmt.Errorf("the current context leads to the scope %q, which is read-only", scope)
-	switch scope {
-	case fleetv1alpha1.ScopeView:
-		return readOnly
-	case fleetv1alpha1.ScopeAll, fleetv1alpha1.ScopeQualified, member:
-		return nil
-	}
-	client, err := discovery.NewDiscoveryClientForConfig(inScope(root, scope))
-	if err != nil {
-		return err
-	}
-	_, lists, err := client.ServerGroupsAndResourcesWithContext(ctx)
-	if len(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"patch"}}, lists)) > 0 {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("cannot tell whether the scope %q is read-only: %w", scope, err)
-	}
-	return readOnly
 }

@@ -90,6 +90,7 @@ func newHandler(o Options, address string) (http.Handler, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /session", s.signIn)
 	mux.Handle("/apis/", s.require(api))
+	mux.Handle("POST "+revertPath, s.require(reverter{root: o.Root, shows: func(scope string) bool { return scope == o.Scope }}))
 	mux.Handle("GET /assets/{file}", http.FileServerFS(dist))
 	mux.Handle("/", page(o.Scope))
 	return guard(address, mux), nil

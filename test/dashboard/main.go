@@ -29,7 +29,12 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	fleet, err := harness.Start(ctx, harness.Options{Members: sample.Members, NoJoin: true})
+	history, err := os.MkdirTemp("", "fleetlens-history-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(history)
+	fleet, err := harness.Start(ctx, harness.Options{Members: sample.Members, NoJoin: true, ServerFlags: []string{"--history-dir=" + history}})
 	if err != nil {
 		return err
 	}

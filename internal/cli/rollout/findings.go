@@ -11,14 +11,6 @@ import (
 
 // PrintFindings says what the preview warns of, and where it has failed. If it is brief, it counts those beyond the first.
 func (p *Plan) PrintFindings(out io.Writer, isBrief bool) {
-	var refusals grouping
-	for _, c := range p.clusters {
-		if c.isAway() {
-			refusals.add("it is away: "+strings.ReplaceAll(textOf(c.err), "cluster "+c.Name, "the cluster"), c.Name)
-		} else if c.err != nil {
-			refusals.add(textOf(c.err), c.Name)
-		}
-	}
 	say := func(label string, lines []string, isBrief bool) {
 		if isBrief && len(lines) > inBrief {
 			lines = append(lines[:inBrief:inBrief], fmt.Sprintf("and %d more, which --dry-run shows", len(lines)-inBrief))
@@ -27,12 +19,34 @@ func (p *Plan) PrintFindings(out io.Writer, isBrief bool) {
 			fmt.Fprintln(out, report.Plain(label+": "+line))
 		}
 	}
-	say("Warning", p.findings(func(s *step) []string { return slices.Concat(s.left, s.warnings) }, isBrief), isBrief)
+	say("Warning", p.stepWarnings(isBrief), isBrief)
 	say("Warning", p.warnings, false)
-	for _, g := range refusals {
-		say("Error", []string{strings.Join(g.names, ", ") + ": " + g.text}, false)
+	say("Error", p.refusals(), false)
+	say("Error", p.stepErrors(isBrief), isBrief)
+}
+
+func (p *Plan) stepWarnings(isBrief bool) []string {
+	return p.findings(func(s *step) []string { return slices.Concat(s.left, s.warnings) }, isBrief)
+}
+
+func (p *Plan) stepErrors(isBrief bool) []string {
+	return p.findings(func(s *step) []string { return []string{textOf(s.err)} }, isBrief)
+}
+
+// refusals has a line for each reason why clusters cannot take part at all.
+func (p *Plan) refusals() (lines []string) {
+	var reasons grouping
+	for _, c := range p.clusters {
+		if c.isAway() {
+			reasons.add("it is away: "+strings.ReplaceAll(textOf(c.err), "cluster "+c.Name, "the cluster"), c.Name)
+		} else if c.err != nil {
+			reasons.add(textOf(c.err), c.Name)
+		}
 	}
-	say("Error", p.findings(func(s *step) []string { return []string{textOf(s.err)} }, isBrief), isBrief)
+	for _, g := range reasons {
+		lines = append(lines, strings.Join(g.names, ", ")+": "+g.text)
+	}
+	return lines
 }
 
 // findings has a line for each text of each object, with the clusters that share it. If it is brief, many objects share a line too.

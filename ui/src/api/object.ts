@@ -1,3 +1,4 @@
+import { queryOptions } from '@tanstack/react-query';
 import { every, useAsk } from './client';
 import { ApiError, codeOf, isPassing, request, scopePath, send, warningsOf } from './http';
 import { collectionPath, type Kind } from './kinds';
@@ -103,14 +104,12 @@ function asInMember(object: KubeObject & Record<string, any>, cluster: string): 
   return object;
 }
 
-/** Whether the member, its write policy and the scope all let the user do something. Undefined until they have said. */
-export function useMay(ref: Ref, verb: string, subresource = ''): boolean | undefined {
-  const { group, resource, subresources } = ref.kind;
+/** The question whether the member, its write policy and the scope all let the user do something. */
+export function accessReview(ref: Ref, verb: string, subresource = '') {
+  const { group, resource } = ref.kind;
   const resourceAttributes = { verb, group, resource, subresource, namespace: ref.namespace, name: qualifiedName(ref) };
-  const offered = !moment && (!subresource || subresources.includes(subresource));
-  const { data, error } = useAsk({
+  return queryOptions({
     queryKey: ['may', resourceAttributes],
-    enabled: offered,
     staleTime: 30_000,
     refetchInterval: every(60_000),
     queryFn: () =>
@@ -119,6 +118,12 @@ export function useMay(ref: Ref, verb: string, subresource = ''): boolean | unde
         body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
       }),
   });
+}
+
+/** The answer to an accessReview. Undefined until there is one. */
+export function useMay(ref: Ref, verb: string, subresource = ''): boolean | undefined {
+  const offered = !moment && (!subresource || ref.kind.subresources.includes(subresource));
+  const { data, error } = useAsk({ ...accessReview(ref, verb, subresource), enabled: offered });
   // A member that could not be asked has not said no.
   return offered && (data?.status.allowed ?? (error && !isPassing(error) ? false : undefined));
 }

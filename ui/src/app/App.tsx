@@ -5,6 +5,8 @@ import { useLive } from '../api/live';
 import { membersPath, useMembers } from '../api/members';
 import { askedMoment, moment } from '../api/moment';
 import { BrowseView } from '../browse/BrowseView';
+import { ChangesView } from '../changes/ChangesView';
+import { Reverting } from '../changes/Revert';
 import { DriftView } from '../drift/DriftView';
 import { FleetView } from '../fleet/FleetView';
 import { ObjectView } from '../object/ObjectView';
@@ -52,6 +54,7 @@ export function App() {
         )}
         <PastBanner />
         <Outcomes />
+        <Reverting />
         <Boundary>{askedMoment && !moment ? <UnreadableMoment /> : <Views />}</Boundary>
       </main>
     </div>
@@ -62,6 +65,7 @@ function Views() {
   return (
     <Switch>
       <Route path="/" component={FleetView} />
+      <Route path="/changes" component={ChangesView} />
       <Route path="/search" component={SearchView} />
       <Route path="/drift" component={DriftView} />
       <Route path="/browse/:id">{({ id }) => <WithKind id={id}>{(kind) => <BrowseView key={id} kind={kind} />}</WithKind>}</Route>

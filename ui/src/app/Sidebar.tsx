@@ -1,4 +1,4 @@
-import { Contrast, GitCompareArrows, LayoutGrid, Menu, Pencil, Search } from 'lucide-react';
+import { ChartNoAxesGantt, Contrast, GitCompareArrows, LayoutGrid, Menu, Pencil, Search } from 'lucide-react';
 import { useState } from 'react';
 import { Link, useLocation } from 'wouter';
 import { askedMoment } from '../api/moment';
@@ -12,6 +12,7 @@ import { toggleTheme } from './theme';
 
 const views = [
   { href: '/', label: 'Fleet', Icon: LayoutGrid, keys: 'g f' },
+  { href: '/changes', label: 'Changes', Icon: ChartNoAxesGantt, keys: 'g c' },
   { href: '/search', label: 'Search', Icon: Search, keys: 'g s' },
   { href: '/drift', label: 'Drift', Icon: GitCompareArrows, keys: 'g d' },
 ];

@@ -1,7 +1,7 @@
 import { useLayoutEffect } from 'react';
 import { navigate } from 'wouter/use-browser-location';
 
-const places: Record<string, string> = { f: '/', b: '/browse/pods', s: '/search', d: '/drift' };
+const places: Record<string, string> = { f: '/', c: '/changes', b: '/browse/pods', s: '/search', d: '/drift' };
 
 /** "/" goes to the view's text box, or else to Search. "g" and a letter go to a view. */
 export function useShortcuts() {

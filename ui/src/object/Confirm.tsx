@@ -23,7 +23,8 @@ interface Props {
 
 addEventListener('beforeunload', (event) => client.isMutating({ mutationKey: ['write'] }) > 0 && event.preventDefault());
 
-function linesOf(error: Error): string[] {
+/** What to tell of a write that has failed. */
+export function linesOf(error: Error): string[] {
   if (!(error instanceof ApiError)) return [error.message];
   const doubt = [0, 502, 504].includes(error.code) ? ['The change may have been made all the same.'] : [];
   return [concise(error.message), ...doubt, ...error.warnings];

@@ -9,6 +9,7 @@ import { getObject, isClusterGone, qualifiedName, useMay, type Ref } from '../ap
 import { byName } from '../api/query';
 import type { KubeObject } from '../api/types';
 import { browseUrl, objectUrl, useAddress } from '../app/address';
+import { ObjectHistory } from '../changes/ObjectHistory';
 import { Copies } from '../drift/Copies';
 import { Notice, NotRefreshed } from '../parts/Notice';
 import { Empty, Loading, Pending, shown } from '../parts/States';
@@ -51,6 +52,7 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
     '': 'Overview',
     yaml: 'YAML',
     events: 'Events',
+    history: 'History',
     related: 'Related',
     clusters: 'Clusters',
     logs: mayReadLogs && 'Logs',
@@ -106,6 +108,8 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
       <Suspense fallback={<Loading />}>
         {editing || (object && tab === 'yaml') ? (
           <Yaml of={of} object={editing ? (mayPatch === false ? undefined : present) : object} editing={editing} />
+        ) : tab === 'history' ? (
+          <ObjectHistory of={of} />
         ) : object ? (
           <Tab tab={tab} mayExec={mayExec} of={of} object={object} />
         ) : (

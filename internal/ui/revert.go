@@ -1,0 +1,151 @@
+package ui
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/internal/cli/report"
+	"fleetlens.io/fleetlens/internal/cli/rollout"
+	"fleetlens.io/fleetlens/internal/query/change"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
+)
+
+// revertPath is below /apis/, since a browser sends the session's cookie only there.
+const revertPath = "/apis/dashboard/revert"
+
+const (
+	maxRevertBytes = 64 << 10
+	// revertPatience is for one request. It leaves a member the 30 s that one admission webhook may take.
+	revertPatience = 40 * time.Second
+)
+
+// revertRequest asks for what fleetlens revert ID -n NAMESPACE -c CLUSTERS does.
+type revertRequest struct {
+	Scope     string   `json:"scope"`
+	ID        string   `json:"id"`
+	Namespace string   `json:"namespace"`
+	Clusters  []string `json:"clusters"`
+	// Confirm is the digest of the preview that the person has agreed to. Without it nothing is written.
+	Confirm string `json:"confirm"`
+}
+
+type revertReply struct {
+	rollout.Outline
+	// Digest stands for the differences. With it a later request needs nothing from this one, so any replica can take it.
+	Digest string `json:"digest"`
+	// HasRun is set if the writes were tried. It is not if the differences are no longer those that were confirmed.
+	HasRun bool `json:"hasRun"`
+}
+
+// reverter undoes a change with the code of fleetlens revert, so that the page and the command cannot disagree on what
+// that takes. Like the command, it is a client of the public API.
+type reverter struct {
+	// root reaches the fleet as the person who asks.
+	root *rest.Config
+	// shows reports whether the dashboard may be used on a scope.
+	shows func(scope string) bool
+}
+
+func (v reverter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var asked revertRequest
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRevertBytes)).Decode(&asked)
+	if err == nil {
+		_, err = change.ParseID(asked.ID)
+	}
+	if err != nil {
+		refuse(w, http.StatusBadRequest, metav1.StatusReasonBadRequest, err.Error())
+		return
+	} else if !v.shows(asked.Scope) {
+		refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden, "the dashboard does not show this scope")
+		return
+	}
+	reply, err := v.revert(r.Context(), asked)
+	if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
+		refuse(w, int(status.ErrStatus.Code), status.ErrStatus.Reason, err.Error())
+	} else if err != nil {
+		refuse(w, http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, err.Error())
+	} else {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(reply)
+	}
+}
+
+func (v reverter) revert(ctx context.Context, asked revertRequest) (*revertReply, error) {
+	p, err := v.plan(ctx, asked)
+	if err != nil {
+		return nil, err
+	} else if err := p.Preview(ctx); err != nil {
+		return nil, err
+	}
+	reply := &revertReply{Outline: p.Outline()}
+	reply.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte(change.JSON(reply.Differences))))
+	if asked.Confirm != reply.Digest || len(reply.Errors) > 0 {
+		return reply, nil
+	}
+	// A tab that is closed does not stop the revert half way. The outline has the error of each write that fails.
+	_ = p.Run(context.WithoutCancel(ctx), io.Discard)
+	reply.Outline, reply.HasRun = p.Outline(), true
+	return reply, nil
+}
+
+// plan has only clusters in which the scope shows the change, so a request cannot reach beyond the scope.
+func (v reverter) plan(ctx context.Context, asked revertRequest) (*rollout.Plan, error) {
+	if err := rollout.CheckWritable(ctx, asked.Scope, v.inScope(asked.Scope)); errors.Is(err, rollout.ErrReadOnlyScope) {
+		return nil, fmt.Errorf("the scope %q is read-only", asked.Scope)
+	} else if err != nil {
+		return nil, err
+	}
+	config := rest.CopyConfig(v.root)
+	config.WarningHandler = rest.NoWarnings{} // the answers have them too
+	client, err := versioned.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	var notes strings.Builder
+	asker := &report.Asker{Queries: client.SearchV1alpha1().Queries(), Notes: &notes}
+	changes, err := asker.ChangesOfLine(ctx, asked.Scope, strings.Fields(asked.Namespace), asked.Clusters, asked.ID)
+	if err != nil {
+		return nil, errors.Join(err, errorOf(notes.String()))
+	}
+	var members []*rollout.Member
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(asked.Clusters))) {
+		m := &rollout.Member{Name: name, Away: errors.New("the change cannot be read there now, or was not made there")}
+		if slices.ContainsFunc(changes, func(c searchv1alpha1.Change) bool { return c.Cluster == name }) {
+			if m, err = rollout.NewMember(name, v.inScope(name)); err != nil {
+				return nil, err
+			}
+		}
+		members = append(members, m)
+	}
+	p, err := rollout.Revert(members, changes, rollout.Options{FieldManager: "fleetlens-dashboard"})
+	if err == nil {
+		p.Warn(strings.Split(strings.ReplaceAll(notes.String(), "Warning: ", ""), "\n")...)
+	}
+	return p, err
+}
+
+func errorOf(text string) error {
+	if text == "" {
+		return nil
+	}
+	return errors.New(strings.TrimSpace(text))
+}
+
+func (v reverter) inScope(scope string) *rest.Config {
+	config := rest.CopyConfig(v.root)
+	config.Host, config.Timeout = strings.TrimSuffix(config.Host, "/")+searchv1alpha1.ScopePath(scope), revertPatience
+	return config
+}

@@ -1,0 +1,163 @@
+import { ChevronDown, ChevronRight, CircleHelp, Inbox } from 'lucide-react';
+import { useEffect, useRef, type ReactNode } from 'react';
+import { useAsk } from '../api/client';
+import { moment } from '../api/moment';
+import { fleetQuery } from '../api/query';
+import type { ObjectRef, Problem, QuerySpec, QueryStatus } from '../api/types';
+import { useAddress } from '../app/address';
+import { count, distinct, sentence } from '../lib/format';
+import { clock } from '../lib/time';
+import { Notice } from '../parts/Notice';
+import { ObjectLink } from '../parts/ObjectLink';
+import { Empty, Loading } from '../parts/States';
+import { Status } from '../parts/Status';
+import { ChangeDetail } from './ChangeDetail';
+import { isKindsNote } from './Coverage';
+import { linesOf, placeOf, type Line } from './lines';
+import { firstChanges, longAgo, mostChanges } from './questions';
+import { authorOf, summaryOf } from './summary';
+
+/** How many changes to ask for. */
+export const useLimit = () => (useAddress()[0].more ? mostChanges : firstChanges);
+
+/** The first few of some names, and how many more there are. */
+const some = (names: string[], few: number) =>
+  names.slice(0, few).join(', ') + (names.length > few ? ` +${count(names.length - few)}` : '');
+
+interface Props {
+  spec: QuerySpec;
+  status: QueryStatus;
+  problems?: Problem[];
+}
+
+/** Changes, newest first, and among them the beginning of each problem that is still open. The URL says which is unfolded. */
+export function ChangeList({ spec, status, problems = [] }: Props) {
+  const [{ id, more }, change] = useAddress();
+  const { changes = [], history, complete, warnings } = status;
+  const isCut = !!status.continue && changes.length > 0;
+  const [since, until] = [isCut ? changes.at(-1)!.time : history!.since, history!.until].map(Date.parse) as [number, number];
+  // A problem's time is cut to the second, and must not come out before the change that caused it.
+  const began = problems.filter((problem) => Date.parse(problem.since) + 999 >= since && Date.parse(problem.since) <= until);
+  const rows = [
+    ...linesOf(changes).map((line) => ({ time: Date.parse(placeOf(line)), row: <LineRow key={line[0].id} line={line} /> })),
+    ...distinct(began.map(({ group }) => group)).map((group) => {
+      const roots = began.filter((problem) => problem.group === group).sort((a, b) => a.since.localeCompare(b.since));
+      return { time: Date.parse(roots[0]!.since) + 999, row: <ProblemRow key={group} roots={roots} /> };
+    }),
+  ].sort((a, b) => b.time - a.time);
+
+  return (
+    <section>
+      {id && !changes.some((one) => one.id === id) && <Elsewhere id={id} spec={spec} />}
+      {rows.length > 0 && (
+        <ol className="card changes" aria-label="Changes">
+          {rows.map(({ row }) => row)}
+        </ol>
+      )}
+      {changes.length === 0 && (
+        <div className="card">
+          <Empty
+            icon={complete ? Inbox : CircleHelp}
+            title={complete ? 'No changes in this time' : 'No changes in what can be seen of this time'}
+          >
+            {!spec.changes?.all && 'What controllers did, and deletions of what they own, are left out.'}
+          </Empty>
+        </div>
+      )}
+      {isCut && (
+        <Notice
+          tone="warn"
+          title={`Only the newest ${count(changes.length)} changes are listed, back to ${clock(since)}.`}
+          action={!more && <button onClick={() => change({ more: '1' })}>List up to {count(mostChanges)}</button>}
+        >
+          For older ones, pick an earlier time or a filter.
+        </Notice>
+      )}
+      <p className="muted">{sentence(warnings?.find(isKindsNote))}</p>
+    </section>
+  );
+}
+
+/** The change that the URL names, if the list does not have it. */
+function Elsewhere({ id, spec: { namespaces, kinds } }: { id: string; spec: QuerySpec }) {
+  const find = (all: boolean) =>
+    fleetQuery('change', { namespaces, kinds, changes: { withIDs: [id], since: longAgo, until: moment, all } });
+  // Looking among what controllers did takes much longer.
+  const usual = useAsk({ ...find(false), refetchInterval: false });
+  const isUnusual = !!usual.data && !usual.data.changes;
+  const unusual = useAsk({ ...find(true), refetchInterval: false, enabled: isUnusual });
+  const { data, error } = isUnusual ? unusual : usual;
+  if (!data && !error) return <Loading />;
+  if (!data?.changes?.[0]) {
+    return (
+      <Notice tone="warn" title="The change that this URL names was not found.">
+        {error?.message ?? 'it may be older than the record, or in a cluster or namespace that cannot be read.'}
+      </Notice>
+    );
+  }
+  return (
+    <>
+      <h2>This change is outside the list below, and other clusters may have had it too</h2>
+      <ol className="card changes" aria-label="The chosen change">
+        <LineRow line={[data.changes[0]]} />
+      </ol>
+    </>
+  );
+}
+
+function Cells({ of, by, children }: { of: ObjectRef[]; by: string; children: ReactNode }) {
+  const [first] = of as [ObjectRef];
+  const clusters = distinct(of.map(({ cluster }) => cluster)).sort();
+  const others = distinct(of.map(({ name }) => name)).length - 1;
+  return (
+    <>
+      <span className="clip" title={clusters.join(', ')}>
+        {some(clusters, 2)}
+      </span>
+      <span className="object">
+        <span className="muted">{first.kind}</span> <ObjectLink to={first} />
+        {others > 0 && ` +${count(others)}`} <span className="muted">{first.namespace && `in ${first.namespace}`}</span>
+      </span>
+      <span className="what">{children}</span>
+      <span className="clip muted" title={by}>
+        {by}
+      </span>
+    </>
+  );
+}
+
+function LineRow({ line }: { line: Line }) {
+  const [{ id }, change] = useAddress();
+  const [first] = line;
+  const chosen = line.find((one) => one.id === id);
+  const item = useRef<HTMLLIElement>(null);
+  useEffect(() => void (chosen && item.current!.scrollIntoView({ block: 'nearest' })), [!!chosen]);
+  const summary = summaryOf(...line);
+  return (
+    <li ref={item}>
+      <div className="line">
+        <button className="quiet" aria-expanded={!!chosen} onClick={() => change({ id: chosen ? '' : first.id })}>
+          {chosen ? <ChevronDown /> : <ChevronRight />} {line.some(({ since }) => since) && 'by '}
+          {clock(placeOf(line))}
+        </button>
+        <Cells of={line} by={some(distinct(line.map(authorOf)), 2)}>
+          {first.health ? <Status tone={first.health === 'Recovered' ? 'good' : 'bad'}>{summary}</Status> : summary}{' '}
+          {first.reconstructed && <span className="chip">reconstructed</span>}
+        </Cells>
+      </div>
+      {chosen && <ChangeDetail line={line} change={chosen} />}
+    </li>
+  );
+}
+
+function ProblemRow({ roots }: { roots: Problem[] }) {
+  const { since, severity, reason, message, cause } = roots[0]!;
+  return (
+    <li className={`line began ${severity === 'critical' ? 'bad' : 'warn'}`}>
+      <span className="when">{clock(since)}</span>
+      <Cells of={roots} by="open problem">
+        <strong>{reason}.</strong> {sentence(roots.every((root) => root.message === message) ? message : cause)}
+      </Cells>
+    </li>
+  );
+}

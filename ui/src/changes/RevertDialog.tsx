@@ -1,0 +1,173 @@
+import { useMutation } from '@tanstack/react-query';
+import { useEffect, useState } from 'react';
+import { client, useAsk } from '../api/client';
+import { revert, type Outline } from '../api/revert';
+import { report } from '../app/Outcomes';
+import { distinct, plural } from '../lib/format';
+import { linesOf } from '../object/Confirm';
+import { Dialog } from '../parts/Dialog';
+import { Lines, Notice } from '../parts/Notice';
+import { Loading } from '../parts/States';
+import type { Line } from './lines';
+
+/** Shows what undoing a line would write, and writes that and nothing else once the user has typed where. */
+export function RevertDialog({ line, onClose }: { line: Line; onClose: () => void }) {
+  const [{ id, kind, name, namespace }] = line;
+  const title = `Revert the change to ${kind} ${name}`;
+  const offered = distinct(line.map(({ cluster }) => cluster)).sort();
+  const [clusters, setClusters] = useState(offered);
+  const [typed, setTyped] = useState('');
+  const of = { id, namespace, clusters };
+  const queryKey = ['revert', of];
+  // The preview holds still while it is read. The server checks it again before it writes.
+  const { data: preview, error } = useAsk({
+    queryKey,
+    queryFn: ({ signal }) => revert(of, undefined, signal),
+    enabled: clusters.length > 0,
+    meta: { polledOnly: true },
+    refetchInterval: false,
+    staleTime: Infinity,
+    gcTime: 0,
+  });
+  const write = useMutation({
+    mutationKey: ['write'],
+    mutationFn: () => revert(of, preview!.digest),
+    onSettled: () => setTyped(''), // a confirmation is for one attempt
+    onSuccess: (outline) => {
+      if (!outline.hasRun) return void client.setQueryData(queryKey, outline);
+      tell(title, outline);
+      onClose();
+    },
+  });
+  useEffect(() => setTyped(''), [preview?.digest]);
+  const changing = preview?.errors ? [] : (preview?.changing ?? []);
+  const where = changing.length === 1 ? changing[0]! : plural(changing.length, 'cluster');
+  const pick = (cluster: string, isPicked: boolean) => {
+    setClusters(offered.filter((one) => (one === cluster ? isPicked : clusters.includes(one))));
+    setTyped('');
+    write.reset();
+  };
+
+  return (
+    <Dialog title={title} wide busy={write.isPending} onClose={onClose}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          write.mutate();
+        }}
+      >
+        {offered.length > 1 && (
+          <fieldset className="picks" disabled={write.isPending}>
+            <legend>Clusters, which are all written at once. For waves, use fleetlens revert {id} --waves.</legend>
+            {offered.map((cluster) => (
+              <label key={cluster} className="toggle">
+                <input
+                  type="checkbox"
+                  checked={clusters.includes(cluster)}
+                  onChange={({ target }) => pick(cluster, target.checked)}
+                />
+                {cluster}
+              </label>
+            ))}
+          </fieldset>
+        )}
+        {write.data && !write.data.hasRun && (
+          <Notice tone="warn" title="Nothing was written.">
+            Something has changed since the preview. This is the new one.
+          </Notice>
+        )}
+        {error && <Notice tone="bad">{error.message}</Notice>}
+        {preview ? <Preview of={preview} canLeaveOut={clusters.length > 1} /> : !error && clusters.length > 0 && <Loading />}
+        {write.error && (
+          <Notice tone="bad">
+            <Lines of={linesOf(write.error)} />
+          </Notice>
+        )}
+        {changing.length > 0 && (
+          <label>
+            <span>
+              Type <strong>{where}</strong> to confirm
+            </span>
+            <input
+              value={typed}
+              autoFocus={offered.length === 1}
+              autoComplete="off"
+              spellCheck={false}
+              onChange={({ target }) => setTyped(target.value)}
+            />
+          </label>
+        )}
+        <div className="actions">
+          <span className="muted" role="status">
+            {write.isPending && `Waiting for ${where}…`}
+          </span>
+          <button type="button" disabled={write.isPending} onClick={onClose}>
+            Cancel
+          </button>
+          {changing.length > 0 && (
+            <button className="primary" disabled={typed.trim() !== where || write.isPending}>
+              Revert in {where}
+            </button>
+          )}
+        </div>
+      </form>
+    </Dialog>
+  );
+}
+
+/** Leaves what came of a revert at the top of the page. It is called done only if nothing is left to do. */
+function tell(title: string, { results = [], warnings = [] }: Outline) {
+  const short = results.filter(({ result }) => result !== 'changed' && result !== 'unchanged');
+  const lines = distinct([...short, ...results].map(({ result }) => result)).map((result) => {
+    const some = results.filter((one) => one.result === result);
+    const details = distinct(some.map(({ detail }) => detail).filter(Boolean));
+    return `${result} in ${some.map(({ cluster }) => cluster).join(', ')}${details.length > 0 ? `: ${details.join('; ')}` : '.'}`;
+  });
+  if (short.length > 0) report(`${title}: not complete.`, 'bad', [...lines, ...warnings]);
+  else report(`${title}: done.`, warnings.length > 0 ? 'warn' : 'idle', [...lines, ...warnings]);
+}
+
+const actions = { Create: 'Make again', Update: 'Change back', Delete: 'Delete' };
+
+function Preview({ of: { differences, warnings, errors }, canLeaveOut }: { of: Outline; canLeaveOut: boolean }) {
+  return (
+    <>
+      {differences?.map(({ object, action, clusters, text }) => (
+        <section key={object + clusters.join()} className="card difference">
+          <h3>
+            {actions[action]} {object}, in {clusters.join(', ')}
+          </h3>
+          <div className="field" tabIndex={0} role="group" aria-label={`The difference in ${clusters.join(', ')}`}>
+            {text
+              .trimEnd()
+              .split('\n')
+              .map((line, i) => {
+                const Mark = line.startsWith('  -') ? 'del' : line.startsWith('  +') ? 'ins' : 'code';
+                return <Mark key={i}>{line.slice(Mark === 'code' ? 2 : 4)}</Mark>;
+              })}
+          </div>
+        </section>
+      ))}
+      {!differences && !errors && (
+        <Notice tone="idle" title="There is nothing to write.">
+          {!warnings && 'All is already as it was before the change.'}
+        </Notice>
+      )}
+      {warnings?.map((warning) => (
+        <Notice key={warning} tone="warn">
+          <span>{warning}</span>
+        </Notice>
+      ))}
+      {errors && (
+        <Notice
+          tone="bad"
+          title={`The preview has failed.${canLeaveOut ? ' Leave these clusters out to revert in the others.' : ''}`}
+        >
+          {errors.map((line) => (
+            <p key={line}>{line}</p>
+          ))}
+        </Notice>
+      )}
+    </>
+  );
+}

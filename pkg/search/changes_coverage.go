@@ -267,24 +267,37 @@ func (h *holes) add(cluster, what string, gap history.Gap) {
 	*h = append(*h, one)
 }
 
-// list puts together the gaps that have one cause and overlap, as those of a restart do. The newest comes first.
+// gapSlack is how far apart the beginnings, and the ends, of gaps may be that are shown as one.
+const gapSlack = time.Minute
+
+// endsAlike reports whether a gap overlaps one that began earlier, and ends at about the same time. A member that has just
+// joined must not make it seem that the others have no record either.
+func endsAlike(earlier, gap searchv1alpha1.Gap) bool {
+	if earlier.Until == nil || gap.Until == nil {
+		return earlier.Until == gap.Until
+	}
+	return !earlier.Until.Before(&gap.Since) && earlier.Until.Sub(gap.Until.Time).Abs() <= gapSlack
+}
+
+// list puts together the gaps that are about the same, as those of a restart are. The newest comes first.
 func (h holes) list() (merged []searchv1alpha1.Gap) {
 	slices.SortFunc(h, func(a, b searchv1alpha1.Gap) int {
 		return cmp.Or(strings.Compare(a.Why, b.Why), a.Since.Compare(b.Since.Time))
 	})
+	near := 0 // the merged gaps before this one have another cause, or began too early
 	for _, gap := range h {
-		if len(merged) == 0 {
+		for near < len(merged) && (merged[near].Why != gap.Why || gap.Since.Sub(merged[near].Since.Time) > gapSlack) {
+			near++
+		}
+		at := slices.IndexFunc(merged[near:], func(other searchv1alpha1.Gap) bool { return endsAlike(other, gap) })
+		if at < 0 {
 			merged = append(merged, gap)
 			continue
 		}
-		last := &merged[len(merged)-1]
-		if last.Why != gap.Why || last.Until != nil && last.Until.Before(&gap.Since) {
-			merged = append(merged, gap)
-			continue
-		}
-		last.Clusters, last.What = append(last.Clusters, gap.Clusters...), append(last.What, gap.What...)
-		if last.Until != nil && (gap.Until == nil || last.Until.Before(gap.Until)) {
-			last.Until = gap.Until
+		same := &merged[near+at]
+		same.Clusters, same.What = append(same.Clusters, gap.Clusters...), append(same.What, gap.What...)
+		if same.Until != nil && same.Until.Before(gap.Until) {
+			same.Until = gap.Until
 		}
 	}
 	for i := range merged {

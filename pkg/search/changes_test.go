@@ -2,6 +2,7 @@ package search
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -56,4 +57,26 @@ func TestATimelineIsNotCompleteWithoutAKindThatCouldNeverBeListed(t *testing.T) 
 			t.Errorf("a namespace, which has no nodes, has the warnings %q", status.Warnings)
 		}
 	})
+}
+
+func TestOnlyGapsOfAboutTheSameTimeAreShownAsOne(t *testing.T) {
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	var h holes
+	for cluster, until := range map[string]time.Duration{"m1": 5 * time.Minute, "m2": 5*time.Minute + time.Second, "joined": 50 * time.Minute} {
+		h.add(cluster, "pods", history.Gap{Since: noon, Until: noon.Add(until), Why: "not begun"})
+	}
+	h.add("waiting", "pods", history.Gap{Since: noon, Why: "not begun"})
+	h.add("m1", "pods", history.Gap{Since: noon.Add(10 * time.Minute), Why: "away"})
+	h.add("m2", "pods", history.Gap{Since: noon.Add(40 * time.Minute), Why: "away"})
+	var got []string
+	for _, gap := range h.list() {
+		text := strings.Join(gap.Clusters, ",") + " " + gap.Since.UTC().Format("04:05-")
+		if gap.Until != nil {
+			text += gap.Until.UTC().Format("04:05")
+		}
+		got = append(got, text)
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{"joined 00:00-50:00", "m1 10:00-", "m1,m2 00:00-05:01", "m2 40:00-", "waiting 00:00-"}) {
+		t.Errorf("the gaps are %q", got)
+	}
 }

@@ -87,21 +87,23 @@ func (f *Fleet) syncedCondition(m *member.Member, report ingest.Report) metav1.C
 	return metav1.Condition{Type: fleetv1alpha1.ConditionSynced, Status: metav1.ConditionTrue, Reason: "Synced", Message: "the cache is current"}
 }
 
-// Listable returns those of a member's streams whose objects a caller may list.
-func (f *Fleet) Listable(ctx context.Context, m *member.Member, id access.Identity) []ingest.Stream {
-	streams := f.ingester.Report(m).Streams
+// Listable returns those of a member's streams whose objects a caller may list. Those of which the member cannot say
+// are left out too, and then isSure is false.
+func (f *Fleet) Listable(ctx context.Context, m *member.Member, id access.Identity) (streams []ingest.Stream, isSure bool) {
+	streams = f.ingester.Report(m).Streams
 	if f.reviewer.Ask(ctx, m, id, access.Question{Verb: "list", Group: "*", Resource: "*"}).Answer == access.Allowed {
-		return streams
+		return streams, true
 	}
+	answers := make([]access.Answer, len(streams))
 	var asking sync.WaitGroup
 	for i, s := range streams {
 		question := access.Question{Verb: "list", Group: s.Resource.GVR.Group, Resource: s.Resource.GVR.Resource, Namespace: s.Namespace}
 		asking.Go(func() {
-			if f.reviewer.Ask(ctx, m, id, question).Answer != access.Allowed {
+			if answers[i] = f.reviewer.Ask(ctx, m, id, question).Answer; answers[i] != access.Allowed {
 				streams[i].Resource = nil
 			}
 		})
 	}
 	asking.Wait()
-	return slices.DeleteFunc(streams, func(s ingest.Stream) bool { return s.Resource == nil })
+	return slices.DeleteFunc(streams, func(s ingest.Stream) bool { return s.Resource == nil }), !slices.Contains(answers, access.Unknown)
 }

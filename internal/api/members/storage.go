@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -50,7 +51,11 @@ func (s *storage) counted(ctx context.Context, caller *fleet.Caller, shared *sea
 	own := shared.DeepCopy()
 	known := map[string]bool{"": true}
 	if m := member.Find(s.fleet.Members(), own.Name); m != nil {
-		for _, stream := range s.fleet.Listable(ctx, m, caller.Identity) {
+		streams, isSure := s.fleet.Listable(ctx, m, caller.Identity)
+		if !isSure && meta.IsStatusConditionTrue(own.Status.Conditions, fleetv1alpha1.ConditionReady) { // or else its row says what is wrong
+			fleet.Warn(ctx, "cluster "+m.Name+" has not said what you may list, so not all of its objects are counted: it may just have gone down")
+		}
+		for _, stream := range streams {
 			own.Status.Objects, known[stream.Namespace] = own.Status.Objects+stream.Objects, true
 		}
 	}

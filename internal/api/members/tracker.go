@@ -31,7 +31,7 @@ type Fleet interface {
 	Members() []*member.Member
 	Scopes() []config.Scope
 	Status(*member.Member) fleetv1alpha1.ClusterStatus
-	Listable(context.Context, *member.Member, access.Identity) []ingest.Stream
+	Listable(context.Context, *member.Member, access.Identity) (_ []ingest.Stream, isSure bool)
 	Base() int64
 	Mark() int64
 	RefuseFuture(version int64) error

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -146,10 +147,14 @@ func Unanswered(m *member.Member, method string, err error) error {
 	if problem := m.Health().Problem; problem != nil {
 		err = problem
 	}
-	if method == http.MethodGet {
-		return Errorf(http.StatusServiceUnavailable, "cluster %s did not answer: %v", m.Name, err)
+	silence, cause := "did not answer", ": "+err.Error()
+	if patience, isSilent := strings.CutPrefix(err.Error(), "it "+silence); isSilent { // as its health check has found too
+		silence, cause = silence+patience, ""
 	}
-	return UncertainError{Errorf(http.StatusServiceUnavailable, "cluster %s did not answer, and may or may not have made the change: %v", m.Name, err)}
+	if method == http.MethodGet {
+		return Errorf(http.StatusServiceUnavailable, "cluster %s %s%s", m.Name, silence, cause)
+	}
+	return UncertainError{Errorf(http.StatusServiceUnavailable, "cluster %s %s, and may or may not have made the change%s", m.Name, silence, cause)}
 }
 
 // UncertainError is the error of a write that was sent and not answered.

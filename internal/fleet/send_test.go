@@ -1,15 +1,18 @@
 package fleet
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/access"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	"fleetlens.io/fleetlens/test/fakemember"
 )
 
 func TestSendAppliesEveryWritePolicy(t *testing.T) {
@@ -65,6 +68,21 @@ func TestTheServersOwnWritesPassTheGateToo(t *testing.T) {
 			}
 			if err == nil || r.m1.Count("delete", "configmaps") > 0 {
 				t.Errorf("%s reached a member that takes no writes", name)
+			}
+		}
+	})
+}
+
+func TestASilentMemberIsSaidNotToAnswerOnce(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.m1.Intercept(func(fakemember.Request) error { <-t.Context().Done(); return nil })
+		pass(time.Minute)
+		for method, want := range map[string]string{
+			http.MethodGet: "cluster m1 did not answer within 10s",
+			http.MethodPut: "cluster m1 did not answer within 10s, and may or may not have made the change",
+		} {
+			if err := Unanswered(r.Members()[0], method, context.Canceled); err.Error() != want {
+				t.Errorf("got %q, want %q", err, want)
 			}
 		}
 	})

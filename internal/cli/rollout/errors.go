@@ -11,12 +11,8 @@ import (
 // longestCause is the length from which the complaint about one field is shortened.
 const longestCause = 200
 
-var (
-	// quotedValue is the start of a complaint that quotes a whole object or list, such as a Job's template.
-	quotedValue = regexp.MustCompile(`(?s)^Invalid value: .*[]}]: `)
-	// silence is the fleet's error for a request to a member that has not answered its health check either.
-	silence = regexp.MustCompile(`did not answer([^:]*): it did not answer (within [\w.]+)`)
-)
+// quotedValue is the start of a complaint that quotes a whole object or list, such as a Job's template.
+var quotedValue = regexp.MustCompile(`(?s)^Invalid value: .*[]}]: `)
 
 // fail records why a step cannot be made, in few words and without a Secret's values.
 func (s *step) fail(err error) {
@@ -42,5 +38,5 @@ func textOf(err error) string {
 	if err == nil {
 		return ""
 	}
-	return silence.ReplaceAllString(err.Error(), "did not answer $2$1")
+	return err.Error()
 }

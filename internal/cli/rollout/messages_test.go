@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -52,8 +51,6 @@ func TestAnErrorSaysItsCauseOnceAndBriefly(t *testing.T) {
 		invalid(field.Invalid(spec, corev1.PodSpec{Hostname: long}, "field is immutable")): `Job "a" is invalid: spec: field is immutable`,
 		invalid(field.Forbidden(spec, "it is immutable\n"+long)):                           `Job "a" is invalid: spec: Forbidden: it is immutable`,
 		invalid(field.Invalid(spec, []int{1}, "too few")):                                  `Job "a" is invalid: spec: Invalid value: [1]: too few`,
-		errors.New("cluster m1 did not answer: it did not answer within 5s"):               "cluster m1 did not answer within 5s",
-		errors.New("cluster m1 did not answer, and may have: it did not answer within 5s"): "cluster m1 did not answer within 5s, and may have",
 	} {
 		s := &step{}
 		if s.fail(err); s.err.Error() != want {

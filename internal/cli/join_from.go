@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 
+	"fleetlens.io/fleetlens/internal/cli/doctor"
 	"fleetlens.io/fleetlens/internal/cli/inventory"
 	"fleetlens.io/fleetlens/internal/cli/onboard"
 )
@@ -174,10 +175,7 @@ func (j *joinFrom) readFleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	namespace, err := kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-	if err == nil {
-		j.choice.HostID = string(namespace.UID)
-	} else if !apierrors.IsForbidden(err) {
+	if j.choice.HostID, err = doctor.Identify(ctx, kube); err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("host: %w", err)
 	}
 	return nil

@@ -1,13 +1,26 @@
 package doctor
 
 import (
+	"context"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
 // MemberIDAnnotation is where join notes the UID of a member's kube-system, which tells the cluster whatever its address.
 const MemberIDAnnotation = "fleetlens.io/kube-system-uid"
+
+// Identify returns the UID of a cluster's kube-system.
+func Identify(ctx context.Context, kube kubernetes.Interface) (string, error) {
+	namespace, err := kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return string(namespace.UID), nil
+}
 
 // IsSameCluster reports whether two Clusters lead to one: by what join has noted of both, or else by their route.
 func IsSameCluster(a, b *fleetv1alpha1.Cluster) bool {

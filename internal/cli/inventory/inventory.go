@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/internal/cli/doctor"
 )
 
 // The kinds of inventory.
@@ -144,11 +146,8 @@ type hub struct {
 }
 
 func (h *hub) identify(ctx context.Context) (string, error) {
-	namespace, err := h.kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-	if err == nil {
-		return string(namespace.UID), nil
-	} else if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-		return "", err
+	if id, err := doctor.Identify(ctx, h.kube); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		return id, err
 	}
 	// An address alone may be a forwarded port, which leads to another cluster tomorrow.
 	config := rest.CopyConfig(h.Cluster)

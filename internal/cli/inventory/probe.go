@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"fleetlens.io/fleetlens/internal/cli/doctor"
 )
 
 // Finding is what a cluster has said of itself.
@@ -59,8 +61,7 @@ func (e *Entry) probe(ctx context.Context, caFile string) (f Finding, err error)
 	if err != nil {
 		return f, err
 	}
-	namespace, err := kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-	if err != nil {
+	if f.ID, err = doctor.Identify(ctx, kube); err != nil {
 		return f, err
 	}
 	review, err := kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
@@ -68,7 +69,7 @@ func (e *Entry) probe(ctx context.Context, caFile string) (f Finding, err error)
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "create", Group: rbacv1.GroupName, Resource: "clusterrolebindings"},
 		},
 	}, metav1.CreateOptions{})
-	f.ID, f.IsAdmin = string(namespace.UID), err == nil && review.Status.Allowed // it only ranks the entries of one cluster
+	f.IsAdmin = err == nil && review.Status.Allowed // it only ranks the entries of one cluster
 	return f, nil
 }
 

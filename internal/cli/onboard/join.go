@@ -195,11 +195,11 @@ func authority(config *rest.Config, file, whose string) ([]byte, error) {
 }
 
 func (t *Target) identify(ctx context.Context) (string, error) {
-	namespace, err := t.kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	id, err := doctor.Identify(ctx, t.kube)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", t.Name, err)
 	}
-	return string(namespace.UID), nil
+	return id, nil
 }
 
 func (j *Join) meta(namespace, name string) metav1.ObjectMeta {

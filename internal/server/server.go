@@ -25,6 +25,7 @@ import (
 	"fleetlens.io/fleetlens/internal/fleet"
 	"fleetlens.io/fleetlens/internal/history"
 	"fleetlens.io/fleetlens/internal/member"
+	"fleetlens.io/fleetlens/internal/server/impersonation"
 	"fleetlens.io/fleetlens/internal/server/tlsbatch"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/proxy"
@@ -104,10 +105,12 @@ func (c *Config) build(scopes http.Handler) (*genericserver.GenericAPIServer, er
 				api.ServeHTTP(w, req)
 			}
 		})
-		if c.agents != nil {
+		chain := genericserver.DefaultBuildHandlerChain
+		if c.agents != nil { // a server without a host has one user, and so nobody to impersonate
 			handler = c.agents.Handler(config.Authorization.Authorizer, c.recheck, handler)
+			chain = impersonation.BuildHandlerChain
 		}
-		return awaitAuthorities(genericserver.DefaultBuildHandlerChain(whileAuthorized(config, handler), config), config)
+		return awaitAuthorities(chain(whileAuthorized(config, handler), config), config)
 	}
 	c.Generic.SecureServing.Listener = tlsbatch.Listener{Listener: c.Generic.SecureServing.Listener}
 	server, err := c.Generic.Complete(nil).New("fleetlens", genericserver.NewEmptyDelegate())

@@ -108,6 +108,7 @@ test-index: ## Run the tests of indexed kinds, against a real OpenSearch
 
 test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/update-ui.sh --install
+	hack/tools.sh helm
 	go run ./test/dashboard $(UIFLAGS)
 
 # The first run compiles the image's program, which shares nothing with other builds.

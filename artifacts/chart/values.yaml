@@ -73,6 +73,40 @@ history:
     - {apiVersion: v1, kind: ConfigMap}
     - {apiVersion: networking.k8s.io/v1, kind: Ingress}
 
+# A dashboard that a team signs in to. See docs/team-dashboard.md.
+dashboard:
+  enabled: false
+  # Where browsers reach it, such as https://fleet.example.com. The provider's redirect URI is this with /auth/callback.
+  url: ""
+  oidc:
+    issuerURL: ""
+    clientID: ""
+    # A Secret in the release's namespace, with the key clientSecret. If it has ca.crt and privateCA is true, that verifies the provider.
+    existingSecret: ""
+    privateCA: false
+    # The claim that names a person.
+    usernameClaim: email
+  # For a host that does not accept the provider's tokens. The Fleetlens server then acts as each person, under these prefixes.
+  impersonation:
+    enabled: false
+    usernamePrefix: "oidc:"
+    groupsClaim: groups
+    groupsPrefix: "oidc:"
+  # The only scope to offer, such as view. Empty offers each person those that they may use.
+  scope: ""
+  sessions:
+    lifetime: 12h
+    # The dashboard can read every Secret there, so it must hold nothing else. Empty means the release's, with "-sessions" added.
+    namespace: ""
+    createNamespace: true
+  # For the host of url. tlsSecretName is empty where the controller has the certificate.
+  ingress: {enabled: false, className: "", annotations: {}, tlsSecretName: ""}
+  replicas: 2
+  # Further flags of fleetlens ui, such as --oidc-auth-param=prompt=consent.
+  extraArgs: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+
 # Lets the host schedule Jobs onto members. The server gets rights to the host's nodes and pods.
 virtualNodes:
   enabled: false

@@ -21,7 +21,15 @@ import (
 )
 
 func newUICommand(streams genericiooptions.IOStreams) *cobra.Command {
-	c, d := newReader(streams), &dashboard{IOStreams: streams}
+	c, d, team := newReader(streams), &dashboard{IOStreams: streams}, &teamFlags{}
+	alone := c.reading(func(ctx context.Context, _ []string) error {
+		root, scope, err := c.root()
+		if err != nil {
+			return err
+		}
+		d.scope = cmp.Or(d.scope, scope)
+		return d.run(ctx, root)
+	})
 	c.options.ForCommand = false
 	c.Namespace = nil // the page has a filter for that
 	cmd := &cobra.Command{
@@ -30,23 +38,31 @@ func newUICommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Long: `Serve the dashboard on 127.0.0.1, and open it in a browser.
 
 It reaches the fleet with your kubeconfig, so it can do what you can. The link that it prints works once.
-If the current context leads to no fleet, it shows the clusters of your kubeconfig.`,
+If the current context leads to no fleet, it shows the clusters of your kubeconfig.
+
+With --oidc-issuer-url it serves a team: people sign in at your provider, and each can do what they may.`,
 		Example: `  # The whole fleet, or the current context's scope
   fleetlens ui
 
   # Without the means to change anything
-  fleetlens ui --scope view`,
+  fleetlens ui --scope view
+
+  # For a team, behind a proxy that ends TLS; the chart does this with dashboard.enabled
+  fleetlens ui --url https://fleet.example.com --bind-address 0.0.0.0 --session-namespace fleetlens-sessions \
+    --oidc-issuer-url https://id.example.com --oidc-client-id fleetlens --oidc-client-secret-file secret --impersonate`,
 		Args: cobra.NoArgs,
-		RunE: c.reading(func(ctx context.Context, _ []string) error {
-			root, scope, err := c.root()
-			if err != nil {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed(issuerFlag) {
+				return team.run(cmd, c.client, d)
+			}
+			if err := team.checkUnused(); err != nil {
 				return err
 			}
-			d.scope = cmp.Or(d.scope, scope)
-			return d.run(ctx, root)
-		}),
+			return alone(cmd, args)
+		},
 	}
-	cmd.Flags().StringVar(&d.scope, "scope", "", "The scope to show. The default is the context's, or else all.")
+	cmd.Flags().StringVar(&d.scope, "scope", "", "The scope to show. The default is the context's, or else all. For a team, the only scope to offer.")
+	team.addFlags(cmd.Flags())
 	d.addFlags(cmd.Flags(), "")
 	c.bindMembers(cmd)
 	c.addConnectionFlags(cmd)

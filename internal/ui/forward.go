@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"io"
 	"log"
 	"mime"
@@ -19,16 +20,19 @@ import (
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
-// newForwarder returns a handler that passes the page's requests to the fleet, as the user.
-func newForwarder(root *rest.Config, scope string) (http.Handler, error) {
+// connect returns the fleet's address, and a transport with the config's credentials.
+func connect(root *rest.Config) (*url.URL, http.RoundTripper, error) {
 	target, _, err := rest.DefaultServerUrlFor(root)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	transport, err := rest.TransportFor(root)
-	if err != nil {
-		return nil, err
-	}
+	return target, transport, err
+}
+
+// newForwarder returns a handler that passes the page's requests to the fleet, by a transport that says who is asking.
+// With no scope, it passes those of any scope.
+func newForwarder(target *url.URL, transport http.RoundTripper, scope string) http.Handler {
 	proxy := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
@@ -48,12 +52,19 @@ func newForwarder(root *rest.Config, scope string) (http.Handler, error) {
 		},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !forwards(r.URL, scope) {
+		if !forwards(r.URL, cmp.Or(scope, scopeIn(r.URL))) {
 			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden, "the dashboard does not forward this path")
 			return
 		}
 		proxy.ServeHTTP(w, r)
-	}), nil
+	})
+}
+
+// scopeIn returns the scope that a path is in, if it is in one.
+func scopeIn(u *url.URL) string {
+	_, rest, _ := strings.Cut(u.Path, "/proxying/")
+	scope, _, _ := strings.Cut(rest, "/")
+	return scope
 }
 
 // forwards reports whether a path is one that the page needs: members, queries, or the objects of its scope. The

@@ -3,13 +3,16 @@ package ui
 import (
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// guard refuses what another site's page asks, and sets the headers of every reply.
-func guard(address string, next http.Handler) http.Handler {
+// guard refuses what another site's page asks, and sets the headers of every reply. The site is the dashboard's own
+// origin, and the advice is for a person who has come by another name.
+func guard(site *url.URL, advice string, next http.Handler) http.Handler {
+	address, own := site.Host, site.String()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		// Only the page replaces this. Whatever else a browser is led to open can run nothing, and has no origin.
@@ -21,13 +24,13 @@ func guard(address string, next http.Handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 
 		switch origin := r.Header.Get("Origin"); {
-		case r.Host == strings.Replace(address, "127.0.0.1", "localhost", 1) && isNavigation(r):
-			http.Redirect(w, r, "http://"+address+r.URL.RequestURI(), http.StatusFound)
+		case r.Host != address && r.Host == strings.Replace(address, "127.0.0.1", "localhost", 1) && isNavigation(r):
+			http.Redirect(w, r, own+r.URL.RequestURI(), http.StatusFound)
 		case r.Host != address && isNavigation(r):
-			http.Error(w, "The dashboard answers only at http://"+address+". Open the link that fleetlens printed. Through SSH, forward the same port number.", http.StatusForbidden)
+			http.Error(w, "The dashboard answers only at "+own+". "+advice, http.StatusForbidden)
 		case r.Host != address: // any site can make its own name resolve to loopback
-			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden, "the dashboard answers only at http://"+address)
-		case origin != "http://"+address && (origin != "" || needsOrigin(r)):
+			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden, "the dashboard answers only at "+own)
+		case origin != own && (origin != "" || needsOrigin(r)):
 			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden, "the dashboard answers only its own page")
 		default:
 			next.ServeHTTP(w, r)

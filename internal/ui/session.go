@@ -63,12 +63,16 @@ func (s *session) signIn(w http.ResponseWriter, r *http.Request) {
 func (s *session) require(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		cookie, err := r.Cookie(s.cookieName)
-		if err != nil || !equal(cookie.Value, s.cookie) || !equal(cmp.Or(r.Header.Get(keyHeader), r.URL.Query().Get(keyParameter)), s.key) {
+		if err != nil || !equal(cookie.Value, s.cookie) || !equal(keyOf(r), s.key) {
 			refuse(w, http.StatusUnauthorized, reasonSignedOut, "this browser is not signed in: open the latest link that fleetlens printed")
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+func keyOf(r *http.Request) string {
+	return cmp.Or(r.Header.Get(keyHeader), r.URL.Query().Get(keyParameter))
 }
 
 func equal(a, b string) bool {

@@ -1,5 +1,6 @@
-// Package ui serves the dashboard on loopback: the built front end, whose source is in the repository's ui folder,
-// and the fleet's public API, which it calls with the user's own credentials. The page never sees those.
+// Package ui serves the dashboard: the built front end, whose source is in the repository's ui folder, and the fleet's
+// public API. Run serves one person on loopback, with their kubeconfig. RunForTeam serves many, each as the person
+// who signed in. The page never sees a credential.
 package ui
 
 import (
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -82,16 +84,17 @@ func checkScope(ctx context.Context, root *rest.Config, scope string) error {
 
 // newHandler returns all that is served at an address, and announces the first link.
 func newHandler(o Options, address string) (http.Handler, error) {
-	api, err := newForwarder(o.Root, o.Scope)
+	target, transport, err := connect(o.Root)
 	if err != nil {
 		return nil, err
 	}
 	s := newSession(address, o.Announce)
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /session", s.signIn)
-	mux.Handle("/apis/", s.require(api))
+	mux.Handle("/apis/", s.require(newForwarder(target, transport, o.Scope)))
 	mux.Handle("POST "+revertPath, s.require(reverter{root: o.Root, shows: func(scope string) bool { return scope == o.Scope }}))
 	mux.Handle("GET /assets/{file}", http.FileServerFS(dist))
-	mux.Handle("/", page(o.Scope))
-	return guard(address, mux), nil
+	mux.Handle("/", page(o.Scope, "link"))
+	const advice = "Open the link that fleetlens printed. Through SSH, forward the same port number."
+	return guard(&url.URL{Scheme: "http", Host: address}, advice, mux), nil
 }

@@ -34,7 +34,9 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(history)
-	fleet, err := harness.Start(ctx, harness.Options{Members: sample.Members, NoJoin: true, ServerFlags: []string{"--history-dir=" + history}})
+	fleet, err := harness.Start(ctx, harness.Options{
+		Members: sample.Members, NoJoin: true, TrustIssuer: true, ServerFlags: []string{"--history-dir=" + history},
+	})
 	if err != nil {
 		return err
 	}
@@ -63,6 +65,7 @@ func test(ctx context.Context, fleet *harness.Fleet) error {
 	// ui/tests/fleet.ts reads this.
 	description, err := json.Marshal(map[string]any{
 		"fleetlens": binary, "kubectl": fleet.Host.Kubectl().Program(), "kubeconfigs": kubeconfigs, "control": control.URL,
+		"issuer": fleet.Host.Issuer,
 	})
 	if err != nil {
 		return err

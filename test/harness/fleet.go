@@ -39,6 +39,8 @@ type Options struct {
 	NoAgentRelays bool
 	// NoServer leaves it to the caller to Start the server.
 	NoServer bool
+	// TrustIssuer has the host accept the tokens of an OpenID provider, which Host.Issuer describes.
+	TrustIssuer bool
 }
 
 func (o *Options) complete() {

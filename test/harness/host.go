@@ -22,6 +22,8 @@ type Host struct {
 	// Relay stands between the server and the host. Stopping it takes the host from the server, while callers
 	// still reach both.
 	Relay *Relay
+	// Issuer is set if Options.TrustIssuer is.
+	Issuer *Issuer
 
 	serverConfig *rest.Config
 }
@@ -34,6 +36,11 @@ func (f *Fleet) startHost(ctx context.Context) (*Host, error) {
 	h := &Host{Cluster: cluster, Fleetlens: versioned.NewForConfigOrDie(cluster.Config)}
 	if h.Relay, err = f.newRelay(address(h.port)); err != nil {
 		return nil, err
+	}
+	if f.options.TrustIssuer {
+		if err := h.trustIssuer(); err != nil {
+			return nil, err
+		}
 	}
 	for _, step := range []func(context.Context) error{h.enableAggregator, h.boot, h.installCRDs, h.createServerAccount} {
 		if err := step(ctx); err != nil {

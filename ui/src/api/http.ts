@@ -1,4 +1,4 @@
-import { scope, sessionKey } from './session';
+import { isShared, scope, sessionKey, signedOutEvent } from './session';
 
 export const groupPath = '/apis/search.fleetlens.io/v1alpha1';
 export const scopePath = `${groupPath}/proxying/${scope}/proxy`;
@@ -34,6 +34,8 @@ interface Options {
   signal?: AbortSignal;
 }
 
+const ownServer = isShared ? "the dashboard's server" : 'the fleetlens command that serves this page';
+
 export async function send(path: string, { method = 'GET', body, accept, signal }: Options = {}): Promise<Response> {
   const reply = await fetch(path, {
     method,
@@ -45,12 +47,20 @@ export async function send(path: string, { method = 'GET', body, accept, signal 
       'Content-Type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
     },
   }).catch((error: unknown) => {
-    throw signal?.aborted ? error : new ApiError(0, { message: 'the fleetlens command that serves this page does not answer' });
+    throw signal?.aborted ? error : new ApiError(0, { message: `${ownServer} does not answer` });
   });
   if (reply.ok) return reply;
-  const isStatus = reply.headers.get('Content-Type') === 'application/json';
-  const status = isStatus ? await reply.json() : { message: (await reply.text()).slice(0, 500) };
-  throw new ApiError(reply.status, status, warningsOf(reply));
+  const error = new ApiError(reply.status, await statusOf(reply), warningsOf(reply));
+  if (isSignedOut(error)) dispatchEvent(new Event(signedOutEvent));
+  throw error;
+}
+
+async function statusOf(reply: Response): Promise<Status> {
+  const type = reply.headers.get('Content-Type');
+  if (type === 'application/json') return reply.json();
+  // Only a proxy before the dashboard answers with a page.
+  if (type?.startsWith('text/html')) return { message: `a proxy before the dashboard answered ${reply.status}` };
+  return { message: (await reply.text()).slice(0, 500) };
 }
 
 export const request = async <T>(path: string, options?: Options): Promise<T> => (await send(path, options)).json();
@@ -65,7 +75,7 @@ export function warningsOf(reply: Response): string[] {
 /** Every stream is a WebSocket, because a browser gives all tabs together only six HTTP connections to one host. */
 export function openSocket(path: string, parameters: URLSearchParams, protocol?: string): WebSocket {
   const query = new URLSearchParams([...parameters, ['fleetlens-key', sessionKey()]]);
-  const socket = new WebSocket(`ws://${location.host}${path}?${query}`, protocol);
+  const socket = new WebSocket(`${location.origin.replace('http', 'ws')}${path}?${query}`, protocol);
   socket.binaryType = 'arraybuffer';
   return socket;
 }

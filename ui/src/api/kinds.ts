@@ -1,3 +1,4 @@
+import { ownNamespace } from '../session/namespace';
 import { every, useAsk } from './client';
 import { request, scopePath } from './http';
 import { moment } from './moment';
@@ -79,6 +80,7 @@ export const isEvent = ({ resource, kind }: { resource: string; kind: string }) 
 
 export function collectionPath(kind: Kind, namespace = ''): string {
   const root = kind.group ? `apis/${kind.group}/${kind.version}` : `api/${kind.version}`;
+  namespace ||= ownNamespace();
   const inside = kind.namespaced && namespace ? `namespaces/${encodeURIComponent(namespace)}/` : '';
   return `${scopePath}${moment ? `/at/${moment}` : ''}/${root}/${inside}${kind.resource}`;
 }

@@ -1,10 +1,13 @@
 import { queryOptions } from '@tanstack/react-query';
+import { narrowly } from '../session/namespace';
 import { groupPath, request } from './http';
 import { moment } from './moment';
 import { scope } from './session';
 import type { QuerySpec, QueryStatus } from './types';
 
-export async function runQuery(spec: QuerySpec, signal?: AbortSignal): Promise<QueryStatus> {
+export const runQuery = (spec: QuerySpec, signal?: AbortSignal) => narrowly(spec, (narrowed) => ask(narrowed, signal));
+
+async function ask(spec: QuerySpec, signal?: AbortSignal): Promise<QueryStatus> {
   const at = spec.changes ? undefined : moment; // a question about changes has times of its own
   const body = { apiVersion: 'search.fleetlens.io/v1alpha1', kind: 'Query', spec: { scope, at, ...spec } };
   // A server that is older than these fields would otherwise drop them, and answer about the present.

@@ -15,6 +15,7 @@ import { Empty } from '../parts/States';
 import { WithKind } from '../parts/WithKind';
 import { PastBanner, UnreadableMoment } from '../past/PastBanner';
 import { SearchView } from '../search/SearchView';
+import { NamespaceBanner } from '../session/Account';
 import { noNamespace } from './address';
 import { Boundary } from './Boundary';
 import { useOutage } from './connection';
@@ -53,6 +54,7 @@ export function App() {
           </Notice>
         )}
         <PastBanner />
+        <NamespaceBanner />
         <Outcomes />
         <Reverting />
         <Boundary>{askedMoment && !moment ? <UnreadableMoment /> : <Views />}</Boundary>

@@ -3,10 +3,11 @@ import { useState } from 'react';
 import { Link, useLocation } from 'wouter';
 import { askedMoment } from '../api/moment';
 import { objectPath, qualifiedName } from '../api/object';
-import { scope } from '../api/session';
 import { editUrl, useDrafted } from '../object/edit/drafts';
 import { Status } from '../parts/Status';
 import { TimePicker } from '../past/TimePicker';
+import { Account } from '../session/Account';
+import { ScopePicker } from '../session/ScopePicker';
 import { KindList } from './KindList';
 import { toggleTheme } from './theme';
 
@@ -25,9 +26,7 @@ export function Sidebar({ outage }: { outage?: string }) {
       <div className="brand">
         <img src="/assets/icon.svg" alt="" width={20} height={20} />
         <strong>Fleetlens</strong>
-        <span className="chip" title="The scope that this dashboard shows">
-          {scope}
-        </span>
+        <ScopePicker />
         <button className="quiet menu" aria-label="Menu" aria-expanded={open} onClick={() => setOpen(!open)}>
           <Menu />
         </button>
@@ -41,6 +40,7 @@ export function Sidebar({ outage }: { outage?: string }) {
         <Drafts />
         <KindList />
       </nav>
+      <Account />
       <div className="foot">
         <Status tone={outage ? 'bad' : askedMoment ? 'idle' : 'good'}>{outage ?? (askedMoment ? 'In the past' : 'Live')}</Status>
         <TimePicker quiet />

@@ -1,5 +1,6 @@
 import { codeOf, isPassing } from '../api/http';
 import { useIsSilent, useMembers } from '../api/members';
+import { isShared } from '../api/session';
 
 /** Why the page is not live. */
 export interface Outage {
@@ -11,7 +12,7 @@ export interface Outage {
 export function useOutage(): Outage | undefined {
   const { error } = useMembers();
   const silent = useIsSilent();
-  if (codeOf(error) === 0) {
+  if (codeOf(error) === 0 && !isShared) {
     return {
       label: 'Stopped',
       title: 'The fleetlens command that served this page has ended, or is out of reach.',

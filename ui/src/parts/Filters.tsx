@@ -5,6 +5,7 @@ import { useMembers } from '../api/members';
 import { fleetQuery } from '../api/query';
 import { useAddress } from '../app/address';
 import { text } from '../lib/format';
+import { ownNamespace } from '../session/namespace';
 
 // Each filter reads and writes one parameter of the URL. A new filter starts again at the first page.
 
@@ -143,7 +144,7 @@ export function NamespaceFilter() {
     <TextFilter
       name="namespace"
       label="Namespace"
-      placeholder="All namespaces"
+      placeholder={ownNamespace() || 'All namespaces'}
       suggestions={data?.groups?.map(({ key }) => text(key.name)) ?? []}
     />
   );

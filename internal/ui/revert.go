@@ -27,23 +27,26 @@ import (
 const revertPath = "/apis/dashboard/revert"
 
 const (
-	maxRevertBytes = 64 << 10
+	maxRevertBytes = 256 << 10
 	// revertPatience is for one request. It leaves a member the 30 s that one admission webhook may take.
 	revertPatience = 40 * time.Second
 )
 
-// revertRequest asks for what fleetlens revert ID -n NAMESPACE -c CLUSTERS does.
+// revertRequest asks for what fleetlens revert ID -n NAMESPACE does.
 type revertRequest struct {
-	Scope     string   `json:"scope"`
-	ID        string   `json:"id"`
-	Namespace string   `json:"namespace"`
-	Clusters  []string `json:"clusters"`
+	Scope     string `json:"scope"`
+	ID        string `json:"id"`
+	Namespace string `json:"namespace"`
+	// Picked are the IDs of the changes to undo, of those that share the line of ID. The page may show only some of them.
+	Picked []string `json:"picked"`
 	// Confirm is the digest of the preview that the person has agreed to. Without it nothing is written.
 	Confirm string `json:"confirm"`
 }
 
 type revertReply struct {
 	rollout.Outline
+	// Line has the IDs of the whole line's changes, by cluster.
+	Line map[string][]string `json:"line"`
 	// Digest stands for the differences. With it a later request needs nothing from this one, so any replica can take it.
 	Digest string `json:"digest"`
 	// HasRun is set if the writes were tried. It is not if the differences are no longer those that were confirmed.
@@ -84,13 +87,27 @@ func (v reverter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (v reverter) revert(ctx context.Context, asked revertRequest) (*revertReply, error) {
-	p, err := v.plan(ctx, asked)
+	if err := rollout.CheckWritable(ctx, asked.Scope, v.inScope(asked.Scope)); errors.Is(err, rollout.ErrReadOnlyScope) {
+		return nil, fmt.Errorf("the scope %q is read-only", asked.Scope)
+	} else if err != nil {
+		return nil, err
+	}
+	line, doubts, err := v.readLine(ctx, asked)
+	if err != nil {
+		return nil, err
+	}
+	reply := &revertReply{Line: map[string][]string{}}
+	for _, c := range line {
+		reply.Line[c.Cluster] = append(reply.Line[c.Cluster], c.ID)
+	}
+	p, err := v.plan(slices.DeleteFunc(line, func(c searchv1alpha1.Change) bool { return !slices.Contains(asked.Picked, c.ID) }))
 	if err != nil {
 		return nil, err
 	} else if err := p.Preview(ctx); err != nil {
 		return nil, err
 	}
-	reply := &revertReply{Outline: p.Outline()}
+	p.Warn(doubts...)
+	reply.Outline = p.Outline()
 	reply.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte(change.JSON(reply.Differences))))
 	if asked.Confirm != reply.Digest || len(reply.Errors) > 0 {
 		return reply, nil
@@ -101,47 +118,40 @@ func (v reverter) revert(ctx context.Context, asked revertRequest) (*revertReply
 	return reply, nil
 }
 
-// plan has only clusters in which the scope shows the change, so a request cannot reach beyond the scope.
-func (v reverter) plan(ctx context.Context, asked revertRequest) (*rollout.Plan, error) {
-	if err := rollout.CheckWritable(ctx, asked.Scope, v.inScope(asked.Scope)); errors.Is(err, rollout.ErrReadOnlyScope) {
-		return nil, fmt.Errorf("the scope %q is read-only", asked.Scope)
-	} else if err != nil {
-		return nil, err
-	}
+// readLine returns the changes of a line in all of the scope, and says which clusters may have had it unseen.
+func (v reverter) readLine(ctx context.Context, asked revertRequest) (line []searchv1alpha1.Change, doubts []string, _ error) {
 	config := rest.CopyConfig(v.root)
 	config.WarningHandler = rest.NoWarnings{} // the answers have them too
 	client, err := versioned.NewForConfig(config)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var notes strings.Builder
-	asker := &report.Asker{Queries: client.SearchV1alpha1().Queries(), Notes: &notes}
-	changes, err := asker.ChangesOfLine(ctx, asked.Scope, strings.Fields(asked.Namespace), asked.Clusters, asked.ID)
-	if err != nil {
-		return nil, errors.Join(err, errorOf(notes.String()))
+	asker := &report.Asker{Queries: client.SearchV1alpha1().Queries(), Notes: io.Discard}
+	line, err = asker.ChangesOfLine(ctx, asked.Scope, strings.Fields(asked.Namespace), nil, asked.ID)
+	for _, note := range asker.Noted() {
+		doubts = append(doubts, strings.TrimPrefix(note, "Warning: "))
+	}
+	if err != nil && len(doubts) > 0 {
+		err = fmt.Errorf("%w; %s", err, report.Some(doubts, 3))
+	}
+	return line, doubts, err
+}
+
+// plan takes its clusters from the changes, which the scope has shown, so a request cannot reach beyond the scope.
+func (v reverter) plan(changes []searchv1alpha1.Change) (*rollout.Plan, error) {
+	var names []string
+	for _, c := range changes {
+		names = append(names, c.Cluster)
 	}
 	var members []*rollout.Member
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(asked.Clusters))) {
-		m := &rollout.Member{Name: name, Away: errors.New("the change cannot be read there now, or was not made there")}
-		if slices.ContainsFunc(changes, func(c searchv1alpha1.Change) bool { return c.Cluster == name }) {
-			if m, err = rollout.NewMember(name, v.inScope(name)); err != nil {
-				return nil, err
-			}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		m, err := rollout.NewMember(name, v.inScope(name))
+		if err != nil {
+			return nil, err
 		}
 		members = append(members, m)
 	}
-	p, err := rollout.Revert(members, changes, rollout.Options{FieldManager: "fleetlens-dashboard"})
-	if err == nil {
-		p.Warn(strings.Split(strings.ReplaceAll(notes.String(), "Warning: ", ""), "\n")...)
-	}
-	return p, err
-}
-
-func errorOf(text string) error {
-	if text == "" {
-		return nil
-	}
-	return errors.New(strings.TrimSpace(text))
+	return rollout.Revert(members, changes, rollout.Options{FieldManager: "fleetlens-dashboard"})
 }
 
 func (v reverter) inScope(scope string) *rest.Config {

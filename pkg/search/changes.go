@@ -27,6 +27,8 @@ type timeline struct {
 	// kinds is nil if the query names none.
 	kinds        []*discovery.Resource
 	since, until time.Time
+	// askedUntil is until before the record has had its say.
+	askedUntil time.Time
 
 	// record is nil if the server has none, or cannot read it.
 	record *fleet.Record
@@ -103,6 +105,7 @@ func (t *timeline) setWindow() error {
 		return invalid(specPath("changes", "since"), "it is in the future: the server's clock says %s", fleet.Clock(t.until))
 	}
 	t.until = slices.MaxFunc([]time.Time{t.since, t.until}, time.Time.Compare)
+	t.askedUntil = t.until
 	return nil
 }
 

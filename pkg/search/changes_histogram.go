@@ -44,7 +44,9 @@ func (t *timeline) count(ctx context.Context, reconstructed []searchv1alpha1.Cha
 	for _, c := range reconstructed {
 		marks = append(marks, history.Mark{Time: c.Time.UnixMicro(), Cluster: c.Cluster, Health: c.Health})
 	}
-	return histogramOf(marks, t.since, countedSince, t.until, t.plan.Changes.CountBy.Duration), nil
+	// After the clock has been set back the timeline goes on to the record's end, which may be any number of intervals away.
+	until := slices.MinFunc([]time.Time{t.until, t.askedUntil}, time.Time.Compare)
+	return histogramOf(marks, t.since, countedSince, until, t.plan.Changes.CountBy.Duration), nil
 }
 
 // histogramOf counts the marks after countedSince. The intervals begin at multiples of their width, so that they stay
@@ -52,8 +54,10 @@ func (t *timeline) count(ctx context.Context, reconstructed []searchv1alpha1.Cha
 func histogramOf(marks []history.Mark, since, countedSince, until time.Time, interval time.Duration) *searchv1alpha1.Histogram {
 	width := interval.Microseconds()
 	start := since.UnixMicro() - (since.UnixMicro()%width+width)%width
-	intervals := (until.UnixMicro()-start)/width + 1
-	h := &searchv1alpha1.Histogram{Start: metav1.NewMicroTime(time.UnixMicro(start)), CountedSince: metav1.NewMicroTime(countedSince)}
+	intervals := max(until.UnixMicro()-start, 0)/width + 1
+	h := &searchv1alpha1.Histogram{
+		Start: metav1.NewMicroTime(time.UnixMicro(start)), CountedSince: metav1.NewMicroTime(countedSince), CountedUntil: metav1.NewMicroTime(until),
+	}
 	places := map[string]int{}
 	for _, mark := range marks {
 		if mark.Time <= countedSince.UnixMicro() || mark.Time > until.UnixMicro() {

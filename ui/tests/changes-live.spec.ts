@@ -24,12 +24,12 @@ test('an incident goes from the problem to its change, to the past, and to a rev
   await run('m4', 'set image deployment/till -n shop till=registry.example/till:missing --field-manager=argocd-controller');
   const change = line(page, 'image: registry.example/till:1 → registry.example/till:missing');
   await expect(change).toContainText('argocd-controller');
-  await expect(line(page, 'open problem')).toContainText('till');
+  await expect(line(page, 'still open')).toContainText('till');
   const order = await page.getByRole('list', { name: 'Changes' }).getByRole('listitem').allTextContents();
-  expect(order.findIndex((text) => text.includes('open problem'))).toBeLessThan(
+  expect(order.findIndex((text) => text.includes('still open'))).toBeLessThan(
     order.findIndex((text) => text.includes('image: ')),
   );
-  await expect(page.getByRole('img', { name: /^m4: / })).toHaveAccessibleName(/[1-9] failures?, .* 1 open problem$/);
+  await expect(page.getByRole('img', { name: /^m4: / })).toHaveAccessibleName(/[1-9] failures?, .* 1 problem still open/);
   await expect(page.getByRole('img', { name: /^m1: / })).toHaveAccessibleName(/^m1: 0 changes, 0 failures/);
   await unfold(page, 'argocd-controller');
   await expect(change.getByRole('deletion')).toHaveText('"registry.example/till:1"');
@@ -60,9 +60,9 @@ test('an incident goes from the problem to its change, to the past, and to a rev
   await expect(button(page, 'Revert in m4')).toBeDisabled();
   await inspect(page, 'revert');
   await confirm(page, 'Revert', 'm4');
-  await expect(page.getByText('Revert the change to Deployment till: done.')).toBeVisible();
+  await expect(page.getByText('to Deployment till: done.')).toBeVisible();
   await expect(line(page, 'till:missing → registry.example/till:1')).toContainText('admin');
-  await expect(line(page, 'open problem')).toHaveCount(0);
+  await expect(line(page, 'still open')).toHaveCount(0);
   await button(page, 'Revert').click();
   await expect(page.getByRole('dialog')).toContainText('All is already as it was');
 });
@@ -74,9 +74,15 @@ test('a revert writes what was previewed and no more, in the clusters that are p
   await inEach(members, ...setData('bank', { pool: '0', zone: '<b>b</b>' }));
   await open('/changes?namespace=bank&kind=configmaps&name=settings');
   await expect(line(page, 'data.pool: 5 → 0, +1 more')).toContainText('m1, m2 +1');
+  // A filter hides two of the clusters that had the change, and the dialog does not.
+  await page.getByLabel('Cluster', { exact: true }).selectOption('m1');
+  await expect(line(page, 'data.pool')).not.toContainText('m2');
   await unfold(page, 'data.pool');
   await button(page, 'Revert').click();
   const dialog = page.getByRole('dialog');
+  await expect(dialog).toContainText('2 clusters will keep the change');
+  await expect(dialog.getByRole('heading', { level: 3 })).toHaveText(/in m1$/);
+  await button(page, 'Pick all').click();
   await expect(dialog).toContainText('in m1, m2, m4');
   await dialog.getByLabel('m4', { exact: true }).uncheck();
   await expect(dialog.getByRole('heading', { level: 3 })).toHaveText(/in m1, m2$/);
@@ -92,7 +98,9 @@ test('a revert writes what was previewed and no more, in the clusters that are p
   expect(await held()).toEqual(['0 <b>b</b>', '0 rival', '0 <b>b</b>']);
 
   await confirm(page, 'Revert', '2 clusters');
-  await expect(page.getByRole('alert')).toContainText(/not complete\..*Partly changed in m2.*data\.zone.*Changed in m1/);
+  await expect(page.getByRole('alert')).toContainText(
+    /not complete\..*Partly changed in m2.*data\.zone.*Changed in m1.*not reverted in m4/,
+  );
   expect(await held()).toEqual(['5 a', '5 rival', '0 <b>b</b>']);
 });
 
@@ -121,7 +129,7 @@ test('a deleted object keeps its history, and is made again from it', async ({ p
           const headers = { 'X-Fleetlens-Key': localStorage.getItem('key')! };
           return (await (await fetch('/apis/dashboard/revert', { method: 'POST', headers, body })).json()).message;
         },
-        JSON.stringify({ scope, id, clusters: ['m4'] }),
+        JSON.stringify({ scope, id, picked: [id] }),
       );
     expect(await refusal('view')).toContain('read-only');
     expect(await refusal('all')).toContain('does not show this scope');

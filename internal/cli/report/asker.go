@@ -48,6 +48,9 @@ func (a *Asker) note(format string, args ...any) {
 	}
 }
 
+// Noted returns what has been written to Notes so far.
+func (a *Asker) Noted() []string { return a.noted }
+
 func (a *Asker) notePartial() {
 	if a.Partial != nil {
 		a.Partial()

@@ -19,7 +19,7 @@ const (
 )
 
 // ChangesOfLine returns, with their states, the changes that share a line of the timeline with the one of an ID.
-// It looks in all of a scope, since the ID may be any cluster's, and returns the changes of the picked clusters.
+// It looks in all of a scope, since the ID may be any cluster's, and returns the changes of the picked clusters, or with nil of all.
 func (a *Asker) ChangesOfLine(ctx context.Context, scope string, namespaces, picked []string, id string) ([]searchv1alpha1.Change, error) {
 	spec := searchv1alpha1.QuerySpec{Scope: scope, Namespaces: namespaces}
 	found, all, err := a.findChange(ctx, spec, id)
@@ -37,7 +37,8 @@ func (a *Asker) ChangesOfLine(ctx context.Context, scope string, namespaces, pic
 	if err != nil {
 		return nil, err
 	}
-	a.noteUnseen(slices.DeleteFunc(around.Members, func(m searchv1alpha1.QueryMember) bool { return !slices.Contains(picked, m.Name) }), id)
+	isPicked := func(cluster string) bool { return picked == nil || slices.Contains(picked, cluster) }
+	a.noteUnseen(slices.DeleteFunc(around.Members, func(m searchv1alpha1.QueryMember) bool { return !isPicked(m.Name) }), id)
 	line := entry{found}
 	for _, e := range timeline(around.Changes) {
 		if slices.ContainsFunc(e, func(c *searchv1alpha1.Change) bool { return c.ID == id }) {
@@ -46,7 +47,7 @@ func (a *Asker) ChangesOfLine(ctx context.Context, scope string, namespaces, pic
 	}
 	var ids []string
 	for _, c := range line {
-		if slices.Contains(picked, c.Cluster) {
+		if isPicked(c.Cluster) {
 			ids = append(ids, c.ID)
 		}
 	}

@@ -48,8 +48,9 @@ const inBrief = 20
 // difference is what would change in one object, in the clusters where that is the same.
 type difference struct {
 	Ref
-	action         Action
-	clusters, body string
+	action   Action
+	clusters []string
+	body     string
 }
 
 func (p *Plan) differences(color bool) (all []difference) {
@@ -64,7 +65,7 @@ func (p *Plan) differences(color bool) (all []difference) {
 		}
 		for _, diff := range diffs {
 			action, body, _ := strings.Cut(diff.text, "\n")
-			all = append(all, difference{steps[0].Ref, Action(action), strings.Join(diff.names, ", "), body})
+			all = append(all, difference{steps[0].Ref, Action(action), diff.names, body})
 		}
 	}
 	return all
@@ -81,7 +82,7 @@ func (p *Plan) PrintDiff(out io.Writer, color, isBrief bool) {
 		shown, rest = shown[:inBrief], shown[inBrief:]
 	}
 	for _, d := range shown {
-		report.NewDiff(out, color).Title(fmt.Sprintf("%s: %s in %s", d.Ref, strings.ToLower(string(d.action)), d.clusters))
+		report.NewDiff(out, color).Title(fmt.Sprintf("%s: %s in %s", d.Ref, strings.ToLower(string(d.action)), strings.Join(d.clusters, ", ")))
 		fmt.Fprintln(out, d.body)
 	}
 	if len(rest) == 0 {
@@ -90,7 +91,7 @@ func (p *Plan) PrintDiff(out io.Writer, color, isBrief bool) {
 	report.NewDiff(out, color).Title(fmt.Sprintf("and %s, which --dry-run shows:", report.Count(len(rest), "more difference")))
 	var alike grouping
 	for _, d := range rest {
-		alike.add(fmt.Sprintf("%s: %s in %s", strings.ToLower(d.kind()), strings.ToLower(string(d.action)), d.clusters), d.Name)
+		alike.add(fmt.Sprintf("%s: %s in %s", strings.ToLower(d.kind()), strings.ToLower(string(d.action)), strings.Join(d.clusters, ", ")), d.Name)
 	}
 	for _, g := range alike {
 		fmt.Fprintln(out, report.Plain(fmt.Sprintf("  %s: %s", g.text, report.Some(g.names, objectsInALine))))

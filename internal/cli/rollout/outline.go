@@ -1,9 +1,5 @@
 package rollout
 
-import (
-	"strings"
-)
-
 // Outline is all that the commands print of a plan, for a client that lays it out itself.
 type Outline struct {
 	Differences []Difference `json:"differences,omitempty"`
@@ -35,7 +31,7 @@ type ClusterResult struct {
 func (p *Plan) Outline() Outline {
 	o := Outline{Changing: p.Changing(), Warnings: append(p.stepWarnings(false), p.warnings...), Errors: append(p.refusals(), p.stepErrors(false)...)}
 	for _, d := range p.differences(false) {
-		o.Differences = append(o.Differences, Difference{Object: d.String(), Action: d.action, Clusters: strings.Split(d.clusters, ", "), Text: d.body})
+		o.Differences = append(o.Differences, Difference{Object: d.String(), Action: d.action, Clusters: d.clusters, Text: d.body})
 	}
 	for _, c := range p.clusters {
 		result, detail := c.result()

@@ -2532,6 +2532,12 @@ func schema_pkg_apis_search_v1alpha1_Histogram(ref common.ReferenceCallback) com
 							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
 						},
 					},
+					"countedUntil": {
+						SchemaProps: spec.SchemaProps{
+							Description: "CountedUntil is the last moment that is counted. It is until, unless the record is ahead of the server's clock.",
+							Ref:         ref(v1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
 					"clusters": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -2551,7 +2557,7 @@ func schema_pkg_apis_search_v1alpha1_Histogram(ref common.ReferenceCallback) com
 						},
 					},
 				},
-				Required: []string{"start", "countedSince"},
+				Required: []string{"start", "countedSince", "countedUntil"},
 			},
 		},
 		Dependencies: []string{

@@ -41,10 +41,10 @@ client.getQueryCache().subscribe((event) => {
 
 /** Like useQuery, but a question that has never had an answer keeps its error while it is asked again, so nothing blinks. */
 export function useAsk<T>(options: UseQueryOptions<T, Error, T, any>) {
-  const { data, error, isPending, dataUpdatedAt } = useQuery(options);
+  const { data, error, isPending, isPlaceholderData, dataUpdatedAt } = useQuery(options);
   const query = client.getQueryCache().find({ queryKey: options.queryKey });
   const earlier = query?.state.status === 'pending' && failures.get(query);
   return earlier
-    ? { data: undefined, error: earlier, isPending: false, dataUpdatedAt }
-    : { data, error, isPending, dataUpdatedAt };
+    ? { data: undefined, error: earlier, isPending: false, isPlaceholderData, dataUpdatedAt }
+    : { data, error, isPending, isPlaceholderData, dataUpdatedAt };
 }

@@ -8,6 +8,8 @@ export interface Outline {
   errors?: string[];
   results?: { cluster: string; result: string; detail?: string }[];
   changing?: string[];
+  /** The IDs of all changes of the line, by cluster. */
+  line: Record<string, string[]>;
   digest: string;
   hasRun: boolean;
 }
@@ -15,7 +17,8 @@ export interface Outline {
 export interface RevertOf {
   id: string;
   namespace?: string;
-  clusters: string[];
+  /** The IDs to undo, of those on the line of id. */
+  picked: string[];
 }
 
 /** Previews the undoing of a change. With the digest of a preview it also writes, if that preview still holds. */

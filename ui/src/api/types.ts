@@ -127,6 +127,7 @@ export interface History {
   histogram?: {
     start: string;
     countedSince: string;
+    countedUntil: string;
     clusters?: { cluster: string; changes: number[]; failures: number[]; recoveries: number[] }[];
   };
 }

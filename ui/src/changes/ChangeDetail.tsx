@@ -40,7 +40,7 @@ export function ChangeDetail({ line, change }: { line: Line; change: Change }) {
           <a href={then(since ?? microTime(Date.parse(time) - 1))}>As it was before</a>
         )}
         {kind && !reconstructed && type !== 'Deleted' && <a href={then(time)}>As it was after</a>}
-        {kind && <Revert line={line} kind={kind} />}
+        {kind && <Revert line={line} change={change} kind={kind} />}
       </div>
       {message && <p className="muted">{sentence(message)}</p>}
       {fields?.map((field) => (

@@ -28,10 +28,12 @@ interface Props {
   spec: QuerySpec;
   status: QueryStatus;
   problems?: Problem[];
+  /** Set while the status is that of the question before. */
+  isOutdated: boolean;
 }
 
 /** Changes, newest first, and among them the beginning of each problem that is still open. The URL says which is unfolded. */
-export function ChangeList({ spec, status, problems = [] }: Props) {
+export function ChangeList({ spec, status, problems = [], isOutdated }: Props) {
   const [{ id, more }, change] = useAddress();
   const { changes = [], history, complete, warnings } = status;
   const isCut = !!status.continue && changes.length > 0;
@@ -48,13 +50,14 @@ export function ChangeList({ spec, status, problems = [] }: Props) {
 
   return (
     <section>
-      {id && !changes.some((one) => one.id === id) && <Elsewhere id={id} spec={spec} />}
+      {id && !isOutdated && !changes.some((one) => one.id === id) && <Elsewhere id={id} spec={spec} />}
       {rows.length > 0 && (
         <ol className="card changes" aria-label="Changes">
           {rows.map(({ row }) => row)}
         </ol>
       )}
-      {changes.length === 0 && (
+      {changes.length === 0 && isOutdated && <Loading />}
+      {changes.length === 0 && !isOutdated && (
         <div className="card">
           <Empty
             icon={complete ? Inbox : CircleHelp}
@@ -155,7 +158,7 @@ function ProblemRow({ roots }: { roots: Problem[] }) {
   return (
     <li className={`line began ${severity === 'critical' ? 'bad' : 'warn'}`}>
       <span className="when">{clock(since)}</span>
-      <Cells of={roots} by="open problem">
+      <Cells of={roots} by="problem, still open">
         <strong>{reason}.</strong> {sentence(roots.every((root) => root.message === message) ? message : cause)}
       </Cells>
     </li>

@@ -13,7 +13,7 @@ import { namespaceHint, Pending, shown } from '../parts/States';
 import { ChangeList, useLimit } from './ChangeList';
 import { Coverage } from './Coverage';
 import { Lanes } from './Lanes';
-import { periodValues, zoomedOut } from './period';
+import { zoomedOut } from './period';
 import { useTimeline } from './questions';
 
 const lengths = { '15m': '15 minutes', '1h': 'hour', '6h': '6 hours', '1d': 'day', '7d': '7 days' };
@@ -53,15 +53,9 @@ export function ChangesView() {
               {shortfall}
             </Notice>
           )}
-          <div className="page timeline">
-            <Lanes
-              status={answer.status}
-              history={history}
-              width={answer.width}
-              problems={problems}
-              onZoom={(from, to) => change({ ...periodValues(from, to, now()), id: '' })}
-            />
-            <ChangeList spec={spec} status={answer.status} problems={problems} />
+          <div className="page timeline" aria-busy={query.isPlaceholderData}>
+            <Lanes status={answer.status} width={answer.width} problems={problems} />
+            <ChangeList spec={spec} status={answer.status} problems={problems} isOutdated={query.isPlaceholderData} />
           </div>
         </>
       )}

@@ -10,7 +10,7 @@ import { ToggleFilter } from '../parts/Filters';
 import { Pending, shown } from '../parts/States';
 import { ChangeList, useLimit } from './ChangeList';
 import { Coverage } from './Coverage';
-import { longAgo, pace } from './questions';
+import { longAgo, paceUntil } from './questions';
 
 /** All that is known to have happened to the objects of one name, which need not exist any more. */
 export function ObjectHistory({ of: { cluster, kind, namespace, name } }: { of: Ref }) {
@@ -21,7 +21,7 @@ export function ObjectHistory({ of: { cluster, kind, namespace, name } }: { of: 
     limit: useLimit(),
     changes: { name, all: !!all, since: longAgo, until: moment },
   };
-  const query = useAsk({ ...fleetQuery('history', spec), refetchInterval: pace, placeholderData: keepPreviousData });
+  const query = useAsk({ ...fleetQuery('history', spec), refetchInterval: paceUntil(), placeholderData: keepPreviousData });
   const status = shown(query);
   return (
     <>
@@ -35,8 +35,8 @@ export function ObjectHistory({ of: { cluster, kind, namespace, name } }: { of: 
       {status ? (
         <>
           <Coverage of={status} error={query.error} />
-          <div className="page timeline">
-            <ChangeList spec={spec} status={status} />
+          <div className="page timeline" aria-busy={query.isPlaceholderData}>
+            <ChangeList spec={spec} status={status} isOutdated={query.isPlaceholderData} />
           </div>
         </>
       ) : (

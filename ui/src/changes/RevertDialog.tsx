@@ -2,28 +2,27 @@ import { useMutation } from '@tanstack/react-query';
 import { useEffect, useState } from 'react';
 import { client, useAsk } from '../api/client';
 import { revert, type Outline } from '../api/revert';
+import type { Change } from '../api/types';
 import { report } from '../app/Outcomes';
 import { distinct, plural } from '../lib/format';
-import { linesOf } from '../object/Confirm';
+import { whyFailed } from '../object/Confirm';
 import { Dialog } from '../parts/Dialog';
 import { Lines, Notice } from '../parts/Notice';
 import { Loading } from '../parts/States';
 import type { Line } from './lines';
 
 /** Shows what undoing a line would write, and writes that and nothing else once the user has typed where. */
-export function RevertDialog({ line, onClose }: { line: Line; onClose: () => void }) {
-  const [{ id, kind, name, namespace }] = line;
+export function RevertDialog({ line, change, onClose }: { line: Line; change: Change; onClose: () => void }) {
+  const { id, kind, name, namespace } = change;
   const title = `Revert the change to ${kind} ${name}`;
-  const offered = distinct(line.map(({ cluster }) => cluster)).sort();
-  const [clusters, setClusters] = useState(offered);
+  const [picked, setPicked] = useState(line.map((one) => one.id));
   const [typed, setTyped] = useState('');
-  const of = { id, namespace, clusters };
+  const of = { id, namespace, picked };
   const queryKey = ['revert', of];
   // The preview holds still while it is read. The server checks it again before it writes.
   const { data: preview, error } = useAsk({
     queryKey,
     queryFn: ({ signal }) => revert(of, undefined, signal),
-    enabled: clusters.length > 0,
     meta: { polledOnly: true },
     refetchInterval: false,
     staleTime: Infinity,
@@ -35,15 +34,21 @@ export function RevertDialog({ line, onClose }: { line: Line; onClose: () => voi
     onSettled: () => setTyped(''), // a confirmation is for one attempt
     onSuccess: (outline) => {
       if (!outline.hasRun) return void client.setQueryData(queryKey, outline);
-      tell(title, outline);
+      tell(`Revert of change ${id} to ${kind} ${name}`, outline);
       onClose();
     },
   });
   useEffect(() => setTyped(''), [preview?.digest]);
   const changing = preview?.errors ? [] : (preview?.changing ?? []);
   const where = changing.length === 1 ? changing[0]! : plural(changing.length, 'cluster');
-  const pick = (cluster: string, isPicked: boolean) => {
-    setClusters(offered.filter((one) => (one === cluster ? isPicked : clusters.includes(one))));
+  // The server knows the whole line, of which a filter or the list's end may have hidden some.
+  const [whole, setWhole] = useState<Outline['line']>({});
+  useEffect(() => void (preview && setWhole(preview.line)), [preview]);
+  const offered = Object.keys(whole).sort();
+  const others = offered.filter((cluster) => !whole[cluster]!.some((id) => picked.includes(id)));
+  const pick = (clusters: string[], isPicked: boolean) => {
+    const ids = clusters.flatMap((cluster) => whole[cluster]!);
+    setPicked([...picked.filter((id) => !ids.includes(id)), ...(isPicked ? ids : [])]);
     setTyped('');
     write.reset();
   };
@@ -58,18 +63,29 @@ export function RevertDialog({ line, onClose }: { line: Line; onClose: () => voi
       >
         {offered.length > 1 && (
           <fieldset className="picks" disabled={write.isPending}>
-            <legend>Clusters, which are all written at once. For waves, use fleetlens revert {id} --waves.</legend>
+            <legend>The clusters that had this change. For waves that wait for health, use fleetlens revert {id} --waves.</legend>
             {offered.map((cluster) => (
               <label key={cluster} className="toggle">
                 <input
                   type="checkbox"
-                  checked={clusters.includes(cluster)}
-                  onChange={({ target }) => pick(cluster, target.checked)}
+                  checked={!others.includes(cluster)}
+                  onChange={({ target }) => pick([cluster], target.checked)}
                 />
                 {cluster}
               </label>
             ))}
           </fieldset>
+        )}
+        {others.length > 0 && (
+          <Notice
+            tone="warn"
+            title={`${plural(others.length, 'cluster')} will keep the change.`}
+            action={
+              <button type="button" disabled={write.isPending} onClick={() => pick(others, true)}>
+                Pick all
+              </button>
+            }
+          />
         )}
         {write.data && !write.data.hasRun && (
           <Notice tone="warn" title="Nothing was written.">
@@ -77,10 +93,10 @@ export function RevertDialog({ line, onClose }: { line: Line; onClose: () => voi
           </Notice>
         )}
         {error && <Notice tone="bad">{error.message}</Notice>}
-        {preview ? <Preview of={preview} canLeaveOut={clusters.length > 1} /> : !error && clusters.length > 0 && <Loading />}
+        {preview ? preview.results && <Preview of={preview} canLeaveOut={preview.results.length > 1} /> : !error && <Loading />}
         {write.error && (
           <Notice tone="bad">
-            <Lines of={linesOf(write.error)} />
+            <Lines of={whyFailed(write.error)} />
           </Notice>
         )}
         {changing.length > 0 && (
@@ -90,7 +106,7 @@ export function RevertDialog({ line, onClose }: { line: Line; onClose: () => voi
             </span>
             <input
               value={typed}
-              autoFocus={offered.length === 1}
+              autoFocus={Object.keys(preview!.line).length === 1}
               autoComplete="off"
               spellCheck={false}
               onChange={({ target }) => setTyped(target.value)}
@@ -116,15 +132,20 @@ export function RevertDialog({ line, onClose }: { line: Line; onClose: () => voi
 }
 
 /** Leaves what came of a revert at the top of the page. It is called done only if nothing is left to do. */
-function tell(title: string, { results = [], warnings = [] }: Outline) {
+function tell(title: string, { results = [], warnings = [], line }: Outline) {
   const short = results.filter(({ result }) => result !== 'changed' && result !== 'unchanged');
   const lines = distinct([...short, ...results].map(({ result }) => result)).map((result) => {
     const some = results.filter((one) => one.result === result);
     const details = distinct(some.map(({ detail }) => detail).filter(Boolean));
     return `${result} in ${some.map(({ cluster }) => cluster).join(', ')}${details.length > 0 ? `: ${details.join('; ')}` : '.'}`;
   });
-  if (short.length > 0) report(`${title}: not complete.`, 'bad', [...lines, ...warnings]);
-  else report(`${title}: done.`, warnings.length > 0 ? 'warn' : 'idle', [...lines, ...warnings]);
+  if (short.some(({ result, detail }) => result === 'not changed' && !detail))
+    lines.push('After a write has failed, no more are begun.');
+  const others = Object.keys(line).filter((name) => !results.some(({ cluster }) => cluster === name));
+  const remarks = [...(others.length > 0 ? [`It was not reverted in ${others.join(', ')}.`] : []), ...warnings];
+  const extent = others.length > 0 ? ` in ${results.length} of ${plural(Object.keys(line).length, 'cluster')}` : '';
+  if (short.length > 0) report(`${title}: not complete.`, 'bad', [...lines, ...remarks]);
+  else report(`${title}: done${extent}.`, remarks.length > 0 ? 'warn' : 'idle', [...lines, ...remarks]);
 }
 
 const actions = { Create: 'Make again', Update: 'Change back', Delete: 'Delete' };

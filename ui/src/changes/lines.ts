@@ -39,7 +39,3 @@ export function linesOf(changes: Change[]): Line[] {
   }
   return lines.sort((a, b) => placeOf(a).localeCompare(placeOf(b))).reverse();
 }
-
-/** Whether a change is more than one of status, which follows from something else and cannot be undone. */
-export const isIntended = ({ type, fields }: Change) =>
-  type !== 'Updated' || !!fields?.some(({ path }) => !path.startsWith('status'));

@@ -1,6 +1,6 @@
 import { keepPreviousData } from '@tanstack/react-query';
 import { every, useAsk } from '../api/client';
-import { moment, now } from '../api/moment';
+import { moment, now, setClock } from '../api/moment';
 import { runQuery } from '../api/query';
 import type { QuerySpec } from '../api/types';
 import { microTime } from '../lib/time';
@@ -15,14 +15,15 @@ const bars = 90;
 /** The API looks back an hour unless it is given a time. */
 export const longAgo = microTime(1000);
 
-// No one watch tells of a change to any kind, so these questions are polled.
-export const pace = every(2000, 5);
+// No one watch tells of a change to any kind, so these questions are polled. For a time that is over, only rights change.
+export const paceUntil = (until?: string) =>
+  moment || (until && Date.parse(until) < now()) ? every(30_000, 10) : every(2000, 5);
 
 /** The changes of the URL's period, with their histogram. The period is worked out for each question, since it may end now. */
 export function useTimeline(spec: QuerySpec, times: { since?: string; until?: string }) {
   return useAsk({
     queryKey: ['changes', spec, times],
-    refetchInterval: pace,
+    refetchInterval: paceUntil(times.until),
     placeholderData: keepPreviousData,
     queryFn: async ({ signal }) => {
       const period = readPeriod(times, now());
@@ -31,7 +32,9 @@ export function useTimeline(spec: QuerySpec, times: { since?: string; until?: st
       // The server's clock says what now is, so that a browser whose clock is slow misses nothing.
       const until = period.endsNow ? moment : microTime(period.until);
       const changes = { ...spec.changes, since: microTime(period.since), until, countBy: `${width}ms` };
-      return { period, width, status: await runQuery({ ...spec, changes }, signal) };
+      const status = await runQuery({ ...spec, changes }, signal);
+      if (!until) setClock(status.history!.histogram!.countedUntil);
+      return { period, width, status };
     },
   });
 }

@@ -24,7 +24,7 @@ interface Props {
 addEventListener('beforeunload', (event) => client.isMutating({ mutationKey: ['write'] }) > 0 && event.preventDefault());
 
 /** What to tell of a write that has failed. */
-export function linesOf(error: Error): string[] {
+export function whyFailed(error: Error): string[] {
   if (!(error instanceof ApiError)) return [error.message];
   const doubt = [0, 502, 504].includes(error.code) ? ['The change may have been made all the same.'] : [];
   return [concise(error.message), ...doubt, ...error.warnings];
@@ -48,7 +48,7 @@ export function Confirm({ of: { kind, name, cluster }, verb, danger, wide, run, 
     onError: (error) => {
       // A confirmation is for one attempt. After a conflict the next one is another change, which a held key must not send.
       setTyped('');
-      if (!form.current) report(`${title}: failed.`, 'bad', linesOf(error));
+      if (!form.current) report(`${title}: failed.`, 'bad', whyFailed(error));
     },
   });
   return (
@@ -63,7 +63,7 @@ export function Confirm({ of: { kind, name, cluster }, verb, danger, wide, run, 
         {children}
         {error && (
           <Notice tone="bad">
-            <Lines of={linesOf(error)} />
+            <Lines of={whyFailed(error)} />
           </Notice>
         )}
         <label>

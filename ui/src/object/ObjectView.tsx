@@ -5,6 +5,7 @@ import { useAsk } from '../api/client';
 import { codeOf } from '../api/http';
 import { collectionPath } from '../api/kinds';
 import { useLive } from '../api/live';
+import { moment } from '../api/moment';
 import { getObject, isClusterGone, qualifiedName, useMay, type Ref } from '../api/object';
 import { byName } from '../api/query';
 import type { KubeObject } from '../api/types';
@@ -93,7 +94,9 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
           }
         />
       )}
-      {wantsEditor && present && mayPatch === false && <Notice tone="idle" title={`You may not edit this ${kind.kind}.`} />}
+      {wantsEditor && present && mayPatch === false && !moment && (
+        <Notice tone="idle" title={`You may not edit this ${kind.kind}.`} />
+      )}
       {!gone && (object || editing) && <NotRefreshed error={query.error} />}
       {hasDraft && !editing && (
         <Notice tone="idle" title="You have an unsaved edit.">
@@ -126,6 +129,7 @@ function Tab({ tab, mayExec, ...props }: TabProps & { tab: string; mayExec: bool
   if (tab === '') return <Overview {...props} />;
   if (tab === 'events') return <Events {...props} />;
   if (tab === 'related') return <Graph {...props} />;
+  if (moment && (tab === 'logs' || tab === 'shell')) return <Empty title="The past has no logs and no shells" />;
   if (tab === 'logs' && isPod) return <Logs {...props} />;
   if (tab === 'shell' && isPod) {
     if (mayExec === undefined) return <Loading />;

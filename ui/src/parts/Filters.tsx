@@ -7,7 +7,9 @@ import { useAddress } from '../app/address';
 import { text } from '../lib/format';
 import { ownNamespace } from '../session/namespace';
 
-// Each filter reads and writes one parameter of the URL. A new filter starts again at the first page.
+// Each filter reads and writes one parameter of the URL.
+/** A new filter starts again at the first page, with no change unfolded. */
+const afresh = { page: '', id: '' };
 
 interface TextProps {
   name: string;
@@ -23,7 +25,7 @@ export function TextFilter({ name, label, placeholder = label, suggestions, main
   const value = values[name] ?? '';
   const [draft, setDraft] = useState(value);
   const list = useId();
-  const commit = (typed: string, replace = false) => change({ [name]: typed, ...(typed !== value && { page: '' }) }, replace);
+  const commit = (typed: string, replace = false) => change({ [name]: typed, ...(typed !== value && afresh) }, replace);
 
   useEffect(() => setDraft(value), [value]);
   useEffect(() => {
@@ -79,7 +81,7 @@ export function SelectFilter({
   const value = values[name] ?? options[0]?.[0] ?? '';
   const all = options.some(([known]) => known === value) ? options : [...options, [value, value]];
   return (
-    <select aria-label={label} value={value} onChange={({ target }) => change({ [name]: target.value, page: '', ...clears })}>
+    <select aria-label={label} value={value} onChange={({ target }) => change({ [name]: target.value, ...afresh, ...clears })}>
       {all.map(([value, label]) => (
         <option key={value} value={value}>
           {label}
@@ -96,7 +98,7 @@ export function ToggleFilter({ name, label }: { name: string; label: string }) {
       <input
         type="checkbox"
         checked={!!values[name]}
-        onChange={({ target }) => change({ [name]: target.checked ? '1' : '', page: '' })}
+        onChange={({ target }) => change({ [name]: target.checked ? '1' : '', ...afresh })}
       />
       {label}
     </label>

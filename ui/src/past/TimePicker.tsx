@@ -32,18 +32,21 @@ export function TimePicker({ label = 'Look back', quiet }: { label?: string; qui
 }
 
 function TimeDialog({ onClose }: { onClose: () => void }) {
-  const [typed, setTyped] = useState(localTime(now()));
+  const [shown] = useState(now());
+  const [typed, setTyped] = useState(localTime(shown));
+  // On the night that the clocks go back, the same text stands for two times.
+  const time = typed === localTime(shown) ? shown : Date.parse(typed);
   const { mutate, isPending, error } = useMutation({ mutationFn: goTo });
   return (
     <Dialog title="See the fleet as it was" onClose={onClose}>
       <form
         onSubmit={(event) => {
           event.preventDefault();
-          mutate(Date.parse(typed));
+          mutate(time);
         }}
       >
         <label>
-          Time ({zoneAt(now())})
+          Time ({zoneAt(time || shown)})
           <input type="datetime-local" step={1} required value={typed} onChange={({ target }) => setTyped(target.value)} />
         </label>
         <div className="chips">

@@ -143,6 +143,8 @@ type Histogram struct {
 	Start metav1.MicroTime `json:"start"`
 	// CountedSince is the time after which changes are counted. It is since, unless more than 100000 are recorded.
 	CountedSince metav1.MicroTime `json:"countedSince"`
+	// CountedUntil is the last moment that is counted. It is until, unless the record is ahead of the server's clock.
+	CountedUntil metav1.MicroTime `json:"countedUntil"`
 	// Clusters are the members that have changes, by name.
 	// +listType=atomic
 	// +optional

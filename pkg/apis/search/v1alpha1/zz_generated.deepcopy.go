@@ -392,6 +392,7 @@ func (in *Histogram) DeepCopyInto(out *Histogram) {
 	*out = *in
 	in.Start.DeepCopyInto(&out.Start)
 	in.CountedSince.DeepCopyInto(&out.CountedSince)
+	in.CountedUntil.DeepCopyInto(&out.CountedUntil)
 	if in.Clusters != nil {
 		in, out := &in.Clusters, &out.Clusters
 		*out = make([]ChangeCounts, len(*in))

@@ -10,9 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"fleetlens.io/fleetlens/internal/cache"
+	"fleetlens.io/fleetlens/internal/query/change"
 	"fleetlens.io/fleetlens/internal/query/drift"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
+
+const hiddenNotCompared = "some objects have fields that are hidden since they may hold a Secret's values, and those were not compared"
 
 // compare answers with drift.
 func (r *run) compare(ctx context.Context, kinds []kind) error {
@@ -87,6 +90,12 @@ func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Compare
 	for _, one := range known {
 		r.subject.turn(one)
 		json := strings.Clone(r.subject.JSON())
+		if r.HideSecrets && k.String() == "secrets" { // the masker puts the keys back
+			json = string(appendWithout(nil, gjson.Parse(json), secretValues))
+		}
+		if r.HideSecrets && change.HasHidden("", json) && !slices.Contains(r.status.Warnings, hiddenNotCompared) {
+			r.status.Complete, r.status.Warnings = false, append(r.status.Warnings, hiddenNotCompared)
+		}
 		if k.String() == "secrets" {
 			json = masker.Mask(json, gjson.GetBytes(one.AppendJSON(nil, 0), "data"))
 		}

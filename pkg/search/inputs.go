@@ -141,7 +141,7 @@ func (r *reader) sign(in *inputs, s *subject) (signature []byte, isSigned bool) 
 		r.add("")
 	}
 	for _, name := range in.cells {
-		r.add(s.Row().Cell(name).JSON(s.now))
+		r.add(s.cell(name).JSON(s.now))
 	}
 	if before := len(r.signature); !r.signShallow() {
 		r.signature = r.signature[:before]

@@ -78,9 +78,9 @@ func (s *subject) cellKey(name string) key {
 	var lastRank rank
 	return key{
 		cell: name,
-		json: func() string { return cmp.Or(s.Row().Cell(name).JSON(s.now), "null") },
+		json: func() string { return cmp.Or(s.cell(name).JSON(s.now), "null") },
 		rank: func() rank {
-			if cell := s.Row().Cell(name); cell != last {
+			if cell := s.cell(name); cell != last {
 				last, lastRank = cell, rankOfCell(name, cell, s.now)
 			}
 			return lastRank

@@ -28,7 +28,7 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 	if len(filter.Slices) == 0 {
 		return false, nil
 	}
-	isExact := filter.Exact() && (!r.Exact || len(r.words) == 0)
+	isExact := filter.Exact() && (!r.Exact && !r.HideSecrets || len(r.words) == 0) // the index has the words that hideSecrets hides
 	summing, hasEnoughFacts := summingOf(r.plan)
 	isSummable := hasEnoughFacts && isExact && len(kinds) == 1 && opensearch.ResourceName(kinds[0].GVR) == opensearch.Pods
 	why := "the selectors or the text"

@@ -38,8 +38,10 @@ type run struct {
 }
 
 func newRun(p *plan, status *searchv1alpha1.QueryStatus) *run {
+	text := fulltext.NewMatcher(p.words, p.Exact)
+	text.AnnotationsFromJSON = p.HideSecrets
 	return &run{
-		plan: p, status: status, subject: subject{now: p.page.Now}, text: fulltext.NewMatcher(p.words, p.Exact), memo: newMemo(p),
+		plan: p, status: status, subject: subject{now: p.page.Now, hidesSecrets: p.HideSecrets}, text: text, memo: newMemo(p),
 		budget: newBudget(baseBudget), values: make([]*value, len(p.columns)), counted: make([]bool, len(p.columns)),
 	}
 }

@@ -106,6 +106,9 @@ func (s *storage) answer(ctx context.Context, u user.Info, spec searchv1alpha1.Q
 	}
 	stores := newStores(caller, &s.points, &p.page)
 	status, err := s.answerPlan(ctx, caller, stores, p)
+	if err == nil && spec.HideSecrets {
+		hideQuotedSecrets(status)
+	}
 	if apierrors.IsServiceUnavailable(err) || err == nil && (!status.Complete || len(status.Kinds) == 0 && len(p.Kinds) == 0 && !isSurvey(spec) && spec.Changes == nil) {
 		caller.NotePartial()
 	}

@@ -9,6 +9,9 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/object/table"
+	"fleetlens.io/fleetlens/internal/query/change"
+	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 // item is an object that the caller may see.
@@ -25,6 +28,8 @@ type subject struct {
 	buffer []byte
 	// opened is the half that is in the buffer while json is empty, if one is.
 	opened half
+	// hidesSecrets is the query's hideSecrets.
+	hidesSecrets bool
 }
 
 func (s *subject) turn(to item) { s.item, s.json, s.opened = to, "", bothHalves }
@@ -34,7 +39,9 @@ func (s *subject) JSON() string {
 	if s.json == "" {
 		s.buffer = s.AppendJSON(s.buffer[:0], s.collection.Version(s.Entry))
 		s.json = rawjson.View(s.buffer)
-		if s.isSecret() {
+		if s.hidesSecrets {
+			s.json = change.Shown(s.Source().Kind.Kind, s.json)
+		} else if s.isSecret() {
 			s.json = rawjson.View(appendWithout(nil, gjson.Parse(s.json), secretValues))
 		}
 	}
@@ -58,7 +65,7 @@ const (
 // open is JSON for a reader who expects to need only half of the object's fields. It may return more, and what it
 // returns is valid until the next call of either.
 func (s *subject) open(only half) string {
-	if only == bothHalves || s.json != "" || s.isSecret() {
+	if only == bothHalves || s.json != "" || s.hidesSecrets || s.isSecret() {
 		return s.JSON()
 	}
 	if s.opened != only && only == frontHalf {
@@ -94,9 +101,30 @@ func appendWithout(dst []byte, object gjson.Result, drop cuts) []byte {
 func (s *subject) Cells() iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for name, cell := range s.Row().Cells() {
-			if !yield(name, cell.JSON(s.now)) {
+			if !yield(name, s.shown(cell).JSON(s.now)) {
 				return
 			}
 		}
+	}
+}
+
+func (s *subject) cell(name string) table.Cell { return s.shown(s.Row().Cell(name)) }
+
+// shown applies hideSecrets to a cell, which may quote a Secret as the message of an Event about a failed apply does.
+func (s *subject) shown(cell table.Cell) table.Cell {
+	if s.hidesSecrets {
+		return table.Cell(change.Shown("", string(cell)))
+	}
+	return cell
+}
+
+// hideQuotedSecrets applies hideSecrets to the messages that a survey has taken from objects.
+func hideQuotedSecrets(status *searchv1alpha1.QueryStatus) {
+	for i := range status.Problems {
+		p := &status.Problems[i]
+		p.Message, p.Cause = change.ShownText(p.Message), change.ShownText(p.Cause)
+	}
+	for i := range status.Findings {
+		status.Findings[i].Message = change.ShownText(status.Findings[i].Message)
 	}
 }

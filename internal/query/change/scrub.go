@@ -55,6 +55,16 @@ func Shown(kind, object string) string {
 	return strings.ReplaceAll(scrubbed, hiddenData, hidden)
 }
 
+// ShownText returns a text, or the stand-in if it quotes a Secret's manifest.
+func ShownText(text string) string {
+	if quotesSecret(text) {
+		return strings.Trim(hidden, `"`)
+	}
+	return text
+}
+
+func quotesSecret(text string) bool { return mentionsSecret(text) && secretData.MatchString(text) }
+
 // mentionsSecret spares nearly every object the regular expression.
 func mentionsSecret(text string) bool {
 	for from := 0; ; {
@@ -74,7 +84,7 @@ type scrubber struct {
 
 func (s *scrubber) append(dst []byte, value gjson.Result, isSecret bool, depth int) []byte {
 	switch {
-	case depth > maxDepth && mentionsSecret(value.Raw), value.Type == gjson.String && mentionsSecret(value.Str) && secretData.MatchString(value.Str):
+	case depth > maxDepth && mentionsSecret(value.Raw), value.Type == gjson.String && quotesSecret(value.Str):
 		s.hasHidden = true
 		return append(dst, hidden...)
 	case depth > maxDepth || value.Type != gjson.JSON:

@@ -50,7 +50,9 @@ func (t Text) Place() string {
 
 // Each calls yield with an object's name, namespace, labels, images and annotations, until that returns false. It asks
 // for the JSON only once it must, which for most pods is never.
-func Each(e *cache.Entry, json func() string, yield func(Text) bool) {
+func Each(e *cache.Entry, json func() string, yield func(Text) bool) { each(e, json, false, yield) }
+
+func each(e *cache.Entry, json func() string, annotationsFromJSON bool, yield func(Text) bool) {
 	if !yield(Text{"name", "", e.Name()}) || !yield(Text{"namespace", "", e.Namespace()}) {
 		return
 	}
@@ -69,7 +71,7 @@ func Each(e *cache.Entry, json func() string, yield func(Text) bool) {
 	} else if !yieldImages(gjson.Get(json(), "spec"), yield) {
 		return
 	}
-	if facts.Annotations != nil {
+	if facts.Annotations != nil && !annotationsFromJSON {
 		yieldAnnotations(*facts.Annotations, yield)
 	} else {
 		yieldAnnotations(gjson.Get(json(), "metadata.annotations").Raw, yield)

@@ -13,6 +13,9 @@ import (
 
 // Matcher looks for words in objects. It is not safe for concurrent use.
 type Matcher struct {
+	// AnnotationsFromJSON is for JSON in which some are hidden. A pod's facts have them all.
+	AnnotationsFromJSON bool
+
 	words []string
 	exact bool
 	// No text that is shorter than shortest has one of the words, if those are ASCII.
@@ -50,7 +53,7 @@ func (m *Matcher) Places(e *cache.Entry, json func() string) (places []string) {
 
 func (m *Matcher) find(e *cache.Entry, json func() string, found func(Text)) {
 	m.lacking = append(m.lacking[:0], m.words...)
-	Each(e, json, func(t Text) bool {
+	each(e, json, m.AnnotationsFromJSON, func(t Text) bool {
 		if m.strike(t) {
 			found(t)
 		}

@@ -3755,6 +3755,13 @@ func schema_pkg_apis_search_v1alpha1_QuerySpec(ref common.ReferenceCallback) com
 							Format:      "",
 						},
 					},
+					"hideSecrets": {
+						SchemaProps: spec.SchemaProps{
+							Description: "HideSecrets goes with every other field. It hides all that the history does: a Secret's annotations, a Secret that another object holds or quotes, and a Helm release in a ConfigMap. Those read \"(hidden)\", to text and to expressions too, as do the values of a Secret's keys.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 					"groupBy": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{

@@ -91,6 +91,11 @@ type QuerySpec struct {
 	// IncludeObject adds the whole object to each row. A Secret comes without its values.
 	// +optional
 	IncludeObject bool `json:"includeObject,omitempty"`
+	// HideSecrets goes with every other field. It hides all that the history does: a Secret's annotations, a Secret
+	// that another object holds or quotes, and a Helm release in a ConfigMap. Those read "(hidden)", to text and to
+	// expressions too, as do the values of a Secret's keys.
+	// +optional
+	HideSecrets bool `json:"hideSecrets,omitempty"`
 
 	// GroupBy asks for groups instead of rows. It lists columns, cells, or cluster, kind, namespace and name. An
 	// object whose column is a list counts once in the group of each distinct item. The other columns are summed.

@@ -22,7 +22,7 @@ E2E := go test -race -vet=off -count=1
 PARALLEL := -parallel=4
 
 .NOTPARALLEL:
-.PHONY: help build image dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-agent test-index test-ui test-node test-all soak bench demo
+.PHONY: help build image dist generate tools stored-index ui verify test test-unit test-e2e test-skew test-volume test-judgement test-history test-rollout test-agent test-index test-ui test-mcp test-node test-all soak bench demo
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -111,11 +111,15 @@ test-ui: ## Drive the dashboard in Chromium, against a real fleet
 	hack/tools.sh helm
 	go run ./test/dashboard $(UIFLAGS)
 
+test-mcp: ## Ask fleetlens mcp with npm's client, on the demo's fleet
+	hack/update-ui.sh --install
+	go run ./test/mcp $(UIFLAGS)
+
 # The first run compiles the image's program, which shares nothing with other builds.
 test-node: ## Run the image, the chart and the manual's commands on real nodes; needs Linux and root
 	go test -vet=off -count=1 -tags=node -parallel=8 -timeout=30m ./test/node $(TESTFLAGS)
 
-test-all: test test-skew test-volume test-judgement test-history test-rollout test-agent test-index test-ui test-node ## Run every suite
+test-all: test test-skew test-volume test-judgement test-history test-rollout test-agent test-index test-ui test-mcp test-node ## Run every suite
 
 soak: ## Run the fault test for DURATION (30m)
 	@grep -rq '^func Test[A-Za-z]*Soak' test/e2e/faults || { echo 'test/e2e/faults has no test named *Soak*' >&2; exit 1; }

@@ -54,7 +54,7 @@ The exit code is the command's.`,
 			if dash < 1 || dash == len(args) {
 				return errors.New("at takes a time, -- and a command, as in: fleetlens at 20m -- kubectl get pods -A")
 			}
-			at, err := parseMoment(strings.Join(args[:dash], " "), time.Now())
+			at, err := report.ParseMoment(strings.Join(args[:dash], " "), time.Now())
 			if err != nil {
 				return err
 			}
@@ -103,7 +103,7 @@ func (c *atCommand) run(ctx context.Context, at time.Time, command []string) err
 	if err := clientcmd.WriteToFile(*pastKubeconfig(&config, where), file); err != nil { // with the mode 0600
 		return err
 	}
-	fmt.Fprintf(c.ErrOut, "Showing %s as it was at %s, read-only\n", describeScope(where.scope), inFull(at))
+	fmt.Fprintf(c.ErrOut, "Showing %s as it was at %s, read-only\n", describeScope(where.scope), report.InFull(at))
 	// kubectl would keep a folder of discovery for each time that was ever asked about.
 	return runChild(c.IOStreams, command, clientcmd.RecommendedConfigPathEnvVar+"="+file, "KUBECACHEDIR="+filepath.Join(scratch, "cache"))
 }

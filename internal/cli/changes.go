@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"fleetlens.io/fleetlens/internal/cli/report"
@@ -66,7 +65,7 @@ A TIME is a time ago (20m, 2h30m, 3d), a local clock time (14:05), a local date 
 // keepMoment checks a time, and keeps its text. What that means is not known until it is known when the context's now is.
 func keepMoment(kept **string, text string) error {
 	*kept = &text
-	_, err := parseMoment(text, time.Now())
+	_, err := report.ParseMoment(text, time.Now())
 	return err
 }
 
@@ -111,35 +110,11 @@ func (c *changesCommand) ask(ctx context.Context, a *report.Asker, _ []string) (
 	if c.follow && a.At != nil {
 		return nil, onlyInThePresent("--follow", a.At)
 	}
-	if err := c.setWindow(a.Now(), a.At != nil); err != nil {
+	if err := a.SetWindow(c.spec.Changes, c.since, c.until); err != nil {
 		return nil, err
 	}
 	if c.follow {
 		return nil, a.FollowChanges(ctx, c.spec, c.Out, c.output, c.usesColor())
 	}
 	return a.Changes(ctx, c.spec, c.output)
-}
-
-// setWindow leaves the present and the default span to the server, whose clock is the one that dates the changes.
-func (c *changesCommand) setWindow(now time.Time, isPast bool) (err error) {
-	until := now
-	if c.until != nil {
-		if until, err = parseMoment(*c.until, now); err != nil {
-			return fmt.Errorf("--until: %w", err)
-		}
-	}
-	if isPast || until.Before(now) {
-		c.spec.Changes.Until = &metav1.MicroTime{Time: until}
-	}
-	if c.since == nil {
-		return nil
-	}
-	since, err := parseMoment(*c.since, now)
-	if err != nil {
-		return fmt.Errorf("--since: %w", err)
-	} else if since.After(until) {
-		return fmt.Errorf("--since (%s) is after --until (%s)", inFull(since), inFull(until))
-	}
-	c.spec.Changes.Since = &metav1.MicroTime{Time: since}
-	return nil
 }

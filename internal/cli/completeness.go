@@ -6,9 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 
-	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
+	"fleetlens.io/fleetlens/internal/cli/report"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -30,8 +29,7 @@ func (c *completeness) Partial() { c.partial.Store(true) }
 // checkMembers notes the members whose objects are missing or stale.
 func (c *completeness) checkMembers(members ...searchv1alpha1.Member) {
 	for _, m := range members {
-		if conditions := m.Status.Conditions; !meta.IsStatusConditionTrue(conditions, fleetv1alpha1.ConditionReady) ||
-			meta.IsStatusConditionFalse(conditions, fleetv1alpha1.ConditionSynced) || m.Status.StaleSince != nil {
+		if !report.IsCurrent(m) {
 			c.Partial()
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"fleetlens.io/fleetlens/internal/cli/doctor"
 	"fleetlens.io/fleetlens/internal/cli/onboard"
 	"fleetlens.io/fleetlens/internal/cli/report"
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -144,14 +144,14 @@ func (a *administrator) adviseOnUnreached(holdings []onboard.Holding) {
 		if h.Group {
 			words = append(words, "--group")
 		}
-		revoke := doctor.Command(slices.Concat([]string{"fleetlens", "revoke"}, words[2:])...)
+		revoke := shell.Command(slices.Concat([]string{"fleetlens", "revoke"}, words[2:])...)
 		if len(h.WantedScopes) > 0 {
 			words = append(words, "--scope", strings.Join(h.WantedScopes, ","))
 		}
 		wasRevoked := slices.ContainsFunc(holdings, func(other onboard.Holding) bool {
 			return other.WasRevoked && other.Subject == h.Subject && other.Group == h.Group && other.Role == h.Role && other.Namespace == h.Namespace && other.Selector == h.Selector
 		})
-		if command := doctor.Command(words...); !slices.Contains(commands, command) {
+		if command := shell.Command(words...); !slices.Contains(commands, command) {
 			commands = append(commands, command)
 			if wasRevoked {
 				a.say(a.ErrOut, "This grant was taken back in part. To take all of it back: %s", revoke)

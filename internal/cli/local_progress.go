@@ -26,6 +26,8 @@ type progress struct {
 	out io.Writer
 	// said has the lines that the last reading of the kubeconfig gave.
 	said []string
+	// broken has the contexts that it skipped as broken, each with the cause.
+	broken atomic.Pointer[map[string]string]
 	// lacksAPIs is set once a client has discovered the fleet without some member.
 	lacksAPIs atomic.Bool
 
@@ -65,7 +67,7 @@ func (p *progress) Problem(err error) { p.say("warning: %v", err) }
 func (p *progress) PartialDiscovery() { p.lacksAPIs.Store(true) }
 
 func (p *progress) Read(reading *kubeconfig.Reading) {
-	lines := slices.Clone(reading.Notes)
+	lines, broken := slices.Clone(reading.Notes), map[string]string{}
 	for _, c := range reading.Contexts {
 		switch {
 		case c.SameAs != "":
@@ -76,9 +78,11 @@ func (p *progress) Read(reading *kubeconfig.Reading) {
 			lines = append(lines, fmt.Sprintf("context %q is cluster %s", c.Name, c.Member.Name))
 		}
 		if c.Broken {
+			broken[c.Name] = c.Skipped
 			p.Partial()
 		}
 	}
+	p.broken.Store(&broken)
 	for _, line := range lines {
 		if !slices.Contains(p.said, line) {
 			p.say("%s", line)

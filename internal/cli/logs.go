@@ -53,7 +53,7 @@ A TIME is a time ago (20m, 2h30m, 3d), a local clock time (14:05), a local date 
 	fs := cmd.Flags()
 	fs.BoolVarP(&c.request.Follow, "follow", "f", false, "Go on with each new line, until Ctrl-C.")
 	fs.Func("since", "Only the lines from this `TIME` on.", func(text string) (err error) {
-		c.request.Since, err = parseMoment(text, time.Now())
+		c.request.Since, err = report.ParseMoment(text, time.Now())
 		return err
 	})
 	fs.Int64Var(&c.tail, "tail", -1, "Only this many of the last lines that each container has at the start, or -1 for all.")

@@ -7,11 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"fleetlens.io/fleetlens/internal/cli/report"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -65,10 +63,10 @@ func (f *nodePatchFlags) spec(cmd *cobra.Command, args []string) (searchv1alpha1
 	}
 	var errs [5]error
 	if len(args) == 0 {
-		spec.NodeSelector, errs[0] = parseLabelSelector(f.selector)
+		spec.NodeSelector, errs[0] = report.ParseLabelSelector(f.selector)
 	}
 	if f.clusterSelector != "" {
-		spec.TargetCluster.LabelSelector, errs[1] = parseLabelSelector(f.clusterSelector)
+		spec.TargetCluster.LabelSelector, errs[1] = report.ParseLabelSelector(f.clusterSelector)
 	}
 	verbatim := func(value string) string { return value }
 	spec.Labels, errs[2] = parseChanges("--label", f.labels, verbatim)
@@ -110,24 +108,3 @@ func parseChanges[V any](flag string, texts []string, convert func(string) V) (m
 }
 
 // parseLabelSelector is metav1.ParseToLabelSelector, which does not take "!=", for all that kubectl's -l takes.
-func parseLabelSelector(text string) (*metav1.LabelSelector, error) {
-	requirements, err := labels.ParseToRequirements(text)
-	if err != nil {
-		return nil, fmt.Errorf("selector %q: %w", text, err)
-	}
-	operators := map[selection.Operator]metav1.LabelSelectorOperator{
-		selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn, selection.In: metav1.LabelSelectorOpIn,
-		selection.NotEquals: metav1.LabelSelectorOpNotIn, selection.NotIn: metav1.LabelSelectorOpNotIn,
-		selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
-	}
-	selector := &metav1.LabelSelector{}
-	for _, want := range requirements {
-		operator, ok := operators[want.Operator()]
-		if !ok {
-			return nil, fmt.Errorf("selector %q: < and > are not supported", text)
-		}
-		selector.MatchExpressions = append(selector.MatchExpressions,
-			metav1.LabelSelectorRequirement{Key: want.Key(), Operator: operator, Values: want.ValuesUnsorted()})
-	}
-	return selector, nil
-}

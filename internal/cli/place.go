@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"fleetlens.io/fleetlens/internal/cli/report"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -46,5 +47,5 @@ func (c *client) contextsPlace() (place, error) {
 }
 
 func onlyInThePresent(what string, at *metav1.MicroTime) error {
-	return fmt.Errorf("this context shows the fleet as it was at %s, and %s works only on the present: run it outside fleetlens at", inFull(at.Time), what)
+	return fmt.Errorf("this context shows the fleet as it was at %s, and %s works only on the present: run it outside fleetlens at", report.InFull(at.Time), what)
 }

@@ -60,7 +60,7 @@ func (r *reader) connect(cmd *cobra.Command, use func(context.Context) error) er
 	if err := r.options.Validate(); err != nil {
 		return err
 	}
-	useContexts, err := r.usesContexts(cmd)
+	useContexts, err := r.usesContexts(cmd.Context(), cmd.Flags())
 	if err != nil {
 		return err
 	}
@@ -69,6 +69,15 @@ func (r *reader) connect(cmd *cobra.Command, use func(context.Context) error) er
 		defer r.progress.show(nil)()
 		return use(cmd.Context())
 	}
+	if err := r.openContexts(cmd.Context()); err != nil {
+		return err
+	}
+	defer r.progress.show(r.local.Fleet.Loading)()
+	return r.local.Run(cmd.Context(), use)
+}
+
+// openContexts makes a fleet of the kubeconfig's contexts, which has yet to be run.
+func (r *reader) openContexts(ctx context.Context) (err error) {
 	r.options.Kubeconfig = *r.KubeConfig
 	if loaded, err := r.ToRawKubeConfigLoader().RawConfig(); err == nil {
 		r.options.Loaded = &loaded
@@ -78,13 +87,12 @@ func (r *reader) connect(cmd *cobra.Command, use func(context.Context) error) er
 	}
 	r.options.FitToMachine()
 	quietServerLog()
-	if r.local, err = r.options.Complete(cmd.Context(), r.progress); err != nil {
+	if r.local, err = r.options.Complete(ctx, r.progress); err != nil {
 		return err
 	}
 	r.progress.say("%s", usedContexts(r.local.First))
 	r.embedded = r.local.File.Root
-	defer r.progress.show(r.local.Fleet.Loading)()
-	return r.local.Run(cmd.Context(), use)
+	return nil
 }
 
 func usedContexts(reading *kubeconfig.Reading) string {

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
@@ -41,12 +40,12 @@ var errSilent = errors.New("it does not answer")
 
 // usesContexts reports whether a command reads the kubeconfig's contexts themselves, and not a fleet that one leads to.
 // A host that is down must stay an error: its fleet is not the kubeconfig's.
-func (r *reader) usesContexts(cmd *cobra.Command) (bool, error) {
+func (r *reader) usesContexts(ctx context.Context, flags *pflag.FlagSet) (bool, error) {
 	current, err := r.contextsPlace()
 	if err != nil {
 		return false, err
 	}
-	override := overridingFlag(cmd.Flags())
+	override := overridingFlag(flags)
 	switch asked := len(r.options.Contexts) > 0 || r.options.Config != ""; {
 	case current.at != nil && asked:
 		return false, onlyInThePresent("--contexts or --config", current.at)
@@ -80,10 +79,10 @@ func (r *reader) usesContexts(cmd *cobra.Command) (bool, error) {
 	}
 	known := knownHost(root.Host)
 	if known.isRemembered() || hasScopeOf(&loaded, root.Host) {
-		isHost, err := known.ask(cmd.Context(), root, hostPatience)
+		isHost, err := known.ask(ctx, root, hostPatience)
 		return err == nil && !isHost, nil
 	} else if alone {
-		isHost, err := known.ask(cmd.Context(), root, cmp.Or(r.options.Wait, root.Timeout, lonePatience))
+		isHost, err := known.ask(ctx, root, cmp.Or(r.options.Wait, root.Timeout, lonePatience))
 		return err == nil && !isHost, silenceOf(root, err)
 	}
 	settings, err := kubeconfig.LoadSettings("")
@@ -94,13 +93,13 @@ func (r *reader) usesContexts(cmd *cobra.Command) (bool, error) {
 		return true, nil
 	}
 	began, patience := time.Now(), min(loginPatience, cmp.Or(r.options.Wait/2, loginPatience))
-	isHost, err := known.askBriefly(cmd.Context(), root, patience)
+	isHost, err := known.askBriefly(ctx, root, patience)
 	r.options.Wait = max(r.options.Wait-time.Since(began), r.options.Wait/2)
-	if err != nil && cmd.Context().Err() == nil {
+	if err != nil && ctx.Err() == nil {
 		r.Partial()
 		fmt.Fprintln(r.ErrOut, report.Plain(fmt.Sprintf("Warning: context %q has not said whether it leads to a fleet: %v", loaded.CurrentContext, err)))
 	}
-	return !isHost, cmd.Context().Err()
+	return !isHost, ctx.Err()
 }
 
 // silenceOf passes on only the error that a command would wait for again. Others it meets, and explains, itself.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
+	"fleetlens.io/fleetlens/internal/cli/report"
 	"fleetlens.io/fleetlens/internal/cli/rollout"
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
@@ -81,17 +82,12 @@ func (c *rolloutCommand) kubectlFor(root *rest.Config, member string) string {
 	}
 	command := "kubectl"
 	for _, flag := range [][2]string{{"--kubeconfig", *c.KubeConfig}, {"--context", context}, {"--server", server}} {
-		if value := flag[1]; plainWord.MatchString(value) {
-			command += " " + flag[0] + " " + value
-		} else if value != "" {
-			command += " " + flag[0] + " '" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+		if flag[1] != "" {
+			command += " " + shell.Command(flag[:]...)
 		}
 	}
 	return command
 }
-
-// plainWord needs no quotes in a shell.
-var plainWord = regexp.MustCompile(`^[\w@:/.-]+$`)
 
 // findMembers returns at least one.
 func (c *rolloutCommand) findMembers(ctx context.Context, root *rest.Config, scope string) ([]searchv1alpha1.Member, error) {
@@ -100,7 +96,7 @@ func (c *rolloutCommand) findMembers(ctx context.Context, root *rest.Config, sco
 		return nil, err
 	}
 	isOutside := func(m searchv1alpha1.Member) bool {
-		return scope != "" && scope != m.Name && !slices.Contains(m.Status.Scopes, scope)
+		return scope != "" && !report.IsInScope(m, scope)
 	}
 	var names []string
 	for _, name := range c.spec.Clusters.ClusterNames {

@@ -44,7 +44,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		newChangesCommand(streams), newAtCommand(streams),
 		newDiffCommand(streams), newApplyCommand(streams), newRevertCommand(streams),
 		newLogsCommand(streams),
-		newNodesCommand(streams), newUICommand(streams),
+		newNodesCommand(streams), newUICommand(streams), newMCPCommand(streams),
 	)
 	return root
 }

@@ -85,7 +85,7 @@ func (q *question) checkFlags() (err error) {
 		return fmt.Errorf("--color must be auto, always or never, not %q", q.color)
 	}
 	if q.clusterSelector != "" {
-		q.spec.Clusters.LabelSelector, err = parseLabelSelector(q.clusterSelector)
+		q.spec.Clusters.LabelSelector, err = report.ParseLabelSelector(q.clusterSelector)
 		if err != nil {
 			return fmt.Errorf("--cluster-selector: %w", err)
 		}

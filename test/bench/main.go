@@ -74,6 +74,7 @@ func (b *bench) cases() []benchCase {
 		{name: "local", needs: []shape{actual}, run: b.localCommands, cold: true},
 		{name: "local-distant", needs: []shape{thirty}, run: b.localCommands, cold: true},
 		{name: "local-whole", needs: []shape{crowded}, run: b.wholeCommand, cold: true},
+		{name: "mcp", needs: []shape{{members: 10, pods: pods(10_000), generated: true, podNodes: true}}, run: b.assistant, cold: true},
 		{name: "memory-tenfold", needs: []shape{small, large}, run: b.memoryPerPod, cold: true},
 		{name: "concurrent-tenfold", needs: []shape{large}, run: b.concurrentLists},
 		{name: "select-tenfold", needs: []shape{small, large}, run: b.selectionsAtTenfold},

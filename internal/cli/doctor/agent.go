@@ -1,6 +1,9 @@
 package doctor
 
-import "fleetlens.io/fleetlens/internal/member"
+import (
+	"fleetlens.io/fleetlens/internal/cli/shell"
+	"fleetlens.io/fleetlens/internal/member"
+)
 
 // AgentLabel is on the pods of a member's agent, with the member's name.
 const AgentLabel = "fleetlens.io/agent-of"
@@ -11,7 +14,7 @@ const AccountsNamespace = "fleetlens-access"
 
 // AgentLogCommand shows the log of a member's agents, when it is run against that member.
 func AgentLogCommand(namespace, member string) string {
-	return Command("kubectl", "logs", "--namespace", namespace, "--selector", AgentLabel+"="+member)
+	return shell.Command("kubectl", "logs", "--namespace", namespace, "--selector", AgentLabel+"="+member)
 }
 
 // agentRemedy is for the reasons that have another cure in a member with an agent, and is empty for the rest.

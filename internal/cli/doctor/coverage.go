@@ -9,6 +9,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -48,8 +49,8 @@ func (e *examination) checkCoverage(ctx context.Context, usable []searchv1alpha1
 	}
 	if len(findings) > 0 && e.user != "" {
 		findings[0].Fix = fmt.Sprintf("For complete answers, an administrator makes a role in each of those members, and grants it:\n  %s\n  %s",
-			Command("kubectl", "--context", "CONTEXT", "create", "clusterrole", "fleet-infrastructure", "--verb", "get,list,watch", "--resource", strings.Join(all, ",")),
-			Command("fleetlens", "grant", e.user, "--role", "fleet-infrastructure", "--cluster", distinct(lacking, ","), "-A"))
+			shell.Command("kubectl", "--context", "CONTEXT", "create", "clusterrole", "fleet-infrastructure", "--verb", "get,list,watch", "--resource", strings.Join(all, ",")),
+			shell.Command("fleetlens", "grant", e.user, "--role", "fleet-infrastructure", "--cluster", distinct(lacking, ","), "-A"))
 	}
 	return findings
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	"fleetlens.io/fleetlens/internal/member"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -103,21 +103,8 @@ func (e *examination) checkMember(m searchv1alpha1.Member, answer Answer, mustAl
 	return note("%s", refusal)
 }
 
-var plainWord = regexp.MustCompile(`^[\w@:./=,-]+$`)
-
-// Command joins words into a line that can be pasted into a shell, whatever names users have chosen.
-func Command(words ...string) string {
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
-
 func (e *examination) grantCommand(cluster string) string {
-	return Command("fleetlens", "grant", e.user, "--role", "view", "--cluster", cluster, "--namespace", e.Namespace)
+	return shell.Command("fleetlens", "grant", e.user, "--role", "view", "--cluster", cluster, "--namespace", e.Namespace)
 }
 
 const (

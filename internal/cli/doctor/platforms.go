@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	"fleetlens.io/fleetlens/internal/member"
 )
 
@@ -118,7 +119,7 @@ func SessionNameAdvice(user authenticationv1.UserInfo) string {
 		group, advice = user.Groups[at], "Grant a group instead"
 	}
 	return fmt.Sprintf("the name %q has that of an AWS session in it, which may change at the next login. %s: %s",
-		user.Username, advice, Command("fleetlens", "grant", group, "--group", "--role", "ROLE", "--all-clusters", "-A"))
+		user.Username, advice, shell.Command("fleetlens", "grant", group, "--group", "--role", "ROLE", "--all-clusters", "-A"))
 }
 
 // hostPlatform returns text by which the symptoms know the host.

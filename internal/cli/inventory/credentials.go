@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	"fleetlens.io/fleetlens/internal/source/kubeconfig"
 )
 
@@ -34,16 +34,11 @@ func (c Consent) allows(command string, args []string) bool {
 	})
 }
 
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
 // check quotes no argument and no variable's value, since either may be a credential.
 func (c Consent) check(plugin *clientcmdapi.ExecConfig) error {
 	var lacking []string
 	need := func(flag, value string) {
-		if !plainWord.MatchString(value) { // the advice may be pasted into a shell
-			value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-		}
-		lacking = append(lacking, flag+" "+value)
+		lacking = append(lacking, shell.Command(flag, value))
 	}
 	if !c.allows(plugin.Command, plugin.Args) {
 		need("--allow-command", plugin.Command)

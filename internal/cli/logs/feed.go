@@ -82,7 +82,8 @@ func (f *feed) start(ctx context.Context) {
 func (f *feed) list(ctx context.Context) {
 	list, err := f.api.listPods(ctx, f.picked)
 	if err != nil && f.failure == nil && ctx.Err() == nil {
-		f.notes.add(Note{Text: "the pods of " + cmp.Or(some(strings.Split(f.picked.clusters, ",")), "the fleet") + " cannot be listed", Cause: err.Error(), Missing: true})
+		clusters := strings.FieldsFunc(f.picked.clusters, func(c rune) bool { return c == ',' })
+		f.notes.add(Note{Text: "the pods of " + cmp.Or(some(clusters), "the fleet") + " cannot be listed", Clusters: clusters, Cause: err.Error(), Missing: true})
 	}
 	if f.failure = err; err != nil {
 		return

@@ -135,7 +135,7 @@ func (f *finder) noteStates(states map[string]searchv1alpha1.QueryMember, isWhol
 			}
 		case before:
 		case searchv1alpha1.MemberStale:
-			f.notes.add(Note{Text: m.Message, Missing: true})
+			f.notes.add(Note{Text: m.Message, Clusters: []string{name}, Missing: true})
 			f.troubled[name] = m.State
 		default:
 			missing[m.Message] = append(missing[m.Message], name)
@@ -143,6 +143,6 @@ func (f *finder) noteStates(states map[string]searchv1alpha1.QueryMember, isWhol
 		}
 	}
 	for _, cause := range slices.Sorted(maps.Keys(missing)) {
-		f.notes.add(Note{Text: "the answer is partial for " + strings.Join(missing[cause], ", "), Cause: cause, Missing: true})
+		f.notes.add(Note{Text: "the answer is partial for " + strings.Join(missing[cause], ", "), Clusters: missing[cause], Cause: cause, Missing: true})
 	}
 }

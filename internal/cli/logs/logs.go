@@ -4,6 +4,7 @@ package logs
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"sync"
 	"time"
@@ -41,7 +42,12 @@ type Request struct {
 	Follow   bool
 	// MaxStreams is the most containers that are followed at once. Zero stands for DefaultMaxStreams.
 	MaxStreams int
+	// MaxContainers, if set, refuses a request that picks more containers at the start.
+	MaxContainers int
 }
+
+// ErrTooMany is in the error of a request that is past its MaxContainers.
+var ErrTooMany = errors.New("too many containers match")
 
 // Source names a container.
 type Source struct {

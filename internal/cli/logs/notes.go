@@ -17,7 +17,9 @@ type Note struct {
 	Text string
 	// Containers are all in one cluster.
 	Containers []Source
-	Cause      string
+	// Clusters are those that a note without containers is about, if it is known.
+	Clusters []string
+	Cause    string
 	// Missing is set if the logs are, or may be, incomplete for this reason.
 	Missing bool
 }

@@ -129,6 +129,9 @@ func (s *podSet) begin(ctx context.Context) (containers []*container, _ error) {
 	if err := s.checkContainers(); err != nil {
 		return nil, err
 	}
+	if s.MaxContainers > 0 && len(containers) > s.MaxContainers {
+		return nil, fmt.Errorf("%w: %d, and the limit is %d", ErrTooMany, len(containers), s.MaxContainers)
+	}
 	if len(s.known) == 0 && s.Follow {
 		s.notes.add(Note{Text: "no pod matches yet"})
 	} else if len(s.known) == 0 {

@@ -20,6 +20,7 @@ import (
 	"fleetlens.io/fleetlens/internal/agent"
 	"fleetlens.io/fleetlens/internal/agent/tunnel"
 	"fleetlens.io/fleetlens/internal/cli/doctor"
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	"fleetlens.io/fleetlens/internal/member/satoken"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
@@ -117,7 +118,7 @@ func (j *Join) TokenAdvice() string {
 	}
 	return fmt.Sprintf("The agent's token for the host is not printed. Once the host has its objects, make one there:\n  %s\n"+
 		"and put it under the key token of the Secret %s in the member's namespace %s.",
-		doctor.Command("kubectl", "create", "token", tunnel.HostAccount(j.Name), "--namespace", j.Namespace, "--duration", "24h"), j.agentName(), j.MemberNamespace)
+		shell.Command("kubectl", "create", "token", tunnel.HostAccount(j.Name), "--namespace", j.Namespace, "--duration", "24h"), j.agentName(), j.MemberNamespace)
 }
 
 // runAgent applies a plan whose last step is the agent's Deployment, which needs its token first.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"fleetlens.io/fleetlens/internal/cli/doctor"
+	"fleetlens.io/fleetlens/internal/cli/shell"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/satoken"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
@@ -177,7 +178,7 @@ func (j *Join) awaitRenewal(ctx context.Context) error {
 func (j *Join) renewedTokenAdvice() string {
 	advice := "The tokens are not printed. Once the member has its objects, make them there:"
 	for _, role := range roles {
-		advice += "\n  " + doctor.Command("kubectl", "create", "token", j.accountName(role), "--namespace", j.MemberNamespace, "--duration", j.TokenLifetime.String())
+		advice += "\n  " + shell.Command("kubectl", "create", "token", j.accountName(role), "--namespace", j.MemberNamespace, "--duration", j.TokenLifetime.String())
 	}
 	return fmt.Sprintf("%s\nand put them under the key token of the Secrets %s and %s in the host's namespace %s.",
 		advice, j.secretName(reader), j.secretName(impersonator), j.Namespace)

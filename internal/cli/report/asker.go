@@ -33,6 +33,8 @@ type Asker struct {
 	Progress Progress
 	// Partial, if set, is called for each answer that is partial or stale.
 	Partial func()
+	// Limited, if set, is called in place of a note when the spec's limit cuts an answer. The total is -1 if it is not known.
+	Limited func(total int64)
 	// LabelHint says how clusters get labels, for when a selector picks none.
 	LabelHint string
 	// At, if set, is the moment that every question is about, and that ages are counted up to.
@@ -50,6 +52,14 @@ func (a *Asker) note(format string, args ...any) {
 
 // Noted returns what has been written to Notes so far.
 func (a *Asker) Noted() []string { return a.noted }
+
+func (a *Asker) noteLimit(total int64, format string, args ...any) {
+	if a.Limited != nil {
+		a.Limited(total)
+	} else {
+		a.note(format, args...)
+	}
+}
 
 func (a *Asker) notePartial() {
 	if a.Partial != nil {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
@@ -26,6 +28,32 @@ func (a *Asker) Changes(ctx context.Context, spec searchv1alpha1.QuerySpec, form
 	return r, nil
 }
 
+// SetWindow reads the times, as they were typed, between which to look for changes. For nil, it leaves the present and
+// the default span to the server, whose clock is the one that dates the changes.
+func (a *Asker) SetWindow(spec *searchv1alpha1.ChangesSpec, sinceText, untilText *string) (err error) {
+	now := a.Now()
+	until := now
+	if untilText != nil {
+		if until, err = ParseMoment(*untilText, now); err != nil {
+			return fmt.Errorf("--until: %w", err)
+		}
+	}
+	if a.At != nil || until.Before(now) {
+		spec.Until = &metav1.MicroTime{Time: until}
+	}
+	if sinceText == nil {
+		return nil
+	}
+	since, err := ParseMoment(*sinceText, now)
+	if err != nil {
+		return fmt.Errorf("--since: %w", err)
+	} else if since.After(until) {
+		return fmt.Errorf("--since (%s) is after --until (%s)", InFull(since), InFull(until))
+	}
+	spec.Since = &metav1.MicroTime{Time: since}
+	return nil
+}
+
 // changes returns the newest changes up to the spec's limit, and says so if there are more.
 func (a *Asker) changes(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
 	limit := int(spec.Limit)
@@ -40,7 +68,7 @@ func (a *Asker) changes(ctx context.Context, spec searchv1alpha1.QuerySpec) (*se
 	}
 	if limit > 0 && len(status.Changes) > limit {
 		status.Changes = status.Changes[:limit]
-		a.note("Showing only the newest %s, back to %s. For the older ones, raise --limit (0 is all) or narrow the question.",
+		a.noteLimit(-1, "Showing only the newest %s, back to %s. For the older ones, raise --limit (0 is all) or narrow the question.",
 			Count(limit, "change"), clock(status.Changes[limit-1].Time.Time))
 	}
 	return status, nil

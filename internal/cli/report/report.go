@@ -78,6 +78,30 @@ func (r *Report) Print(out, notes io.Writer, format string, color bool) error {
 	return err
 }
 
+// Lines returns what Print shows for table, wide or diff, with a tab between cells and no padding. The header is
+// apart if all lines are its rows. Without any row, none says so.
+func (r *Report) Lines(format string) (header string, lines []string, none string) {
+	var text strings.Builder
+	if r.after != nil {
+		r.after.writeCells(&text, false)
+	}
+	switch {
+	case len(r.rows) == 0:
+		none = r.none
+	case format == "table" && r.summary != nil:
+		r.summary.writeCells(&text, false)
+	case r.draw != nil:
+		r.draw(&text, false)
+	default:
+		r.writeCells(&text, format == "wide")
+	}
+	lines = strings.FieldsFunc(text.String(), func(c rune) bool { return c == '\n' })
+	if r.after == nil && r.draw == nil && r.header != nil && len(lines) > 0 {
+		return lines[0], lines[1:], none
+	}
+	return "", lines, none
+}
+
 func (r *Report) encode(w *strings.Builder, format string) error {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)

@@ -25,7 +25,7 @@ func (a *Asker) Search(ctx context.Context, spec searchv1alpha1.QuerySpec) (*Rep
 		r.addRows(spec, status, a.Now())
 	}
 	if int64(len(r.rows)) < status.Total {
-		a.note("Showing %d of %d.", len(r.rows), status.Total)
+		a.noteLimit(status.Total, "Showing %d of %d.", len(r.rows), status.Total)
 	}
 	return r, nil
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ import (
 // Without allEvents, it draws only the events that are warnings.
 func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name searchv1alpha1.ObjectName, allEvents bool) (*Report, error) {
 	if name.Cluster == "" || name.Namespace == "" {
-		if err := a.locate(ctx, spec.Scope, &name); err != nil {
+		if _, err := a.Locate(ctx, spec.Scope, &name, false); err != nil {
 			return nil, err
 		}
 	}
@@ -62,15 +63,19 @@ func (a *Asker) Tree(ctx context.Context, spec searchv1alpha1.QuerySpec, name se
 	return t.Report, nil
 }
 
-func (a *Asker) locate(ctx context.Context, scope string, name *searchv1alpha1.ObjectName) error {
+// ErrAmbiguous is in the error for a name that several objects have.
+var ErrAmbiguous = errors.New("objects have that name")
+
+// Locate fills in the cluster and the namespace of the one object that fits a name, and returns its row.
+func (a *Asker) Locate(ctx context.Context, scope string, name *searchv1alpha1.ObjectName, includeObject bool) (*searchv1alpha1.Row, error) {
 	spec := searchv1alpha1.QuerySpec{
 		Scope: scope, Kinds: []string{name.Kind}, FieldSelector: fields.OneTermEqualSelector("metadata.name", name.Name).String(), Limit: 10,
-		Namespaces: strings.Fields(name.Namespace),
+		Namespaces: strings.Fields(name.Namespace), IncludeObject: includeObject,
 	}
 	spec.Clusters.ClusterNames = strings.Fields(name.Cluster)
 	status, err := a.ask(ctx, spec)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var choices []string
 	for _, row := range status.Rows {
@@ -83,11 +88,11 @@ func (a *Asker) locate(ctx context.Context, scope string, name *searchv1alpha1.O
 	}
 	switch len(choices) {
 	case 0:
-		return fmt.Errorf("%s/%s is not in any cluster and namespace that was searched", name.Kind, name.Name)
+		return nil, fmt.Errorf("%s/%s is not in any cluster and namespace that was searched", name.Kind, name.Name)
 	case 1:
-		return nil
+		return &status.Rows[0], nil
 	}
-	return fmt.Errorf("%d objects have that name: use one, such as\n  %s", status.Total, strings.Join(choices, "\n  "))
+	return nil, fmt.Errorf("%d %w: use one, such as\n  %s", status.Total, ErrAmbiguous, strings.Join(choices, "\n  "))
 }
 
 // tree draws a graph from its root. What pods share is drawn once, below the root.

@@ -32,6 +32,8 @@ func CheckWritable(ctx context.Context, scope string, config *rest.Config) error
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("cannot tell whether the scope %q is read-only: %w", scope, err)
+	} else if len(lists) == 0 {
+		return fmt.Errorf("cannot tell whether the scope %q is read-only: it does not exist, or none of its clusters has answered", scope)
 	}
 	return ErrReadOnlyScope
 }

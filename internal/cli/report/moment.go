@@ -1,4 +1,4 @@
-package cli
+package report
 
 import (
 	"fmt"
@@ -11,14 +11,14 @@ import (
 const momentForms = "a time ago (20m, 2h30m, 3d), a local clock time (14:05, 14:05:30), a local date and time (2026-03-01 14:05), " +
 	"or RFC 3339 (2026-03-01T14:05:00Z)"
 
-// parseMoment reads a time that is not after now, and is local to now's zone unless it names another.
-func parseMoment(text string, now time.Time) (time.Time, error) {
+// ParseMoment reads a time that is not after now, and is local to now's zone unless it names another.
+func ParseMoment(text string, now time.Time) (time.Time, error) {
 	moment, ok := readMoment(strings.Join(strings.Fields(text), " "), now)
 	switch {
 	case !ok:
 		return time.Time{}, fmt.Errorf("%.60q is not a time: use %s", text, momentForms)
 	case moment.After(now):
-		return time.Time{}, fmt.Errorf("%q is in the future: the latest time is %s", text, inFull(now))
+		return time.Time{}, fmt.Errorf("%q is in the future: the latest time is %s", text, InFull(now))
 	case moment.Unix() < 0:
 		return time.Time{}, fmt.Errorf("%q is before 1970", text)
 	}
@@ -61,5 +61,5 @@ func lastShown(clock, now time.Time) time.Time {
 	}
 }
 
-// inFull writes a moment so that neither its day nor its zone can be mistaken.
-func inFull(moment time.Time) string { return moment.Local().Format(time.DateTime + " MST") }
+// InFull writes a moment so that neither its day nor its zone can be mistaken.
+func InFull(moment time.Time) string { return moment.Local().Format(time.DateTime + " MST") }

@@ -1,4 +1,4 @@
-package cli
+package report
 
 import (
 	"strings"
@@ -32,7 +32,7 @@ func TestTimesAreReadInEachForm(t *testing.T) {
 		{summerBegins, "02:30", "2026-03-28T02:30:00+01:00"},
 	} {
 		now, _ := time.Parse(time.RFC3339, c.now)
-		if got, err := parseMoment(c.text, now.In(berlin)); err != nil || got.In(berlin).Format(time.RFC3339Nano) != c.want {
+		if got, err := ParseMoment(c.text, now.In(berlin)); err != nil || got.In(berlin).Format(time.RFC3339Nano) != c.want {
 			t.Errorf("at %s, %q is %v, %v; want %s", c.now, c.text, got, err, c.want)
 		}
 	}
@@ -45,7 +45,7 @@ func TestBadTimesAreRefusedWithTheCause(t *testing.T) {
 		"is before 1970":                {"0001-01-01T00:00:00Z"},
 	} {
 		for _, text := range texts {
-			if _, err := parseMoment(text, time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)); err == nil || !strings.Contains(err.Error(), cause) {
+			if _, err := ParseMoment(text, time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)); err == nil || !strings.Contains(err.Error(), cause) {
 				t.Errorf("%q: got %v, want %q", text, err, cause)
 			}
 		}

@@ -8,8 +8,26 @@ test('a member that dies is shown as stale until it returns', async ({ page, ope
   try {
     await expect(m2).toContainText('Stale for');
     await expect(m2).toContainText('2 failing');
+    await expect(m2.locator('.connection')).not.toHaveAttribute('data-state', 'connected');
+    await expect(m2.locator('header .status')).toHaveText(/\d problem/);
     await expect(page.getByText('Stale: m2')).toBeVisible();
     await inspect(page, 'stale');
+    await open('/workload/deployments.apps/data/reports');
+    await expect(page.getByText('Could not be seen, and may be there: m2.')).toBeVisible();
+    await expect(page.getByText('Missing in m3.')).toBeVisible();
+    await open('/workload/deployments.apps/default/web');
+    await expect(row(page, 'as last seen')).toHaveText([/m2.*Not fully checked/]);
+    await inspect(page, 'workload-stale');
+    await page.getByRole('link', { name: 'Logs' }).click();
+    await expect(page.getByRole('status').filter({ hasText: 'Could not be read: 4 containers' })).toContainText(
+      /m2 web-.*still trying/,
+    );
+    await expect(page.getByRole('region', { name: 'Log' })).toContainText('m1 web-');
+    await inspect(page, 'merged-stale');
+    await page.keyboard.press('Control+k');
+    await page.keyboard.type('web');
+    await expect(page.getByText('The search was partial in m2')).toBeVisible();
+    await page.keyboard.press('Escape');
     await page.getByRole('link', { name: 'Drift' }).click();
     await expect(row(page, 'default/web').getByRole('button').nth(1)).toHaveText('unknown');
     await page.getByLabel('Baseline').selectOption('m2');

@@ -2,6 +2,7 @@ import { test as base, expect, type Page } from '@playwright/test';
 import axe from 'axe-core';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 
@@ -74,6 +75,12 @@ export const tab = (page: Page, name: string) =>
   page.getByRole('navigation', { name: 'Parts of the object' }).getByRole('link', { name });
 
 export const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
+
+/** The lines of the file that a button saves. */
+export async function exported(page: Page, name = 'Export CSV'): Promise<string[]> {
+  const [download] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name }).click()]);
+  return (await readFile(await download.path(), 'utf8')).trim().split(/\r?\n/);
+}
 
 export async function replaceLine(page: Page, line: string, by: string) {
   await page.getByRole('textbox', { name: 'YAML to edit' }).locator('.cm-line', { hasText: line }).click();

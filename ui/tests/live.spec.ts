@@ -4,6 +4,7 @@ import {
   confirm,
   control,
   expect,
+  exported,
   fleet,
   inspect,
   kubectl,
@@ -53,6 +54,9 @@ test("a tile and the list of problems follow the server's judgement", async ({ p
   await condition('DiskPressure', 'True');
   await expect(tile).toHaveClass(/warn/);
   await expect(row(page, 'DiskPressure')).toContainText('m4-node');
+  await page.getByRole('region', { name: 'm4' }).getByRole('link', { name: '1 of 1 ready' }).click();
+  await expect(row(page, 'm4-node').locator('.status:not(.good)')).toHaveText('Ready');
+  await page.goBack();
 
   const template = (app: string, spec: object) => ({ metadata: { labels: { app } }, spec });
   await create(
@@ -128,6 +132,9 @@ test("a pod's summary says why it fails, and its logs start where it is stuck", 
   }
   await expect(page.getByRole('region', { name: 'Containers' }).locator('td:first-child')).toHaveText(['schema init', 'app']);
   await expect(page.getByRole('link', { name: 'm4-node' })).toBeVisible();
+  await expect(page.getByRole('region', { name: 'What is wrong' }).locator('pre')).toContainText(
+    'starting registry.example/schema',
+  );
   await inspect(page, 'failing');
   await tab(page, 'Logs').click();
   await expect(page.getByRole('region', { name: 'Log' })).toContainText('starting registry.example/schema');
@@ -153,6 +160,56 @@ test('a long log says that it is cut, gives the rest, and outlasts its pod', asy
   await expect(page.getByText('This Pod has been deleted')).toBeVisible();
   await expect(page.getByText('Ended')).toBeVisible();
   await expect(log).toHaveText('line 0007');
+});
+
+test("a workload's page follows a bad rollout, and its log has each line once, in order", async ({ page, open }) => {
+  const log = page.getByRole('region', { name: 'Log' });
+  const copy = row(page, /^m4/);
+  await m4('create deploy web --image=registry.example/web:2.4.1 --replicas=2');
+  await open('/workload/deployments.apps/default/web');
+  await expect(copy).toContainText(/No problem.*2\/2/);
+  await m4('set image deploy/web web=registry.example/web:crash');
+  await expect(copy).toContainText('CrashLoopBackOff');
+  await expect(copy).toContainText('registry.example/web:2.4.1 in 2 pods');
+  await expect(copy.locator('.last-change')).toContainText('web:crash');
+  await expect(page.getByRole('region', { name: 'Copies' }).locator('tbody tr').first()).toContainText('m4');
+  await inspect(page, 'workload-failing');
+
+  await copy.getByRole('link', { name: 'What it logged' }).click();
+  await expect(log).toContainText('starting registry.example/web:crash');
+  await page.getByLabel('Previous run').check();
+  await expect(page.getByText('Read 1 of 1 container')).toBeVisible();
+  await expect(log).not.toContainText('web:2.4.1');
+  await page.getByLabel('Previous run').uncheck();
+  await expect(log).toContainText('web:crash');
+  await m4('set image deploy/web web=registry.example/web:2.4.2');
+  await expect(log.getByText('starting registry.example/web:2.4.2')).toHaveCount(2);
+  // Turning Follow off and on again makes each stream resume.
+  await page.getByLabel('Follow').uncheck();
+  await expect(page.getByText('Read 2 of 2 containers')).toBeVisible();
+  await page.getByLabel('Follow').check();
+  await expect(page.getByText('Streaming 2 of 2 containers')).toBeVisible();
+  const lines = await exported(page, 'Download');
+  expect(lines).toEqual([...new Set(lines)]);
+  const times = lines.map((line) => line.split(' ')[0]);
+  expect(times).toEqual(times.toSorted());
+  expect(lines.filter((line) => line.endsWith('starting registry.example/web:2.4.1'))).toHaveLength(2);
+  await m4('delete deploy web');
+});
+
+test("a merged log names what it leaves out, and finds a CronJob's pods", async ({ page, open }) => {
+  const containers = Array.from({ length: 42 }, (_, i) => container(`part-${i}`));
+  const template = { spec: { restartPolicy: 'Never', containers } };
+  const spec = { schedule: '@yearly', jobTemplate: { spec: { template } } };
+  await create({ apiVersion: 'batch/v1', kind: 'CronJob', metadata: { name: 'parts' }, spec });
+  await m4('create job parts-1 --from=cronjob/parts');
+  await open('/workload/cronjobs.batch/default/parts/logs');
+  await expect(page.getByRole('status').filter({ hasText: 'Left out: 2 containers' })).toContainText(/part-40, .* part-41/);
+  await expect(page.getByText('Read 40 of 42 containers')).toBeVisible();
+  await inspect(page, 'merged-cut');
+  await page.getByLabel('Container').selectOption('part-41');
+  await expect(page.getByRole('region', { name: 'Log' })).toContainText('registry.example/part-41');
+  await expect(page.getByText('Left out')).toHaveCount(0);
 });
 
 test('a search of all kinds finds a CronJob, though nothing has had its kind cached', async ({ page }, info) => {

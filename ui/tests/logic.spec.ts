@@ -148,17 +148,19 @@ test('a cluster is healthy only if the server checked all of it and found nothin
   expect(label({ problems: [root('b', 'critical')], total: 9 })).toBe('idle Not fully checked');
   expect(label({ unchecked: [{ clusters: ['a'], why: 'forbidden' }] })).toBe('idle Not fully checked');
   expect(label({ members: [{ name: 'a', state: 'Stale' }] })).toBe('idle Not fully checked');
+  const clean: QueryStatus = { total: 0, matched: 0, complete: true, members: [{ name: 'a', state: 'Current' }] };
+  expect(healthOf('a', { state: 'lost', label: 'Unreachable' }, clean).tone).toBe('idle');
   expect(healthOf('a', undefined, undefined).label).toBe('Not checked');
 });
 
-test('a pod that runs and is not ready is not green', () => {
+test('no status word is green, and a pod that runs and is not ready is marked', () => {
   const tones = [
     ['1/1', '<none>'],
     ['0/1', '<none>'],
     ['1/11', '<none>'],
     ['1/1', '0/1'],
   ].map(([Ready, gates]) => toneOf(stateOf('Running', { Ready: Ready!, 'Readiness Gates': gates! })));
-  expect(tones).toEqual(['good', 'warn', 'warn', 'warn']);
+  expect(tones).toEqual(['active', 'warn', 'warn', 'warn']);
   expect(stateOf('Completed', { Ready: '0/1' })).toBe('Completed');
 });
 

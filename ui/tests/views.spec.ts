@@ -1,14 +1,8 @@
-import type { Page, Route } from '@playwright/test';
+import type { Route } from '@playwright/test';
 import { execFileSync } from 'node:child_process';
-import { readFile } from 'node:fs/promises';
 import type { Problem, QuerySpec } from '../src/api/types';
 import { quantity, rounded } from '../src/lib/format';
-import { expect, fleet, inspect, kubectl, row, test } from './fleet';
-
-async function exported(page: Page, name = 'Export CSV'): Promise<string[]> {
-  const [download] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name }).click()]);
-  return (await readFile(await download.path(), 'utf8')).trim().split('\r\n');
-}
+import { expect, exported, fleet, inspect, kubectl, row, test } from './fleet';
 
 test("the fleet shows each member's numbers, and what is broken", async ({ page, open }) => {
   await open('/');
@@ -41,8 +35,9 @@ test("the fleet shows each member's numbers, and what is broken", async ({ page,
   }
 
   await page.setViewportSize({ width: 420, height: 600 });
-  await page.getByRole('button', { name: /\d broken/ }).click();
   await expect(page.getByRole('heading', { name: 'Broken now' })).toBeInViewport();
+  await page.getByRole('button', { name: /\d critical/ }).click();
+  await expect(m2).toBeInViewport();
 });
 
 test('the fleet asks only what a change calls for, one at a time, and says when its numbers are old', async ({ page, open }) => {

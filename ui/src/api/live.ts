@@ -1,7 +1,7 @@
 import type { Query } from '@tanstack/react-query';
 import { useEffect, useState } from 'react';
 import { askedAt, client } from './client';
-import { openSocket } from './http';
+import { codeOf, openSocket, whyRefused } from './http';
 import { moment } from './moment';
 
 export const pause = (milliseconds: number) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -59,9 +59,22 @@ async function follow(
     const next = performance.now() + Math.max(rest, 3 * (performance.now() - start));
     await rung;
     signal.removeEventListener('abort', close);
+    if (!opened && failures === 0 && !signal.aborted && codeOf(await whyRefused(collection, fromNow)) === 405) {
+      return poll(topic, rest, signal);
+    }
     failures = opened ? 0 : failures + 1;
     await pause(opened ? next - performance.now() : Math.min(1000 * failures, 10_000));
     while (document.hidden && !signal.aborted) await pause(1000);
+  }
+}
+
+/** Stands in for the watch of a kind in OpenSearch, which has none. */
+async function poll(topic: string | undefined, rest: number, signal: AbortSignal) {
+  for (let took = 0; !signal.aborted;) {
+    await pause(Math.max(3000, rest, 3 * took));
+    const start = Date.now();
+    if (!signal.aborted && !document.hidden) await refresh(topic, start, signal);
+    took = Date.now() - start;
   }
 }
 

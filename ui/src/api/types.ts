@@ -55,6 +55,8 @@ export interface QuerySpec {
   drift?: { baseline?: string; includeEqual?: boolean };
   changes?: { since?: string; until?: string; name?: string; all?: boolean; withIDs?: string[]; countBy?: string };
   problems?: { since?: string };
+  check?: { upgrade?: { to?: string }; security?: { level?: string }; certificates?: { within?: string } };
+  releases?: Record<string, never>;
 }
 
 export interface QueryStatus {
@@ -74,6 +76,9 @@ export interface QueryStatus {
   history?: History;
   problems?: Problem[];
   pods?: { cluster: string; running: number; starting: number; failing: number; finished: number }[];
+  findings?: Finding[];
+  verdicts?: UpgradeVerdict[];
+  releases?: Release[];
   unchecked?: { clusters: string[]; what?: string[]; why: string }[];
 }
 
@@ -130,6 +135,33 @@ export interface History {
     countedUntil: string;
     clusters?: { cluster: string; changes: number[]; failures: number[]; recoveries: number[] }[];
   };
+}
+
+export interface Finding extends Omit<ObjectRef, 'apiVersion'> {
+  apiVersion?: string;
+  check: string;
+  severity: Problem['severity'];
+  message: string;
+  fix?: string;
+}
+
+export interface UpgradeVerdict {
+  cluster: string;
+  from?: string;
+  to?: string;
+  readiness: 'Ready' | 'Blocked' | 'Unknown' | 'Done';
+}
+
+export interface Release {
+  cluster: string;
+  namespace: string;
+  name: string;
+  revision: number;
+  status: string;
+  chart: string;
+  version: string;
+  appVersion?: string;
+  updated?: string;
 }
 
 export interface QueryKind {

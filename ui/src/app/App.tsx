@@ -9,6 +9,7 @@ import { ChangesView } from '../changes/ChangesView';
 import { Reverting } from '../changes/Revert';
 import { DriftView } from '../drift/DriftView';
 import { FleetView } from '../fleet/FleetView';
+import { InventoryView } from '../inventory/InventoryView';
 import { ObjectView } from '../object/ObjectView';
 import { Notice } from '../parts/Notice';
 import { Empty } from '../parts/States';
@@ -16,6 +17,7 @@ import { WithKind } from '../parts/WithKind';
 import { PastBanner, UnreadableMoment } from '../past/PastBanner';
 import { SearchView } from '../search/SearchView';
 import { NamespaceBanner } from '../session/Account';
+import { WorkloadView } from '../workload/WorkloadView';
 import { noNamespace } from './address';
 import { Boundary } from './Boundary';
 import { useOutage } from './connection';
@@ -84,6 +86,14 @@ function Views() {
           </WithKind>
         )}
       </Route>
+      <Route path="/workload/:id/:namespace/:name/:tab?">
+        {({ id, namespace, name, tab = '' }) => (
+          <WithKind id={id}>
+            {(kind) => <WorkloadView key={[id, namespace, name].join('/')} workload={{ kind, namespace, name }} tab={tab} />}
+          </WithKind>
+        )}
+      </Route>
+      <Route path="/inventory/:tab?">{({ tab = 'images' }) => <InventoryView tab={tab} />}</Route>
       <Route>
         <title>Not found · Fleetlens</title>
         <Empty icon={Compass} title="There is no such page">

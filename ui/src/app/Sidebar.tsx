@@ -1,8 +1,9 @@
-import { ChartNoAxesGantt, Contrast, GitCompareArrows, LayoutGrid, Menu, Pencil, Search } from 'lucide-react';
+import { ChartNoAxesGantt, Contrast, GitCompareArrows, LayoutGrid, Menu, Package, Pencil, Search } from 'lucide-react';
 import { useState } from 'react';
 import { Link, useLocation } from 'wouter';
 import { askedMoment } from '../api/moment';
 import { objectPath, qualifiedName } from '../api/object';
+import { Jump } from '../jump/Jump';
 import { editUrl, useDrafted } from '../object/edit/drafts';
 import { Status } from '../parts/Status';
 import { TimePicker } from '../past/TimePicker';
@@ -16,6 +17,7 @@ const views = [
   { href: '/changes', label: 'Changes', Icon: ChartNoAxesGantt, keys: 'g c' },
   { href: '/search', label: 'Search', Icon: Search, keys: 'g s' },
   { href: '/drift', label: 'Drift', Icon: GitCompareArrows, keys: 'g d' },
+  { href: '/inventory', label: 'Inventory', Icon: Package, keys: 'g i' },
 ];
 
 export function Sidebar({ outage }: { outage?: string }) {
@@ -31,9 +33,10 @@ export function Sidebar({ outage }: { outage?: string }) {
           <Menu />
         </button>
       </div>
+      <Jump onJump={() => setOpen(false)} />
       <nav aria-label="Views" onClick={(event) => (event.target as Element).closest('a') && setOpen(false)}>
         {views.map(({ href, label, Icon, keys }) => (
-          <Link key={href} href={href} aria-current={path === href ? 'page' : undefined}>
+          <Link key={href} href={href} aria-current={`/${path.split('/')[1]}` === href ? 'page' : undefined}>
             <Icon /> {label} <kbd aria-hidden>{keys}</kbd>
           </Link>
         ))}

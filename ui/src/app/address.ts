@@ -1,6 +1,7 @@
 import { navigate, useSearch } from 'wouter/use-browser-location';
 import { now } from '../api/moment';
 import { minute, urlTime } from '../lib/time';
+import { ownNamespace } from '../session/namespace';
 
 type Values = Record<string, string | undefined>;
 
@@ -8,6 +9,8 @@ export function withQuery(path: string, values: Values): string {
   const query = new URLSearchParams(Object.entries(values).filter((entry): entry is [string, string] => !!entry[1]));
   return query.size ? `${path}?${query}` : path;
 }
+
+export const fleetUrl = (values: Values) => withQuery('/', values);
 
 export const browseUrl = (kind: string, values: Values = {}) => withQuery(`/browse/${kind}`, values);
 
@@ -28,6 +31,11 @@ export function objectUrl(kind: string, of: { cluster: string; namespace?: strin
   return `/object/${path}${tab && '/' + tab}`;
 }
 
+/** The page of the workloads of one kind, namespace and name in all clusters. */
+export function workloadUrl(kind: string, of: { namespace?: string; name: string }, tab = ''): string {
+  return `/workload/${[kind, of.namespace ?? noNamespace, of.name].map(encodeURIComponent).join('/')}${tab && '/' + tab}`;
+}
+
 /** A view's state, which lives in the URL's query. Each change is a step that Back undoes, unless it replaces one. */
 export function useAddress(): [Values, (changes: Values, replace?: boolean) => void] {
   const values = Object.fromEntries(new URLSearchParams(useSearch()));
@@ -37,3 +45,6 @@ export function useAddress(): [Values, (changes: Values, replace?: boolean) => v
   };
   return [values, change];
 }
+
+/** The one namespace that the view's answers cover, if they do not cover all. */
+export const useNamespace = () => useAddress()[0].namespace || ownNamespace() || undefined;

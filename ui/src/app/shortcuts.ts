@@ -1,7 +1,7 @@
 import { useLayoutEffect } from 'react';
 import { navigate } from 'wouter/use-browser-location';
 
-const places: Record<string, string> = { f: '/', c: '/changes', b: '/browse/pods', s: '/search', d: '/drift' };
+const places: Record<string, string> = { f: '/', c: '/changes', b: '/browse/pods', s: '/search', d: '/drift', i: '/inventory' };
 
 /** "/" goes to the view's text box, or else to Search. "g" and a letter go to a view. */
 export function useShortcuts() {

@@ -6,6 +6,7 @@ import type { Drift, Json } from '../api/types';
 import { objectUrl } from '../app/address';
 import { plural } from '../lib/format';
 import { Gaps, Notice } from '../parts/Notice';
+import { Names, Some } from '../parts/Some';
 import { Empty, Pending, shown } from '../parts/States';
 import { differences, letterOf, variantOf, withoutBaseline } from './variants';
 
@@ -61,7 +62,7 @@ export function Copies({ topic, kind, namespace, name, baseline, only = '' }: Pr
           (chosen <= 0 || variant === 0 || variant === chosen) && (
             <section key={variant} className="card">
               <h3>
-                <b>{letterOf(variant)}</b> {links(clusters)}
+                <b>{letterOf(variant)}</b> <Some of={links(clusters)} few={12} />
                 <span className="muted">
                   {variant === 0 ? !lack && 'the baseline' : `differs in ${plural(differences(drift, variant).length, 'field')}`}
                 </span>
@@ -70,8 +71,16 @@ export function Copies({ topic, kind, namespace, name, baseline, only = '' }: Pr
             </section>
           ),
       )}
-      {drift.missing && <p className="muted">Missing in {drift.missing.join(', ')}.</p>}
-      {drift.unknown && <p className="muted">Unknown in {drift.unknown.join(', ')}.</p>}
+      {drift.missing && (
+        <p className="muted">
+          Missing in <Names of={drift.missing} />.
+        </p>
+      )}
+      {drift.unknown && (
+        <p className="muted">
+          Unknown in <Names of={drift.unknown} />.
+        </p>
+      )}
     </div>
   );
 }

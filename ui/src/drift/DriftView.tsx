@@ -10,12 +10,12 @@ import { Dialog } from '../parts/Dialog';
 import { ClusterFilter, KindFilter, NamespaceFilter, TextFilter, ToggleFilter } from '../parts/Filters';
 import { Heading } from '../parts/Heading';
 import { Gaps } from '../parts/Notice';
+import { Pager, pageSize, usePage } from '../parts/Pager';
 import { Empty, namespaceHint, Pending, shown } from '../parts/States';
 import { WithKind } from '../parts/WithKind';
 import { Copies } from './Copies';
 import { Matrix } from './Matrix';
 
-const pageSize = 100;
 const defaultKind: [string, string] = ['deployments.apps', 'Deployments'];
 
 export function DriftView() {
@@ -36,8 +36,8 @@ export function DriftView() {
 }
 
 function Results({ kind }: { kind: Kind }) {
-  const [{ q, namespace, baseline, equal, page, object, member }, change] = useAddress();
-  const index = Math.max(0, Number(page) || 0);
+  const [{ q, namespace, baseline, equal, object, member }, change] = useAddress();
+  const index = usePage();
   const spec = { kinds: [kind.id], ...within('', namespace), text: q, drift: { baseline, includeEqual: !!equal } };
   const query = useAsk({
     ...fleetQuery('drift', { ...spec, limit: pageSize, offset: index * pageSize }),
@@ -58,27 +58,16 @@ function Results({ kind }: { kind: Kind }) {
       ) : (
         <div className="page">
           <Matrix
+            kind={kind}
             drift={status.drift ?? []}
             clusters={status.members?.map(({ name }) => name) ?? []}
             baseline={baseline}
             onOpen={(object, member) => change({ object, member })}
           />
-          <div className="pager">
-            <span className="muted">
-              {equal ? plural(status.total, 'object') : `${count(status.total)} of ${plural(status.matched, 'object')} drifted`}.
-              In a row, clusters with the same letter agree.
-            </span>
-            {(index > 0 || status.total > pageSize) && (
-              <div className="actions">
-                <button disabled={index === 0} onClick={() => change({ page: String(index - 1) })}>
-                  Previous
-                </button>
-                <button disabled={(index + 1) * pageSize >= status.total} onClick={() => change({ page: String(index + 1) })}>
-                  Next
-                </button>
-              </div>
-            )}
-          </div>
+          <Pager page={index} total={status.total}>
+            {equal ? plural(status.total, 'object') : `${count(status.total)} of ${plural(status.matched, 'object')} drifted`}. In
+            a row, clusters with the same letter agree.
+          </Pager>
         </div>
       )}
       {object && (

@@ -1,22 +1,34 @@
+import { Link } from 'wouter';
+import type { Kind } from '../api/kinds';
 import type { Drift } from '../api/types';
+import { workloadUrl } from '../app/address';
 import { plural } from '../lib/format';
+import { isWorkload } from '../lib/workloads';
 import { differences, letterOf, variantOf, withoutBaseline } from './variants';
 
+/** With more clusters than this, a row has a cell for each set of clusters that agree, and not one for each cluster. */
+const mostColumns = 16;
+
 interface Props {
+  kind: Kind;
   drift: Drift[];
   clusters: string[];
   baseline?: string;
   onOpen: (object: string, cluster: string) => void;
 }
 
-export function Matrix({ drift, clusters, baseline, onOpen }: Props) {
+const setsOf = ({ variants = [], missing, unknown }: Drift) =>
+  [...variants.map(({ clusters }) => clusters), missing, unknown].filter((set) => set !== undefined);
+
+export function Matrix({ kind, drift, clusters, baseline, onOpen }: Props) {
+  const isWide = clusters.length > mostColumns;
   return (
     <div className="card scroll">
       <table className="matrix" aria-label="Objects by cluster">
         <thead>
           <tr>
             <th>Object</th>
-            {clusters.map((cluster) => (
+            {(isWide ? ['Clusters that agree'] : clusters).map((cluster) => (
               <th key={cluster}>{cluster}</th>
             ))}
           </tr>
@@ -24,22 +36,27 @@ export function Matrix({ drift, clusters, baseline, onOpen }: Props) {
         <tbody>
           {drift.map((item) => {
             const prefix = item.namespace ? `${item.namespace}/` : '';
+            const cell = (cluster: string, note?: string) => (
+              <DriftCell
+                key={cluster}
+                drift={item}
+                {...{ cluster, baseline, note }}
+                onClick={() => onOpen(prefix + item.name, cluster)}
+              />
+            );
             return (
               <tr key={prefix + item.name}>
                 <th scope="row">
                   <span className="muted">{prefix}</span>
-                  {item.name}
+                  {isWorkload(kind) ? <Link href={workloadUrl(kind.id, item)}>{item.name}</Link> : item.name}
                 </th>
-                {clusters.map((cluster) => (
-                  <td key={cluster}>
-                    <Cell
-                      drift={item}
-                      cluster={cluster}
-                      baseline={baseline}
-                      onClick={() => onOpen(prefix + item.name, cluster)}
-                    />
+                {isWide ? (
+                  <td className="sets">
+                    {setsOf(item).map((set) => cell(set[0]!, set.length > 2 ? plural(set.length, 'cluster') : set.join(', ')))}
                   </td>
-                ))}
+                ) : (
+                  clusters.map((cluster) => <td key={cluster}>{cell(cluster)}</td>)
+                )}
               </tr>
             );
           })}
@@ -57,12 +74,23 @@ function describe(drift: Drift, cluster: string, baseline: string | undefined): 
   return variant === 0 ? ['same', 'baseline'] : ['differs', plural(differences(drift, variant).length, 'field')];
 }
 
-function Cell({ drift, cluster, baseline, onClick }: { drift: Drift; cluster: string; baseline?: string; onClick: () => void }) {
+interface CellProps {
+  drift: Drift;
+  cluster: string;
+  baseline?: string;
+  /** Says which clusters it stands for. */
+  note?: string;
+  onClick: () => void;
+}
+
+/** How one cluster's copy compares with the baseline's. */
+export function DriftCell({ drift, cluster, baseline, note, onClick }: CellProps) {
   const variant = variantOf(drift, cluster);
   const [look, label] = describe(drift, cluster, baseline);
   return (
-    <button className={look} onClick={onClick}>
+    <button className={`variant ${look}`} onClick={onClick}>
       {variant >= 0 && <b>{letterOf(variant)}</b>} {label}
+      {note && ` · ${note}`}
     </button>
   );
 }

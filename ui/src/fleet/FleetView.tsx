@@ -1,42 +1,59 @@
 import { Boxes } from 'lucide-react';
 import { codeOf } from '../api/http';
 import { useMembers } from '../api/members';
-import { count, distinct, plural } from '../lib/format';
+import { moment } from '../api/moment';
+import type { Member } from '../api/types';
+import { useAddress, useNamespace } from '../app/address';
+import { distinct, plural } from '../lib/format';
+import { ClusterFilter, NamespaceFilter } from '../parts/Filters';
 import { Heading } from '../parts/Heading';
 import { Empty, Pending, shown } from '../parts/States';
-import { Status } from '../parts/Status';
-import { useAnswers } from './answers';
-import { faultsOf } from './faults';
-import { healthOf } from './health';
+import { useAnswers, type Answers } from './answers';
+import type { Cluster } from './arrange';
+import { Clusters, Tally } from './Clusters';
+import { connectionOf, healthOf } from './health';
 import { Problems } from './Problems';
 import { Shortfalls } from './Shortfalls';
-import { Tile } from './Tile';
-import { totalsOf } from './totals';
+
+function clusterOf(name: string, member: Member | undefined, { problems }: Answers, namespace?: string): Cluster {
+  // A Member has no past. Its labels still serve to find and group the clusters.
+  const present = moment ? undefined : member;
+  const connection = present && connectionOf(present);
+  const health = healthOf(name, connection, problems.error ? undefined : problems.status);
+  return {
+    name,
+    health: namespace && health.tone === 'good' ? { ...health, label: `Healthy in ${namespace}` } : health,
+    labels: member?.metadata.labels ?? {},
+    connection,
+    version: present?.status.kubernetesVersion,
+    staleSince: present?.status.staleSince,
+  };
+}
 
 export function FleetView() {
+  const [{ cluster }] = useAddress();
+  const namespace = useNamespace();
   const query = useMembers();
   const members = shown(query);
-  const answers = useAnswers();
+  const answers = useAnswers(cluster, namespace);
   const all = Object.values(answers);
 
   // Someone who may not list the members still learns their names from a query.
   const asked = distinct(all.flatMap(({ status }) => status?.members?.map(({ name }) => name) ?? []));
-  const names = members?.map(({ metadata }) => metadata.name) ?? (codeOf(query.error) === 403 ? asked : undefined);
-  const judgement = answers.problems.error ? undefined : answers.problems.status;
-  const healths = names?.map((name, i) => healthOf(name, members?.[i], judgement)) ?? [];
-  const unwell = healths.filter(({ tone }) => tone === 'warn' || tone === 'bad').length;
-  const broken = faultsOf(answers.problems.status?.problems).length;
+  const byName = new Map(members?.map((member) => [member.metadata.name, member]));
+  const clusters = (members ? [...byName.keys()] : codeOf(query.error) === 403 ? asked : undefined)
+    ?.filter((name) => !cluster || name === cluster)
+    .map((name) => clusterOf(name, byName.get(name), answers, namespace));
   return (
     <>
-      <Heading title="Fleet" note={names && plural(names.length, 'cluster') + (unwell ? `, ${unwell} not healthy` : '')}>
-        <span className="muted aside">CPU and memory: requested / allocatable</span>
-        {broken > 0 && (
-          <button onClick={() => document.getElementById('broken')?.scrollIntoView()}>
-            <Status tone="bad">{count(broken)} broken</Status>
-          </button>
-        )}
+      <Heading title="Fleet" note={clusters && plural(clusters.length, 'cluster') + (namespace ? `, only ${namespace}` : '')}>
+        {clusters && !answers.problems.loading && <Tally clusters={clusters} />}
       </Heading>
-      {!names ? (
+      <div className="toolbar">
+        <ClusterFilter />
+        <NamespaceFilter />
+      </div>
+      {!clusters ? (
         <Pending error={query.error} />
       ) : members?.length === 0 ? (
         <Empty icon={Boxes} title="This scope has no members">
@@ -46,12 +63,8 @@ export function FleetView() {
         <>
           <Shortfalls of={all} />
           <div className="page">
-            <div className="tiles">
-              {names.map((name, i) => (
-                <Tile key={name} name={name} member={members?.[i]} health={healths[i]!} totals={totalsOf(answers, name)} />
-              ))}
-            </div>
             <Problems answer={answers.problems} />
+            <Clusters clusters={clusters} answers={answers} />
           </div>
         </>
       )}

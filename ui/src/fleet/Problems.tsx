@@ -1,98 +1,130 @@
 import { CircleCheck, CircleHelp } from 'lucide-react';
+import { moment } from '../api/moment';
 import type { Problem } from '../api/types';
-import { age, count, distinct, plural } from '../lib/format';
-import { ObjectLink } from '../parts/ObjectLink';
-import { Empty, Pending } from '../parts/States';
+import { useAddress, useNamespace } from '../app/address';
+import { age, byNumber, count, distinct, plural, toneOfSeverity } from '../lib/format';
+import { LastChange, latestOf } from '../parts/LastChange';
+import { ObjectLink, WorkloadLink } from '../parts/ObjectLink';
+import { Some } from '../parts/Some';
+import { Loading } from '../parts/States';
 import { Status } from '../parts/Status';
+import { Table } from '../parts/Table';
 import type { Answer } from './answers';
 import { faultsOf, type Fault } from './faults';
+
+/** How many faults are shown until the user asks for all, so that the clusters stay within reach. */
+const firstFaults = 8;
 
 /** How many of a fault's objects unfold. */
 const maxListed = 50;
 
 const keyOf = ({ cluster, apiVersion, kind, namespace, name }: Problem) => [cluster, apiVersion, kind, namespace, name].join('/');
 
+function Effects({ of }: { of: Problem[] }) {
+  const kinds = distinct(of.map(({ kind }) => kind)).sort();
+  return (
+    <details>
+      <summary>{kinds.map((kind) => plural(of.filter((one) => one.kind === kind).length, kind)).join(', ')}</summary>
+      {of.slice(0, maxListed).map((effect) => (
+        <p key={keyOf(effect)} title={effect.message}>
+          <ObjectLink to={effect} /> <span className="muted">{effect.cluster}</span>
+        </p>
+      ))}
+      {of.length > maxListed && <p className="muted">and {count(of.length - maxListed)} more</p>}
+    </details>
+  );
+}
+
 function FaultRow({ fault: { roots, effects } }: { fault: Fault }) {
   const [first] = roots;
   const since = roots.map((root) => root.since).sort()[0]!;
-  const kinds = distinct(effects.map(({ kind }) => kind)).sort();
+  // A root such as a quota has no last change of its own, and what it affects may.
+  const change = [roots, effects].map((some) => latestOf(some.map(({ lastChange }) => lastChange))).find(Boolean);
   return (
     <tr>
       <td>
-        <Status tone={first.severity === 'critical' ? 'bad' : 'warn'}>{first.reason}</Status>
+        <WorkloadLink to={first} />
+        <p className="muted">{[first.kind, first.namespace].filter(Boolean).join(' · ')}</p>
       </td>
-      <td>
-        <ObjectLink to={first} />
+      <td className="prose">
+        <Status tone={toneOfSeverity[first.severity]}>
+          <strong>{first.reason}</strong>
+        </Status>{' '}
+        <span className="muted">
+          {first.severity}, for {age(since)}
+        </span>
+        <p>{roots.every(({ message }) => message === first.message) ? first.message : first.cause}</p>
       </td>
-      <td>{first.kind}</td>
-      <td>{first.namespace}</td>
-      <td>
-        {roots.map((root) => (
-          <span key={root.cluster} className="chip">
-            <ObjectLink to={root}>{root.cluster}</ObjectLink>
-          </span>
-        ))}
-      </td>
-      <td className="prose">{roots.every(({ message }) => message === first.message) ? first.message : first.cause}</td>
-      <td>
-        {effects.length > 0 && (
-          <details>
-            <summary>{kinds.map((kind) => plural(effects.filter((one) => one.kind === kind).length, kind)).join(', ')}</summary>
-            {effects.slice(0, maxListed).map((effect) => (
-              <p key={keyOf(effect)} title={effect.message}>
-                <ObjectLink to={effect} /> <span className="muted">{effect.cluster}</span>
-              </p>
+      <td className="wraps">
+        <Some
+          few={4}
+          of={roots
+            .toSorted((a, b) => byNumber(a.cluster, b.cluster))
+            .map((root) => (
+              <span key={keyOf(root)} className="chip">
+                <ObjectLink to={root}>{root.cluster}</ObjectLink>
+              </span>
             ))}
-            {effects.length > maxListed && <p className="muted">and {count(effects.length - maxListed)} more</p>}
-          </details>
-        )}
+        />
       </td>
-      <td>{age(since)}</td>
+      <td data-title="Affects">{effects.length > 0 && <Effects of={effects} />}</td>
+      <td className="wraps" data-title="Last change">
+        {change && <LastChange change={change} about={{ ...first, cluster: roots.length > 1 ? undefined : first.cluster }} />}
+      </td>
     </tr>
   );
 }
 
+function NoFaults({ answer: { status, error } }: { answer: Answer }) {
+  const [{ cluster }] = useAddress();
+  const namespace = useNamespace();
+  const place = [namespace, cluster].map((name) => (name ? ` in ${name}` : '')).join('');
+  return status?.complete && !error ? (
+    <p className="card outcome good">
+      <CircleCheck /> {`Nothing ${moment ? 'was' : 'is'} broken${place}`}
+    </p>
+  ) : (
+    <p className="card outcome idle">
+      <CircleHelp /> {status ? 'Nothing to list, but not all was checked' : 'Nothing could be checked'}
+    </p>
+  );
+}
+
 /** Shows the server's judgement, as fleetlens problems does. */
-export function Problems({ answer: { status, error, loading } }: { answer: Answer }) {
+export function Problems({ answer }: { answer: Answer }) {
+  const { status, error, loading } = answer;
+  const [{ all }, change] = useAddress();
   const faults = faultsOf(status?.problems);
   const shown = status?.problems?.length ?? 0;
   return (
-    <section id="broken">
+    <section>
       <h2>
-        {status && error ? 'Broken when last checked' : 'Broken now'}{' '}
+        {moment ? 'Broken then' : status && error ? 'Broken when last checked' : 'Broken now'}{' '}
         <span className="muted">{faults.length > 0 && count(faults.length)}</span>
       </h2>
       {faults.length > 0 ? (
-        <div className="card scroll" tabIndex={0} role="region" aria-label="Broken objects">
-          <table>
-            <thead>
-              <tr>
-                {['Problem', 'Name', 'Kind', 'Namespace', 'Clusters', 'Cause', 'Affects', 'Since'].map((title) => (
-                  <th key={title}>{title}</th>
-                ))}
-              </tr>
-            </thead>
-            <tbody>
-              {faults.map((fault) => (
-                <FaultRow key={fault.roots[0].group} fault={fault} />
-              ))}
-            </tbody>
-          </table>
-        </div>
+        <Table stacks label="Broken objects" titles={['Object', 'Cause', 'Clusters', 'Affects', 'Last change']}>
+          {faults.slice(0, all ? undefined : firstFaults).map((fault) => (
+            <FaultRow key={fault.roots[0].group} fault={fault} />
+          ))}
+        </Table>
       ) : loading ? (
-        <Pending error={null} />
+        <Loading />
       ) : (
-        <div className="card">
-          {status?.complete && !error ? (
-            <Empty icon={CircleCheck} title="Nothing is broken" />
-          ) : (
-            <Empty icon={CircleHelp} title={status ? 'Nothing to list, but not all was checked' : 'Nothing could be checked'} />
-          )}
-        </div>
+        <NoFaults answer={answer} />
+      )}
+      {faults.length > firstFaults && (
+        <p className="more muted">
+          {!all && `These are the first ${firstFaults}, the most severe first.`}
+          <button className="inline" onClick={() => change({ all: all ? '' : '1' })}>
+            {all ? `Show only the first ${firstFaults}` : `Show all ${count(faults.length)}`}
+          </button>
+        </p>
       )}
       {status && status.total > shown && (
         <p className="more muted">
-          These are the first {count(shown)} of {count(status.total)} broken objects. fleetlens problems lists more.
+          Only the first {count(shown)} of {count(status.total)} broken objects are counted here. Pick a cluster or a namespace
+          for the rest.
         </p>
       )}
     </section>

@@ -1,6 +1,7 @@
 import { codeOf } from '../api/http';
 import { distinct } from '../lib/format';
 import { Gaps, Lines, Notice } from '../parts/Notice';
+import { Unchecked } from '../parts/Unchecked';
 import type { Answer } from './answers';
 
 const titles = (answers: Answer[]) => distinct(answers.map(({ title }) => title)).join(', ');
@@ -36,15 +37,7 @@ export function Shortfalls({ of }: { of: Answer[] }) {
           unevaluated: statuses.flatMap(({ unevaluated = [] }) => unevaluated),
         }}
       />
-      {unchecked.length > 0 && (
-        <Notice tone="idle" title="Not checked for problems.">
-          <Lines
-            of={unchecked.map(
-              ({ clusters, what, why }) => `in ${clusters.join(', ')}, ${what?.join(', ') ?? 'everything'}: ${why}`,
-            )}
-          />
-        </Notice>
-      )}
+      <Unchecked title="Not checked for problems." of={unchecked} />
       {refused.length > 0 && (
         <Notice tone="idle" title={`Not checked: ${titles(refused)}.`}>
           You may not list them in all namespaces.

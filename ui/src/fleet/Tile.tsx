@@ -1,28 +1,61 @@
+import { Plug, RefreshCw, Unplug } from 'lucide-react';
 import { Link } from 'wouter';
-import type { Member } from '../api/types';
-import { browseUrl } from '../app/address';
+import { browseUrl, fleetUrl, useAddress } from '../app/address';
 import { age, count, rounded, sentence, type Tone } from '../lib/format';
 import { Status } from '../parts/Status';
-import type { Health } from './health';
+import { factsOf, isCutOff, type Cluster } from './arrange';
+import type { Connection } from './health';
 import type { Totals } from './totals';
 
 const unknown = <span className="muted">–</span>;
 
-export function Tile({ name, member, health, totals }: { name: string; member?: Member; health: Health; totals: Totals }) {
-  const { pods, nodes, requested, allocatable } = totals;
-  const { kubernetesVersion, staleSince } = member?.status ?? {};
-  const labels = Object.entries(member?.metadata.labels ?? {}).map((label) => label.join('='));
-  const facts = [kubernetesVersion, ...labels].filter(Boolean).join(' · ');
+const icons = { connected: Plug, 'catching up': RefreshCw, lost: Unplug };
+
+/** A shape and not a colour, since a tile's colour is its cluster's health. */
+function ConnectionMark({ of: { state, label }, short }: { of: Connection; short?: boolean }) {
+  const Icon = icons[state];
   return (
-    <section className="card tile" aria-label={name} data-stale={!!staleSince || totals.old}>
+    <span className="connection" data-state={state} title={label}>
+      <Icon /> <span className={short ? 'unseen' : undefined}>{label}</span>
+    </span>
+  );
+}
+
+/** A tile for a large fleet. It leads to the cluster's own problems and full tile. */
+export function SmallTile({ cluster }: { cluster: Cluster }) {
+  const { name, health, connection } = cluster;
+  const [{ namespace }] = useAddress();
+  return (
+    <li>
+      <Link
+        className={`card tinted ${health.tone}`}
+        href={fleetUrl({ cluster: name, namespace })}
+        title={`${name} ${factsOf(cluster)}`}
+      >
+        <span className="name clip">{name}</span> {isCutOff(cluster) && <ConnectionMark short of={connection!} />}{' '}
+        <span className="muted clip">{health.label}</span>
+      </Link>
+    </li>
+  );
+}
+
+export function Tile({ cluster, totals }: { cluster: Cluster; totals: Totals }) {
+  const { name, health, connection, staleSince } = cluster;
+  const { pods, nodes, requested, allocatable } = totals;
+  const [{ namespace }] = useAddress();
+  return (
+    <section className={`card tile tinted ${health.tone}`} aria-label={name} data-stale={!!staleSince || totals.old}>
       <header>
-        <h2 className="clip">
-          <Link href={browseUrl('pods', { cluster: name })}>{name}</Link>
-        </h2>
+        <h3 className="clip">
+          <Link href={browseUrl('pods', { cluster: name, namespace })}>{name}</Link>
+        </h3>
         <Status tone={health.tone}>{health.label}</Status>
       </header>
-      <p className="muted clip" title={facts}>
-        {facts}
+      <p className="muted about">
+        <span className="clip" title={factsOf(cluster)}>
+          {factsOf(cluster)}
+        </span>
+        {connection && <ConnectionMark of={connection} />}
       </p>
       <dl>
         <dt>Nodes</dt>
@@ -40,10 +73,10 @@ export function Tile({ name, member, health, totals }: { name: string; member?: 
         <dt>Pods</dt>
         <dd>{pods ? <PodChart pods={pods} /> : unknown}</dd>
       </dl>
-      {(staleSince || health.message) && (
-        <p className="trouble" title={health.message}>
+      {(staleSince || connection?.message) && (
+        <p className="trouble" title={connection?.message}>
           {staleSince && <strong>Stale for {age(staleSince)}. </strong>}
-          {sentence(health.message)}
+          {sentence(connection?.message)}
         </p>
       )}
     </section>
@@ -62,7 +95,7 @@ function Meter({ label, used, room, size, unit }: { label: string; used?: number
         ) : (
           <>
             <span className="track">
-              <span className={share > 0.9 ? 'warn' : undefined} style={{ width: `${Math.min(100, 100 * share)}%` }} />
+              <span className={share > 0.9 ? 'warn' : 'active'} style={{ width: `${Math.min(100, 100 * share)}%` }} />
             </span>
             <span className="number">
               {amount(used)} <span className="muted">{`/ ${amount(room)} ${unit}`}</span>

@@ -1,9 +1,8 @@
-import { keepPreviousData } from '@tanstack/react-query';
 import { every, useAsk } from '../api/client';
 import { codeOf } from '../api/http';
 import { collectionPath, useKinds } from '../api/kinds';
 import { useLive } from '../api/live';
-import { fleetQuery } from '../api/query';
+import { fleetQuery, within } from '../api/query';
 import type { QuerySpec, QueryStatus } from '../api/types';
 import { shown } from '../parts/States';
 import { nodeStates, problems, requests } from './questions';
@@ -36,24 +35,26 @@ function useWatched(id: 'pods' | 'nodes', title: string, spec: QuerySpec): Answe
   const { error } = useAsk({ ...options, enabled: false });
   const refused = codeOf(error) === 403;
   // Waiting for the watch saves asking twice. Someone who is refused has none, and polls until they are allowed.
-  const watching = useLive(id, kind && !refused ? collectionPath(kind) : undefined, '', 2000);
+  const watching = useLive(id, kind && !refused ? collectionPath(kind, spec.namespaces?.[0]) : undefined, '', 2000);
   const wanted = !!kind || !spec.kinds;
   return answerOf(title, useAsk({ ...options, enabled: kind ? watching || refused : wanted && !!(kinds ?? unknown) }), wanted);
 }
 
 /** The sums open every pod. So they wait for the counts, no change sets them off, and they rest ten times as long as they take. */
-function useRequests({ status }: Answer): Answer {
+function useRequests({ status }: Answer, namespace?: string): Answer {
   const clusterNames = status?.pods?.map(({ cluster }) => cluster) ?? [];
   const enabled = clusterNames.length > 0;
   const pace = every(15_000, 10);
   const query = useAsk({
-    ...fleetQuery('requests', { ...requests, clusters: { clusterNames } }),
+    ...fleetQuery('requests', { ...requests, ...within('', namespace), clusters: { clusterNames } }),
     enabled,
     meta: { polledOnly: true },
     refetchInterval: pace,
     staleTime: pace,
     gcTime: 300_000,
-    placeholderData: keepPreviousData,
+    // The sums stand while a cluster comes or goes, but not for another namespace.
+    placeholderData: (data, last) =>
+      (last?.queryKey[1] as QuerySpec | undefined)?.namespaces?.[0] === namespace ? data : undefined,
   });
   const answer = answerOf('requested CPU and memory', query, enabled);
   // Who is stale is for the counts to say, which are newer.
@@ -64,9 +65,10 @@ function useRequests({ status }: Answer): Answer {
 }
 
 /** All that the Fleet view asks. */
-export function useAnswers() {
-  const judged = useWatched('pods', 'Problems and pods', problems);
-  return { problems: judged, nodes: useWatched('nodes', 'Nodes', nodeStates), requested: useRequests(judged) };
+export function useAnswers(cluster?: string, namespace?: string) {
+  const judged = useWatched('pods', 'Problems and pods', { ...problems, ...within(cluster, namespace) });
+  const nodes = useWatched('nodes', 'Nodes', { ...nodeStates, ...within(cluster) });
+  return { problems: judged, nodes, requested: useRequests(judged, namespace) };
 }
 
 export type Answers = ReturnType<typeof useAnswers>;

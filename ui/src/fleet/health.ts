@@ -4,20 +4,38 @@ import { plural, type Tone } from '../lib/format';
 export interface Health {
   tone: Tone;
   label: string;
+}
+
+/** How well the server can follow a member. That says nothing of how the cluster itself is doing. */
+export interface Connection {
+  state: 'connected' | 'catching up' | 'lost';
+  label: string;
   message?: string;
 }
 
-/** What keeps the server from knowing a member as it is now, if anything. */
-function connectionTrouble({ status }: Member): Health | undefined {
+export function connectionOf({ status }: Member): Connection {
   const [ready, synced] = ['Ready', 'Synced'].map((type) => status.conditions?.find((condition) => condition.type === type));
-  if (ready?.status === 'False') return { tone: 'bad', label: ready.reason ?? 'Not ready', message: ready.message };
-  if (ready?.status !== 'True') return { tone: 'warn', label: 'Connecting', message: ready?.message };
-  if (synced?.status !== 'True') return { tone: 'warn', label: synced?.reason ?? 'Syncing', message: synced?.message };
-  return undefined;
+  if (ready?.status === 'False') return { state: 'lost', label: ready.reason ?? 'Not connected', message: ready.message };
+  if (ready?.status !== 'True') return { state: 'catching up', label: 'Connecting', message: ready?.message };
+  if (synced?.status !== 'True') return { state: 'catching up', label: synced?.reason ?? 'Syncing', message: synced?.message };
+  return status.staleSince ? { state: 'catching up', label: 'Stale' } : { state: 'connected', label: 'Connected' };
 }
 
-/** The server's judgement of a cluster. It is healthy only if all of it was checked, and no problem was cut from the answer. */
-function verdict(cluster: string, { problems = [], members, unchecked, total }: QueryStatus): Health {
+/** Whether an answer about problems has looked at all of a cluster as it is. */
+export const isChecked = (cluster: string, { members, unchecked }: QueryStatus) =>
+  !!members?.some(({ name, state }) => name === cluster && state === 'Current') &&
+  !unchecked?.some(({ clusters }) => clusters.includes(cluster));
+
+export const notChecked: Health = { tone: 'idle', label: 'Not checked' };
+export const notFullyChecked: Health = { tone: 'idle', label: 'Not fully checked' };
+
+/**
+ * The server's judgement of a cluster, from the answer about problems if there is a fresh one. The cluster is healthy only if all
+ * of it was checked, no problem was cut from the answer, and the connection, where that is known, has held since.
+ */
+export function healthOf(cluster: string, connection: Connection | undefined, judgement: QueryStatus | undefined): Health {
+  if (!judgement) return notChecked;
+  const { problems = [], total } = judgement;
   const roots = problems.filter((problem) => problem.cluster === cluster && !problem.root);
   // The roots come first, so none is missing from an answer that goes on past them.
   const cut = total > problems.length && !problems.at(-1)?.root;
@@ -25,15 +43,8 @@ function verdict(cluster: string, { problems = [], members, unchecked, total }: 
     const tone = roots.some(({ severity }) => severity === 'critical') ? 'bad' : 'warn';
     return { tone, label: (cut ? 'At least ' : '') + plural(roots.length, 'problem') };
   }
-  const current = members?.some(({ name, state }) => name === cluster && state === 'Current');
-  return current && !cut && !unchecked?.some(({ clusters }) => clusters.includes(cluster))
-    ? { tone: 'good', label: 'Healthy' }
-    : { tone: 'idle', label: 'Not fully checked' };
+  const isFollowed = !connection || connection.state === 'connected';
+  return isFollowed && !cut && isChecked(cluster, judgement) ? { tone: 'good', label: 'Healthy' } : notFullyChecked;
 }
 
-/** Not everyone may see the member. The judgement is the answer about problems, if there is a fresh one. */
-export function healthOf(cluster: string, member: Member | undefined, judgement: QueryStatus | undefined): Health {
-  return (
-    (member && connectionTrouble(member)) ?? (judgement ? verdict(cluster, judgement) : { tone: 'idle', label: 'Not checked' })
-  );
-}
+export const worstFirst: Tone[] = ['bad', 'warn', 'idle', 'good'];

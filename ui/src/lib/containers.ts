@@ -1,10 +1,11 @@
 import type { KubeObject } from '../api/types';
 import { runningUnready } from './format';
 
-interface Ending {
+export interface Ending {
   reason?: string;
   message?: string;
   exitCode: number;
+  finishedAt?: string;
 }
 
 interface ContainerState {

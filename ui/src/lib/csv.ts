@@ -11,3 +11,6 @@ function cell(value: Json | undefined): string {
 }
 
 export const csvLine = (values: (Json | undefined)[]) => values.map(cell).join(',') + '\r\n';
+
+/** Without this at its start, Excel does not read a file as UTF-8. */
+export const byteOrderMark = '\uFEFF';

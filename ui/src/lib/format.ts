@@ -7,6 +7,9 @@ export const plural = (n: number, noun: string) => `${count(n)} ${noun}${n === 1
 
 export const distinct = <T>(items: T[]) => [...new Set(items)];
 
+/** Orders names so that m2 comes before m10. */
+export const byNumber = new Intl.Collator('en', { numeric: true }).compare;
+
 export function text(value: Json | undefined): string {
   if (value === null || value === undefined) return '';
   return typeof value === 'object' ? JSON.stringify(value) : String(value);
@@ -47,12 +50,20 @@ export function stateOf(status: Json | undefined, cells: Record<string, Json> = 
 
 export type Tone = 'good' | 'warn' | 'bad' | 'idle';
 
+export const toneOfSeverity = { critical: 'bad', warning: 'warn', info: 'idle' } as const;
+
+/**
+ * A status word is never green, which is kept for what the server has judged. A pod on a dead node still says Running, and a node
+ * with a full disk still says Ready.
+ */
+export type WordTone = Exclude<Tone, 'good'> | 'active';
+
 /** How worrying a status is, by the words that Kubernetes and common operators use. */
-export function toneOf(status: string): Tone {
+export function toneOf(status: string): WordTone {
   if (/Err|BackOff|Fail|OOM|Evicted|NotReady|Unknown|Lost|Degraded|Invalid|Exceeded|ExitCode|Signal|Cannot|OutOf/.test(status))
     return 'bad';
   if (/Pending|Creating|Init|Terminating|Disabled|Gated|Warning|Progressing|Unready|not ready/.test(status)) return 'warn';
-  return /^(Running|Ready|Active|Bound|Available|Healthy|Normal)$/.test(status) ? 'good' : 'idle';
+  return /^(Running|Ready|Active|Bound|Available|Healthy|Normal)$/.test(status) ? 'active' : 'idle';
 }
 
 /** A refusal without the long values that it quotes. One of a patch quotes the whole object, ahead of the reason. */

@@ -1,17 +1,19 @@
 import { Fragment, type ReactNode } from 'react';
 import { Link } from 'wouter';
+import { useKinds } from '../api/kinds';
 import type { Condition } from '../api/types';
-import { browseUrl } from '../app/address';
+import { browseUrl, workloadUrl } from '../app/address';
 import { age, text } from '../lib/format';
 import * as columns from '../parts/columns';
 import { NotRefreshed } from '../parts/Notice';
 import { ObjectLink } from '../parts/ObjectLink';
 import { RowTable } from '../parts/RowTable';
 import { shown } from '../parts/States';
+import { Table } from '../parts/Table';
 import { MoreRelated } from './MoreRelated';
 import type { TabProps } from './ObjectView';
 import { Containers } from './pod/Containers';
-import { useRelated } from './related';
+import { useRelated, workloadAbove } from './related';
 import { Verdict } from './Verdict';
 
 export function Overview({ of, object }: TabProps) {
@@ -22,6 +24,7 @@ export function Overview({ of, object }: TabProps) {
   const pods = of.kind.id === 'pods' ? [] : others.filter(({ kind }) => kind === 'Pod');
   const cells = related?.kinds?.find(({ kind }) => kind === of.kind.kind)?.cells ?? [];
   const place = { cluster: of.cluster, namespace: of.namespace };
+  const workload = workloadAbove(of, related, useKinds().data);
 
   const facts: [string, ReactNode][] = [
     ...cells
@@ -36,6 +39,12 @@ export function Overview({ of, object }: TabProps) {
       metadata.ownerReferences?.map((owner) => (
         <ObjectLink key={owner.uid} to={{ ...owner, ...place }}>{`${owner.kind} ${owner.name}`}</ObjectLink>
       )),
+    ],
+    [
+      'In every cluster',
+      workload && (
+        <Link className="link" href={workloadUrl(workload.kind.id, workload)}>{`${workload.kind.kind} ${workload.name}`}</Link>
+      ),
     ],
   ];
   const labels = Object.entries(metadata.labels ?? {}).map((label) => label.join('='));
@@ -103,28 +112,17 @@ function Conditions({ conditions }: { conditions: Condition[] }) {
   return (
     <section>
       <h2>Conditions</h2>
-      <div className="card scroll" tabIndex={0} role="region" aria-label="Conditions">
-        <table>
-          <thead>
-            <tr>
-              {['Type', 'Status', 'Reason', 'Message', 'Since'].map((title) => (
-                <th key={title}>{title}</th>
-              ))}
-            </tr>
-          </thead>
-          <tbody>
-            {conditions.map((condition, i) => (
-              <tr key={i}>
-                <td>{text(condition.type)}</td>
-                <td>{text(condition.status)}</td>
-                <td>{text(condition.reason)}</td>
-                <td className="prose">{text(condition.message)}</td>
-                <td>{condition.lastTransitionTime && age(condition.lastTransitionTime)}</td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      </div>
+      <Table label="Conditions" titles={['Type', 'Status', 'Reason', 'Message', 'Since']}>
+        {conditions.map((condition, i) => (
+          <tr key={i}>
+            <td>{text(condition.type)}</td>
+            <td>{text(condition.status)}</td>
+            <td>{text(condition.reason)}</td>
+            <td className="prose">{text(condition.message)}</td>
+            <td>{condition.lastTransitionTime && age(condition.lastTransitionTime)}</td>
+          </tr>
+        ))}
+      </Table>
     </section>
   );
 }

@@ -2,40 +2,75 @@ import { useAsk } from '../api/client';
 import { codeOf } from '../api/http';
 import { kindOf, useKinds } from '../api/kinds';
 import { fleetQuery, within } from '../api/query';
-import { sentence } from '../lib/format';
+import { sentence, toneOf, toneOfSeverity } from '../lib/format';
+import { LastChange } from '../parts/LastChange';
 import { Notice } from '../parts/Notice';
 import { ObjectLink } from '../parts/ObjectLink';
 import type { TabProps } from './ObjectView';
+import { LastWords } from './pod/LastWords';
+import { symptomsOf } from './pod/symptoms';
 
-/** The server's judgement of one object, if it is a problem. */
-export function Verdict({ of, object }: TabProps) {
+/** An object's problem, and the latest change to it or to what it follows from. */
+function useProblem({ of, object }: TabProps) {
   const kinds = useKinds().data;
   // Problems cannot be asked for by name, so the object's labels keep the answer short.
   const labelSelector = Object.entries(object.metadata.labels ?? {})
     .map((label) => label.join('='))
     .join();
   const { data, error } = useAsk(fleetQuery('object', { problems: {}, ...within(of.cluster, of.namespace), labelSelector }));
-  if (error && codeOf(error) !== 403) {
-    return (
-      <Notice tone="idle" title="Not checked for problems.">
-        {error.message}
-      </Notice>
-    );
-  }
-  const problem = data?.problems?.find(
+  const problems = error ? [] : (data?.problems ?? []);
+  const problem = problems.find(
     (problem) =>
       problem.name === of.name && (problem.namespace ?? '') === of.namespace && kindOf(kinds, problem)?.id === of.kind.id,
   );
-  if (!problem) return null;
-  const { severity, reason, message, root } = problem;
+  const root = problems.find(({ group, root }) => group === problem?.group && !root);
+  return { problem, lastChange: problem?.lastChange ?? root?.lastChange, error };
+}
+
+/**
+ * Why an object is failing: the server's judgement and, for a pod, what its own status and log say. That part needs no query,
+ * so it is there at once, and for someone who may only get the pod.
+ */
+export function Verdict({ of, object }: TabProps) {
+  const { problem, lastChange, error } = useProblem({ of, object });
+  const symptoms = of.kind.id === 'pods' ? symptomsOf(object, !!problem) : [];
+  const reason = problem?.reason ?? symptoms[0]?.reason;
+  const isExplained = symptoms.some((symptom) => symptom.reason === reason && symptom.details.length > 0);
   return (
-    <Notice tone={severity === 'critical' ? 'bad' : 'warn'} title={`${reason}.`}>
-      {sentence(message)}
-      {root && (
-        <p>
-          Part of the problem of <ObjectLink to={root}>{`${root.kind} ${root.name}`}</ObjectLink>
-        </p>
+    <>
+      {reason && (
+        <section className="verdict" aria-label="What is wrong">
+          <Notice
+            tone={problem ? toneOfSeverity[problem.severity] : toneOf(reason) === 'idle' ? 'idle' : 'warn'}
+            title={`${reason}.`}
+          >
+            {!isExplained && sentence(problem?.message)}
+            {symptoms.map(({ details, log }, i) => (
+              <div key={i}>
+                {details.map((line) => (
+                  <p key={line}>{line}</p>
+                ))}
+                {log && <LastWords of={of} object={object} log={log} />}
+              </div>
+            ))}
+            {problem?.root && (
+              <p>
+                Part of the problem of <ObjectLink to={problem.root}>{`${problem.root.kind} ${problem.root.name}`}</ObjectLink>
+              </p>
+            )}
+            {lastChange && (
+              <p>
+                Last change: <LastChange change={lastChange} about={problem!} />
+              </p>
+            )}
+          </Notice>
+        </section>
       )}
-    </Notice>
+      {error && codeOf(error) !== 403 && (
+        <Notice tone="idle" title="Not checked for problems.">
+          {error.message}
+        </Notice>
+      )}
+    </>
   );
 }

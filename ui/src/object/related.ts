@@ -1,10 +1,11 @@
 import { useAsk } from '../api/client';
-import { collectionPath, useKinds } from '../api/kinds';
+import { collectionPath, kindOf, useKinds, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { qualifiedName, type Ref } from '../api/object';
 import { byName, fleetQuery } from '../api/query';
-import type { Edge, Row } from '../api/types';
+import type { Edge, QueryStatus, Row } from '../api/types';
 import { useAddress } from '../app/address';
+import { isWorkload } from '../lib/workloads';
 
 export const mostRelated = 10_000;
 
@@ -18,6 +19,21 @@ export function useRelated(of: Ref) {
   useLive('related', query.data && pods && collectionPath(pods, namespace));
   useLive('related', query.data && collectionPath(kind, namespace), byName(qualifiedName(of)));
   return query;
+}
+
+/** The topmost workload among an object and its owners, as a pod's Deployment is. */
+export function workloadAbove(of: Ref, related: QueryStatus | undefined, kinds: Map<string, Kind> | undefined): Ref | undefined {
+  const { rows = [], edges = [] } = related ?? {};
+  let found = isWorkload(of.kind) ? of : undefined;
+  // Owners can form a circle.
+  for (let row = rows[0], seen = new Set<Row>(); row && !seen.has(row);) {
+    seen.add(row);
+    const kind = kindOf(kinds, row);
+    if (kind && isWorkload(kind)) found = { ...of, kind, name: row.name };
+    const owner = edges.find(({ type, to }) => type === 'Owns' && to === row!.uid)?.from;
+    row = rows.find(({ uid }) => uid === owner);
+  }
+  return found;
 }
 
 /** Puts rows in columns, such that every edge leads to the right. */

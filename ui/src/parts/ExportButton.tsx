@@ -1,12 +1,12 @@
 import { runQuery } from '../api/query';
 import type { QuerySpec } from '../api/types';
-import { csvLine } from '../lib/csv';
+import { byteOrderMark, csvLine } from '../lib/csv';
 import { columnsFor, created, type Column } from './columns';
 import { DownloadButton } from './DownloadButton';
 
 /** Every row or group, from one snapshot. */
 async function csvOf(spec: QuerySpec): Promise<string[]> {
-  const lines = ['\uFEFF']; // without which Excel does not read UTF-8
+  const lines = [byteOrderMark];
   let columns: Column[] | undefined;
   for (let next: string | undefined = ''; next !== undefined;) {
     const page = await runQuery({ ...spec, limit: 10_000, continue: next });

@@ -91,14 +91,15 @@ export function SelectFilter({
   );
 }
 
-export function ToggleFilter({ name, label }: { name: string; label: string }) {
+/** One that is usually on is turned off by a 0 in the URL. */
+export function ToggleFilter({ name, label, usually = false }: { name: string; label: string; usually?: boolean }) {
   const [values, change] = useAddress();
   return (
     <label className="toggle">
       <input
         type="checkbox"
-        checked={!!values[name]}
-        onChange={({ target }) => change({ [name]: target.checked ? '1' : '', ...afresh })}
+        checked={usually ? values[name] !== '0' : !!values[name]}
+        onChange={({ target: { checked } }) => change({ [name]: checked === usually ? '' : String(Number(checked)), ...afresh })}
       />
       {label}
     </label>

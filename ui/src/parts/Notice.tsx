@@ -3,11 +3,12 @@ import type { ReactNode } from 'react';
 import { isPassing } from '../api/http';
 import { useMembers } from '../api/members';
 import type { QueryStatus } from '../api/types';
-import { distinct, plural, sentence, type Tone } from '../lib/format';
+import { byNumber, distinct, plural, sentence, type Tone } from '../lib/format';
+import { Names } from './Some';
 
 interface Props {
   tone: Tone;
-  title?: string;
+  title?: ReactNode;
   action?: ReactNode;
   children?: ReactNode;
 }
@@ -24,10 +25,12 @@ export function Notice({ tone, title, action, children }: Props) {
   );
 }
 
-/** Messages within a notice. Those after the first two unfold. */
-export function Lines({ of }: { of: (string | undefined)[] }) {
-  const [first, ...others] = distinct(of.filter(Boolean)).map(sentence);
-  const lines = others.map((line) => <p key={line}>{line}</p>);
+/** Messages within a notice. */
+export const Lines = ({ of }: { of: (string | undefined)[] }) => <Folded of={distinct(of.filter(Boolean)).map(sentence)} />;
+
+/** Lines within a notice. Of more than two, all but the first unfold. */
+export function Folded({ of: [first, ...others] }: { of: ReactNode[] }) {
+  const lines = others.map((line, i) => <p key={i}>{line}</p>);
   return (
     <>
       {first}
@@ -62,10 +65,7 @@ const gaps = [
 
 type Members = NonNullable<QueryStatus['members']>;
 
-const namesOf = (members: Members) =>
-  distinct(members.map(({ name }) => name))
-    .sort()
-    .join(', ');
+const namesOf = (members: Members) => distinct(members.map(({ name }) => name)).sort(byNumber);
 
 /** Why some members are in one state. If the reasons differ, each says whom it is about. */
 function reasonsOf(members: Members) {
@@ -74,7 +74,7 @@ function reasonsOf(members: Members) {
   const reasons = distinct(members.map(({ message }) => message));
   return reasons.length === 1
     ? reasons
-    : reasons.map((reason) => `${reason} (${namesOf(members.filter(({ message }) => message === reason))})`);
+    : reasons.map((reason) => `${reason} (${namesOf(members.filter(({ message }) => message === reason)).join(', ')})`);
 }
 
 /** Says in what ways an answer is not the whole truth. */
@@ -89,7 +89,15 @@ export function Gaps({ of, error }: { of?: Pick<QueryStatus, 'members' | 'warnin
         const members = of.members?.filter((member) => member.state === state) ?? [];
         return (
           members.length > 0 && (
-            <Notice key={state} tone={tone} title={`${title}: ${namesOf(members)}.`}>
+            <Notice
+              key={state}
+              tone={tone}
+              title={
+                <>
+                  {title}: <Names of={namesOf(members)} />.
+                </>
+              }
+            >
               <Lines of={reasonsOf(members)} />
             </Notice>
           )

@@ -1,11 +1,12 @@
 import { useQueries } from '@tanstack/react-query';
 import { useVirtualizer } from '@tanstack/react-virtual';
 import { ArrowDown, ArrowUp } from 'lucide-react';
-import { useEffect, useRef, useState, type KeyboardEvent } from 'react';
+import { useEffect, useRef, type KeyboardEvent } from 'react';
 import { fleetQuery } from '../api/query';
 import type { QuerySpec, QueryStatus, Row } from '../api/types';
 import { useAddress } from '../app/address';
 import { stateOf, text } from '../lib/format';
+import { useSettled } from '../lib/settled';
 import { show, type Column } from './columns';
 import { NotRefreshed } from './Notice';
 import { shown } from './States';
@@ -133,13 +134,4 @@ function moveFocus(event: KeyboardEvent<HTMLElement>) {
   const next = at < 0 ? links.find((link) => link.getBoundingClientRect().top >= top) : links[at + step];
   next?.focus({ preventScroll: true });
   next?.scrollIntoView({ block: 'nearest' });
-}
-
-function useSettled<T>(value: T, milliseconds: number): T {
-  const [settled, setSettled] = useState(value);
-  useEffect(() => {
-    const timer = setTimeout(() => setSettled(value), milliseconds);
-    return () => clearTimeout(timer);
-  }, [value, milliseconds]);
-  return settled;
 }

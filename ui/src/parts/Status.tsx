@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
-import type { Tone } from '../lib/format';
+import type { Tone, WordTone } from '../lib/format';
 
-export function Status({ tone, children }: { tone: Tone; children: ReactNode }) {
+export function Status({ tone, children }: { tone: Tone | WordTone; children: ReactNode }) {
   return <span className={`status ${tone}`}>{children}</span>;
 }

@@ -18,6 +18,7 @@ import { BarChart } from './BarChart';
 import { Examples } from './Examples';
 import { grouping, questionOf } from './groups';
 import { mistakeIn, SearchBox } from './SearchBox';
+import { Unsearched } from './Unsearched';
 import { useCachedWorkloads } from './workloads';
 
 export function SearchView() {
@@ -66,6 +67,7 @@ export function SearchView() {
         {!first && query.error && <ClearSort />}
       </div>
       <Gaps of={first} error={query.error} />
+      {first && !kind && <Unsearched searched={first.kinds} />}
       {!asked || mistake ? (
         <Examples />
       ) : !first ? (

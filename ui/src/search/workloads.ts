@@ -1,6 +1,6 @@
 import { useAsk } from '../api/client';
 import { useKinds } from '../api/kinds';
-import { byName, fleetQuery } from '../api/query';
+import { byName, runQuery } from '../api/query';
 import type { QuerySpec } from '../api/types';
 
 export const workloads = ['pods', 'deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'jobs.batch', 'cronjobs.batch'];
@@ -14,7 +14,11 @@ export function useCachedWorkloads(place: QuerySpec, wanted: boolean): boolean {
   const kinds = workloads.filter((id) => known?.has(id));
   const enabled = wanted && kinds.length > 0;
   const { isPending } = useAsk({
-    ...fleetQuery('workloads', { kinds, ...place, fieldSelector: byName('-'), limit: 1 }),
+    queryKey: ['workloads', kinds, place],
+    // Each is named alone, since one query cannot span the cache and OpenSearch.
+    queryFn: ({ signal }) =>
+      Promise.allSettled(kinds.map((id) => runQuery({ kinds: [id], ...place, fieldSelector: byName('-'), limit: 1 }, signal))),
+    meta: { polledOnly: true },
     enabled,
   });
   return enabled ? !isPending : !wanted || !discovering;

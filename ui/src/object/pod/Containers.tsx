@@ -5,6 +5,7 @@ import { containersOf, defaultContainer, reportOf, type Container } from '../../
 import { sentence, toneOf } from '../../lib/format';
 import { SelectFilter } from '../../parts/Filters';
 import { Status } from '../../parts/Status';
+import { Table } from '../../parts/Table';
 
 /**
  * The container that the URL names, and a control that changes it. The default stays as it was when the tab opened, so that a
@@ -33,48 +34,37 @@ export function Containers({ object }: { object: KubeObject }) {
   return (
     <section>
       <h2>Containers</h2>
-      <div className="card scroll" tabIndex={0} role="region" aria-label="Containers">
-        <table>
-          <thead>
-            <tr>
-              {['Name', 'Image', ...(isPod ? ['State', 'Restarts'] : []), 'Requests', 'Limits'].map((title) => (
-                <th key={title}>{title}</th>
-              ))}
+      <Table label="Containers" titles={['Name', 'Image', ...(isPod ? ['State', 'Restarts'] : []), 'Requests', 'Limits']}>
+        {containers.map((container) => {
+          const { name, image, resources, role, status } = container;
+          const { state, details } = reportOf(container);
+          return (
+            <tr key={name}>
+              <td>
+                {name} {role && <span className="chip">{role}</span>}
+              </td>
+              <td>
+                <code>{image}</code>
+              </td>
+              {isPod && (
+                <>
+                  <td className={details.length > 0 ? 'prose' : undefined}>
+                    <Status tone={toneOf(state)}>{state}</Status>
+                    {details.map((line) => (
+                      <p key={line} className="muted">
+                        {sentence(line)}
+                      </p>
+                    ))}
+                  </td>
+                  <td>{status?.restartCount ?? 0}</td>
+                </>
+              )}
+              <td>{amounts(resources?.requests)}</td>
+              <td>{amounts(resources?.limits)}</td>
             </tr>
-          </thead>
-          <tbody>
-            {containers.map((container) => {
-              const { name, image, resources, role, status } = container;
-              const { state, details } = reportOf(container);
-              return (
-                <tr key={name}>
-                  <td>
-                    {name} {role && <span className="chip">{role}</span>}
-                  </td>
-                  <td>
-                    <code>{image}</code>
-                  </td>
-                  {isPod && (
-                    <>
-                      <td className={details.length > 0 ? 'prose' : undefined}>
-                        <Status tone={toneOf(state)}>{state}</Status>
-                        {details.map((line) => (
-                          <p key={line} className="muted">
-                            {sentence(line)}
-                          </p>
-                        ))}
-                      </td>
-                      <td>{status?.restartCount ?? 0}</td>
-                    </>
-                  )}
-                  <td>{amounts(resources?.requests)}</td>
-                  <td>{amounts(resources?.limits)}</td>
-                </tr>
-              );
-            })}
-          </tbody>
-        </table>
-      </div>
+          );
+        })}
+      </Table>
     </section>
   );
 }

@@ -1,6 +1,4 @@
-import { useVirtualizer } from '@tanstack/react-virtual';
 import { Download, ScrollText } from 'lucide-react';
-import { useLayoutEffect, useRef } from 'react';
 import { objectPath } from '../../api/object';
 import { useAddress } from '../../app/address';
 import { hasRun, reportOf } from '../../lib/containers';
@@ -8,6 +6,7 @@ import { download } from '../../lib/download';
 import { count, plural, sentence } from '../../lib/format';
 import { DownloadButton } from '../../parts/DownloadButton';
 import { TextFilter, ToggleFilter } from '../../parts/Filters';
+import { LogLines } from '../../parts/LogLines';
 import { Notice } from '../../parts/Notice';
 import { Empty, Pending } from '../../parts/States';
 import { Status } from '../../parts/Status';
@@ -15,7 +14,6 @@ import type { TabProps } from '../ObjectView';
 import { useContainer } from './Containers';
 import { maxLines, tailLines, useLog, wholeLog } from './stream';
 
-const lineHeight = 20;
 const states = { connecting: ['warn', 'Connecting'], streaming: ['good', 'Streaming'], ended: ['idle', 'Ended'] } as const;
 
 export function Logs({ of, object }: TabProps) {
@@ -66,7 +64,7 @@ export function Logs({ of, object }: TabProps) {
         </div>
       )}
       {found.length > 0 ? (
-        <Lines lines={found} />
+        <LogLines lines={found} render={(line) => line} />
       ) : !container.image ? (
         <Empty title={`The pod has no container ${container.name}`} />
       ) : unstarted ? (
@@ -82,38 +80,5 @@ export function Logs({ of, object }: TabProps) {
         />
       )}
     </>
-  );
-}
-
-/** Keeps the last line in view, unless the user has scrolled away from it. */
-function Lines({ lines }: { lines: string[] }) {
-  const scroller = useRef<HTMLDivElement>(null);
-  const atEnd = useRef(true);
-  const rows = useVirtualizer({
-    count: lines.length,
-    getScrollElement: () => scroller.current,
-    estimateSize: () => lineHeight,
-    overscan: 40,
-  });
-  useLayoutEffect(() => {
-    if (atEnd.current) scroller.current!.scrollTop = scroller.current!.scrollHeight;
-  }, [lines]);
-  return (
-    <div
-      ref={scroller}
-      className="log"
-      role="region"
-      aria-label="Log"
-      tabIndex={0}
-      onScroll={({ currentTarget: box }) => (atEnd.current = box.scrollHeight - box.scrollTop - box.clientHeight < lineHeight)}
-    >
-      <div style={{ height: rows.getTotalSize() }}>
-        {rows.getVirtualItems().map(({ index, start }) => (
-          <div key={index} style={{ top: start }}>
-            {lines[index]}
-          </div>
-        ))}
-      </div>
-    </div>
   );
 }

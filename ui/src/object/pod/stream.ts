@@ -1,9 +1,9 @@
 import { useEffect, useEffectEvent, useState } from 'react';
-import { isPassing, openSocket, send, whyRefused } from '../../api/http';
+import { isPassing, send } from '../../api/http';
+import { openLog, plainLine, type LogName } from './socket';
 
 export const tailLines = 2000;
 export const maxLines = 20_000;
-const maxLineLength = 16_384;
 
 export interface Log {
   lines: string[];
@@ -13,12 +13,7 @@ export interface Log {
   error?: Error;
 }
 
-const escapes = /\x1b\[[0-?]*[ -/]*[@-~]|\r/g;
-
-export interface Source {
-  path: string;
-  container: string;
-  previous: boolean;
+export interface Source extends LogName {
   tail: number;
 }
 
@@ -34,9 +29,7 @@ export function useLog({ path, container, previous, tail }: Source, run: string 
   const isRunning = useEffectEvent(() => running);
   useEffect(() => {
     if (run === undefined) return setLog({ ...shown(), state: 'ended', error: undefined });
-    const parameters = { container, previous: String(previous) };
-    let socket: WebSocket;
-    let stopped = false;
+    let close: () => void;
     let retry: number | undefined;
     let frame = 0;
     let latest: Log = { ...shown(), state: 'connecting', error: undefined };
@@ -44,43 +37,38 @@ export function useLog({ path, container, previous, tail }: Source, run: string 
     const update = (change: Partial<Log>) => {
       latest = { ...latest, ...change };
       cancelAnimationFrame(frame);
-      if (!stopped) frame = requestAnimationFrame(() => setLog({ ...latest, lines: latest.lines.slice(-maxLines) }));
+      frame = requestAnimationFrame(() => setLog({ ...latest, lines: latest.lines.slice(-maxLines) }));
     };
 
     const connect = () => {
-      socket = openSocket(
-        path,
-        new URLSearchParams({ ...parameters, follow: String(!previous), tailLines: String(tail) }),
-        'binary.k8s.io',
-      );
-      const decoder = new TextDecoder();
       const lines: string[] = [];
-      let unfinished: string | undefined;
-      socket.onopen = () => update({ state: 'streaming', error: undefined, ...(isRunning() && { lines, cut: false }) });
-      socket.onmessage = ({ data }) => {
-        if (unfinished) lines.pop();
-        const parts = ((unfinished ?? '') + decoder.decode(data, { stream: true })).split('\n');
-        unfinished = parts.at(-1)!.slice(0, maxLineLength);
-        for (const part of unfinished ? parts : parts.slice(0, -1)) lines.push(part.slice(0, maxLineLength).replace(escapes, ''));
-        if (lines.length > 2 * maxLines) lines.splice(0, lines.length - maxLines);
-        update({ lines, cut: lines.length >= tail });
-      };
-      socket.onclose = async ({ wasClean }) => {
-        if (stopped) return;
-        const error = wasClean ? undefined : await whyRefused(path, new URLSearchParams({ ...parameters, limitBytes: '1' }));
-        // A kubelet that restarts ends the log just as a container does.
-        const again = error ? isPassing(error) : !previous && isRunning();
-        update({ state: again ? 'connecting' : 'ended', error });
-        // By then the pod's status has caught up with a container that has ended.
-        if (again && !stopped)
-          retry = window.setTimeout(() => (error || isRunning() ? connect() : update({ state: 'ended' })), 2000);
-      };
+      let hasUnfinished = false;
+      close = openLog(
+        { path, container, previous },
+        { follow: String(!previous), tailLines: String(tail) },
+        {
+          onOpen: () => update({ state: 'streaming', error: undefined, ...(isRunning() && { lines, cut: false }) }),
+          onLines(whole, unfinished) {
+            if (hasUnfinished) lines.pop();
+            hasUnfinished = !!unfinished;
+            for (const line of hasUnfinished ? [...whole, unfinished] : whole) lines.push(line);
+            if (lines.length > 2 * maxLines) lines.splice(0, lines.length - maxLines);
+            update({ lines, cut: lines.length >= tail });
+          },
+          onEnd(error) {
+            // A kubelet that restarts ends the log just as a container does.
+            const again = error ? isPassing(error) : !previous && isRunning();
+            update({ state: again ? 'connecting' : 'ended', error });
+            // By then the pod's status has caught up with a container that has ended.
+            if (again) retry = window.setTimeout(() => (error || isRunning() ? connect() : update({ state: 'ended' })), 2000);
+          },
+        },
+      );
     };
     update({});
     connect();
     return () => {
-      stopped = true;
-      socket.close();
+      close();
       clearTimeout(retry);
       cancelAnimationFrame(frame);
     };
@@ -88,8 +76,13 @@ export function useLog({ path, container, previous, tail }: Source, run: string 
   return log;
 }
 
+const fetchLog = ({ path, container, previous }: LogName, parameters: Record<string, string>, signal?: AbortSignal) =>
+  send(`${path}?${new URLSearchParams({ container, previous: String(previous), ...parameters })}`, { accept: '*/*', signal });
+
 /** All that the node has kept of a log. */
-export async function wholeLog({ path, container, previous }: Source): Promise<Blob[]> {
-  const reply = await send(`${path}?${new URLSearchParams({ container, previous: String(previous) })}`, { accept: '*/*' });
-  return [await reply.blob()];
+export const wholeLog = async (log: LogName): Promise<Blob[]> => [await (await fetchLog(log, {})).blob()];
+
+export async function lastLines(source: Source, signal: AbortSignal): Promise<string[]> {
+  const text = await (await fetchLog(source, { tailLines: String(source.tail) }, signal)).text();
+  return text ? text.replace(/\n$/, '').split('\n').map(plainLine) : [];
 }

@@ -1,0 +1,128 @@
+import { Link } from 'wouter';
+import type { Finding, UpgradeVerdict } from '../api/types';
+import { useAddress, useNamespace, withQuery } from '../app/address';
+import { byNumber, count, sentence, toneOfSeverity } from '../lib/format';
+import { SelectFilter, TextFilter } from '../parts/Filters';
+import { ObjectLink } from '../parts/ObjectLink';
+import { Some } from '../parts/Some';
+import { Status } from '../parts/Status';
+import { Report, type Layout } from './Report';
+import { useSurvey } from './survey';
+
+function Cells({ row }: { row: [Finding, ...Finding[]] }) {
+  const [{ severity, check, kind, namespace, name, message, fix }] = row;
+  return (
+    <>
+      <td>
+        <Status tone={toneOfSeverity[severity]}>{sentence(severity)}</Status>
+        <p className="muted">{check}</p>
+      </td>
+      <td className="wraps">
+        <span className="name">{name}</span>
+        <p className="muted">{[kind, namespace].filter(Boolean).join(' · ')}</p>
+      </td>
+      <td className="prose">
+        {sentence(message)}
+        {fix && <p className="muted">{fix}</p>}
+      </td>
+      <td className="wraps">
+        <Some
+          few={4}
+          of={row.map((finding, i) => (
+            <span key={i} className="chip">
+              <ObjectLink to={{ apiVersion: '', ...finding }}>{finding.cluster}</ObjectLink>
+            </span>
+          ))}
+        />
+      </td>
+    </>
+  );
+}
+
+const layout: Layout<Finding> = {
+  noun: 'finding',
+  itemsOf: ({ findings = [] }) => findings,
+  fields: ['severity', 'check', 'cluster', 'kind', 'namespace', 'name', 'message', 'fix'],
+  shared: ['severity', 'check', 'kind', 'namespace', 'name', 'message', 'fix'],
+  titles: ['Severity', 'Object', 'Finding, and what to do', 'Clusters'],
+  Cells,
+};
+
+/** The worst come first. */
+const readiness = { Blocked: 'bad', Unknown: 'idle', Ready: 'good', Done: 'active' } as const;
+
+function Verdicts({ of, namespace }: { of: UpgradeVerdict[]; namespace?: string }) {
+  const [{ to }] = useAddress();
+  const groups = Object.entries(readiness)
+    .map(([word, tone]) => ({ word, tone, verdicts: of.filter((verdict) => verdict.readiness === word) }))
+    .filter(({ verdicts }) => verdicts.length > 0);
+  return (
+    <section>
+      <h2>
+        {namespace ? `Verdicts for ${namespace} alone` : 'Verdicts'}{' '}
+        <span className="muted">
+          {groups.map(({ word, verdicts }) => `${count(verdicts.length)} ${word.toLowerCase()}`).join(', ')}
+        </span>
+      </h2>
+      <ul className="small-tiles wide" aria-label="Verdicts">
+        {groups.flatMap(({ word, tone, verdicts }) =>
+          verdicts
+            .sort((a, b) => byNumber(a.cluster, b.cluster))
+            .map((verdict) => (
+              <li key={verdict.cluster}>
+                <Link
+                  className={`card tinted ${tone}`}
+                  href={withQuery('/inventory/upgrade', { cluster: verdict.cluster, namespace, to })}
+                >
+                  <span className="name clip">{verdict.cluster}</span> <span>{word}</span>{' '}
+                  <span className="muted clip">
+                    {verdict.from ?? 'Unknown version'}
+                    {verdict.to && ` → ${verdict.to}`}
+                  </span>
+                </Link>
+              </li>
+            )),
+        )}
+      </ul>
+    </section>
+  );
+}
+
+export function Upgrade() {
+  const [{ to }] = useAddress();
+  const namespace = useNamespace();
+  const survey = useSurvey({ check: { upgrade: { to } } });
+  const verdicts = survey.status?.verdicts;
+  return (
+    <Report
+      name="upgrade"
+      survey={survey}
+      layout={layout}
+      filters={<TextFilter name="to" label="Target version" placeholder="To: each one’s next" />}
+    >
+      {verdicts && <Verdicts of={verdicts} namespace={namespace} />}
+    </Report>
+  );
+}
+
+const levels: [string, string][] = [
+  ['', 'Level: baseline'],
+  ['restricted', 'Level: restricted'],
+];
+
+export function Security() {
+  const [{ level }] = useAddress();
+  const survey = useSurvey({ check: { security: { level } } });
+  const filter = <SelectFilter name="level" label="Pod Security Standard" options={levels} />;
+  return <Report name="security" survey={survey} layout={layout} filters={filter} />;
+}
+
+const spans = ['30', '7', '90', '365'].map((days): [string, string] => [days, `Expiring in ${days} days`]);
+
+export function Certificates() {
+  const [{ days = '30' }] = useAddress();
+  // What is no number goes to the server as it is, which says what is wrong with it.
+  const survey = useSurvey({ check: { certificates: { within: /^\d+$/.test(days) ? `${24 * Number(days)}h` : days } } });
+  const filter = <SelectFilter name="days" label="How far to look ahead" options={spans} />;
+  return <Report name="certificates" survey={survey} layout={layout} filters={filter} />;
+}

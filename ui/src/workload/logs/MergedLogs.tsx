@@ -1,0 +1,166 @@
+import { Download, ScrollText } from 'lucide-react';
+import { useMemo } from 'react';
+import { Link } from 'wouter';
+import { isPassing } from '../../api/http';
+import { useKinds } from '../../api/kinds';
+import { objectPath } from '../../api/object';
+import type { Row } from '../../api/types';
+import { objectUrl, useAddress } from '../../app/address';
+import { download } from '../../lib/download';
+import { count, distinct, plural } from '../../lib/format';
+import { localTime, zoneAt } from '../../lib/time';
+import { maxLines } from '../../object/pod/stream';
+import { SelectFilter, TextFilter, ToggleFilter } from '../../parts/Filters';
+import { LogLines } from '../../parts/LogLines';
+import { Folded, Gaps, Notice } from '../../parts/Notice';
+import { Names } from '../../parts/Some';
+import { Empty, Pending } from '../../parts/States';
+import { Status } from '../../parts/Status';
+import { usePods, type Workload } from '../answers';
+import { useBuffer } from './buffer';
+import { millisecondsOf, type Line } from './lines';
+import { byClaim, hasLog, labelOf, sourcesOf, type Source } from './sources';
+import { Stream, tailLines, type StreamState } from './Stream';
+
+/** A browser opens its WebSockets to one host one after another, and allows about 250 for all tabs together. */
+const maxStreams = 40;
+
+/** How many colours tell the clusters apart. */
+const hues = 6;
+
+const written = (line: Line) => `${new Date(millisecondsOf(line)).toISOString()} ${labelOf(line.source)} ${line.text}\n`;
+
+const choices = (none: string, names: string[]) => ['', ...names].map((name): [string, string] => [name, name || none]);
+
+/** The logs of a workload's pods in every cluster, as one log in the order of the nodes' times. */
+export function MergedLogs({ workload, copies }: { workload: Workload; copies: Row[] }) {
+  const [{ q = '', cluster, container, ...toggles }] = useAddress();
+  const previous = !!toggles.previous;
+  const follow = toggles.follow !== '0' && !previous;
+  const kind = useKinds().data?.get('pods');
+  const picked = copies.filter((copy) => !cluster || copy.cluster === cluster);
+  const { pods, status, error, cut } = usePods(workload, picked);
+  const all = sourcesOf(pods);
+  const wanted = all.filter(({ name }) => !container || name === container);
+  const readable = byClaim(wanted.filter((source) => hasLog(source, previous)));
+  const read = readable.slice(0, maxStreams);
+  const unstarted = pods
+    .filter((pod) => !sourcesOf([pod]).some((source) => hasLog(source, false)))
+    .map((pod) => `${pod.cluster} ${pod.name}`);
+
+  const { lines, dropped, states, cursors, add, setState } = useBuffer();
+  const found = useMemo(() => {
+    const text = q.toLowerCase();
+    return text ? lines.filter((line) => `${labelOf(line.source)} ${line.text}`.toLowerCase().includes(text)) : lines;
+  }, [lines, q]);
+  const stateOf = ({ id }: Source) => states.get(id) ?? 'connecting';
+  const clusters = copies.map((copy) => copy.cluster);
+  const containers = distinct(all.map(({ name }) => name)).sort();
+
+  return (
+    <>
+      {kind &&
+        read.map((source) => (
+          <Stream
+            key={source.id}
+            {...{ source, previous, follow, cursors }}
+            path={`${objectPath({ kind, cluster: source.cluster, namespace: workload.namespace, name: source.pod })}/log`}
+            onLines={add}
+            onState={(state) => setState(source.id, state)}
+          />
+        ))}
+      <div className="toolbar">
+        <TextFilter main name="q" label="Filter lines" placeholder="Filter by text or pod" />
+        <SelectFilter name="cluster" label="Cluster" options={choices('All clusters', clusters)} />
+        <SelectFilter name="container" label="Container" options={choices('All containers', containers)} />
+        <ToggleFilter name="previous" label="Previous run" />
+        {!previous && <ToggleFilter usually name="follow" label="Follow" />}
+        <div className="actions">
+          <span className="muted">{plural(found.length, 'line')}</span>
+          {read.length > 0 && <Progress states={read.map(stateOf)} total={readable.length} />}
+          <button
+            disabled={found.length === 0}
+            onClick={() => download(`${workload.name}.log`, 'text/plain', found.map(written))}
+          >
+            <Download /> Download
+          </button>
+        </div>
+      </div>
+      <Gaps of={status && { members: status.members?.filter(({ state }) => state !== 'Stale') }} error={error} />
+      <Failures of={read.map((source) => [source, stateOf(source)])} />
+      {(readable.length > maxStreams || cut) && (
+        <Notice tone="warn" title={`Left out: ${cut ? 'more than ' : ''}${plural(readable.length - read.length, 'container')}.`}>
+          At most {maxStreams} are read at once, first those that are not ready. Pick a cluster or a container to read{' '}
+          {readable.length > maxStreams ? <Names few={2} of={readable.slice(maxStreams).map(labelOf)} /> : 'the rest'}.
+        </Notice>
+      )}
+      {unstarted.length > 0 && !previous && (
+        <Notice tone="idle" title="No log yet.">
+          No container has started in <Names few={2} of={unstarted} />.
+        </Notice>
+      )}
+      {found.length > 0 ? (
+        <LogLines
+          lines={found}
+          render={(line) => (
+            <>
+              <span className="muted when">{`${localTime(millisecondsOf(line)).slice(5).replace('T', ' ')}.${String(millisecondsOf(line) % 1000).padStart(3, '0')} `}</span>
+              <Link
+                className={`hue-${Math.max(0, clusters.indexOf(line.source.cluster)) % hues}`}
+                href={objectUrl('pods', { ...line.source, namespace: workload.namespace, name: line.source.pod })}
+                tabIndex={-1}
+              >
+                {line.source.cluster} {line.source.pod}
+                {containers.length > 1 && ` ${line.source.name}`}
+              </Link>{' '}
+              {line.text}
+            </>
+          )}
+        />
+      ) : lines.length > 0 ? (
+        <Empty icon={ScrollText} title="None of these lines matches" />
+      ) : (picked.length > 0 && !status) || read.some((source) => stateOf(source) === 'connecting') ? (
+        <Pending error={error} />
+      ) : (
+        <Empty
+          icon={ScrollText}
+          title={
+            read.length > 0 ? 'No line has been read' : previous ? 'No container has a previous run' : 'There is no log to read'
+          }
+        />
+      )}
+      <p className="limits muted">
+        {dropped ? (
+          <strong>Only the latest {count(maxLines)} lines are kept. </strong>
+        ) : (
+          `Up to ${count(maxLines)} lines are kept. `
+        )}
+        Each container starts with its last {tailLines}. Times are the nodes’, in {zoneAt(Date.now())}.
+      </p>
+    </>
+  );
+}
+
+function Progress({ states, total }: { states: StreamState[]; total: number }) {
+  const number = (wanted: StreamState) => states.filter((state) => state === wanted).length;
+  const [streaming, ended] = [number('streaming'), number('ended')];
+  return (
+    <Status tone={streaming + ended < total ? 'warn' : streaming > 0 ? 'good' : 'idle'}>
+      {streaming > 0 ? 'Streaming' : 'Read'} {count(streaming + ended)} of {plural(total, 'container')}
+    </Status>
+  );
+}
+
+/** Names the containers whose logs could not be read. */
+function Failures({ of }: { of: [Source, StreamState][] }) {
+  const lines = of.flatMap(([source, state]) =>
+    state instanceof Error ? `${labelOf(source)}${isPassing(state) ? ', still trying' : ''}: ${state.message}` : [],
+  );
+  return (
+    lines.length > 0 && (
+      <Notice tone="warn" title={`Could not be read: ${plural(lines.length, 'container')}.`}>
+        <Folded of={lines} />
+      </Notice>
+    )
+  );
+}

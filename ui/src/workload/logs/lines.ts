@@ -1,0 +1,53 @@
+import type { Source } from './sources';
+
+/** A time, in two parts, since a number cannot hold nanoseconds since 1970. */
+interface Instant {
+  seconds: number;
+  nanos: number;
+}
+
+export interface Line extends Instant {
+  source: Source;
+  text: string;
+}
+
+const byTime = (a: Instant, b: Instant) => a.seconds - b.seconds || a.nanos - b.nanos;
+
+export const millisecondsOf = ({ seconds, nanos }: Instant) => seconds * 1000 + Math.floor(nanos / 1e6);
+
+/** Puts new lines in their places. Those of one time keep their order. */
+export const merged = (lines: Line[], more: Line[]) => lines.concat(more).sort(byTime);
+
+/**
+ * How far one container's log has been read. A kubelet resumes a log only from a whole second, so a new connection sends some
+ * lines again, and those are dropped.
+ */
+export class Cursor {
+  private last?: Instant;
+  /** How many lines have had the last time, and how many of those a new connection has yet to repeat. */
+  private atLast = 0;
+  private toSkip = 0;
+  private catchingUp = false;
+
+  /** Starts a connection, and returns the time to read from, unless nothing has been read. */
+  resume(): string | undefined {
+    this.toSkip = this.atLast;
+    this.catchingUp = !!this.last;
+    return this.last && new Date(this.last.seconds * 1000).toISOString().replace('.000', '');
+  }
+
+  /** Takes a line that starts with its time, and returns it unless it has been read before. */
+  read(raw: string): Omit<Line, 'source'> | undefined {
+    const [stamp, whole, fraction = '', zone] = /^(\d{4}-\d\d-\d\dT[\d:]{8})(?:\.(\d{1,9}))?(Z|[-+]\d\d:\d\d) ?/.exec(raw) ?? [];
+    const time = { seconds: Date.parse(`${whole}${zone}`) / 1000, nanos: Number(fraction.padEnd(9, '0')) };
+    // A kubelet writes its own complaints into the log, without a time.
+    if (Number.isNaN(time.seconds)) return { ...(this.last ?? { seconds: Math.floor(Date.now() / 1000), nanos: 0 }), text: raw };
+    const order = this.last ? byTime(time, this.last) : 1;
+    if (this.catchingUp && (order < 0 || (order === 0 && this.toSkip-- > 0))) return undefined;
+    this.catchingUp = false;
+    if (order > 0) [this.last, this.atLast] = [time, 1];
+    else if (order === 0) this.atLast++;
+    // The times of standard output and standard error can cross. The container's own order is kept.
+    return { ...this.last!, text: raw.slice(stamp!.length) };
+  }
+}

@@ -1,0 +1,142 @@
+import { expect, test } from '@playwright/test';
+import type { Kind } from '../src/api/kinds';
+import type { KubeObject, QueryStatus, Row } from '../src/api/types';
+import { arrange, type Cluster } from '../src/fleet/arrange';
+import { parseWanted } from '../src/jump/wanted';
+import type { Tone } from '../src/lib/format';
+import { symptomsOf } from '../src/object/pod/symptoms';
+import { judgementOf, readinessOf } from '../src/workload/copies';
+import { Cursor, merged, type Line } from '../src/workload/logs/lines';
+import { byClaim, type Source } from '../src/workload/logs/sources';
+import { selects, unionOf } from '../src/workload/selector';
+
+test('the worst cluster and its group come first', () => {
+  const cluster = (name: string, tone: Tone, env?: string): Cluster => ({
+    name,
+    health: { tone, label: '' },
+    labels: env ? { env } : {},
+  });
+  const lost: Cluster = { ...cluster('z', 'idle', 'a'), connection: { state: 'lost', label: '' } };
+  const clusters = [
+    cluster('m10', 'good', 'a'),
+    cluster('m2', 'good', 'a'),
+    cluster('u', 'idle', 'a'),
+    lost,
+    cluster('w', 'warn'),
+    cluster('x', 'bad', 'b'),
+  ];
+  const names = (label: string) => arrange(clusters, label).map(([value, some]) => `${value}: ${some.map(({ name }) => name)}`);
+  expect(names('env')).toEqual(['b: x', 'undefined: w', 'a: z,u,m2,m10']);
+  expect(names('constructor')).toEqual(['undefined: x,w,z,u,m2,m10']);
+});
+
+test("one query covers every copy's selector, and each copy keeps only its own pods", () => {
+  const notCanary = { matchLabels: { app: 'b' }, matchExpressions: [{ key: 'track', operator: 'NotIn', values: ['canary'] }] };
+  expect(unionOf([{ matchLabels: { app: 'a', tier: 'x' } }, notCanary, { app: 'c' }])).toBe('app in (a,b,c)');
+  expect(unionOf(Array.from({ length: 200 }, (_, i) => ({ uid: String(i) })))).toBe('uid');
+  const pods: Record<string, string>[] = [{ app: 'b' }, { app: 'b', track: 'canary' }, { app: 'a' }];
+  expect(pods.map((labels) => selects(notCanary, labels))).toEqual([true, false, false]);
+  expect(pods.map((labels) => selects({ matchExpressions: [{ key: 'track', operator: 'Exists' }] }, labels))).toEqual([
+    false,
+    true,
+    false,
+  ]);
+  expect(selects({}, pods[0]!)).toBe(false);
+});
+
+test('a copy has no problem only in a fresh, whole answer that checked its cluster', () => {
+  const copy = { cluster: 'a', kind: 'Deployment', name: 'web' } as Row;
+  const clean: QueryStatus = { total: 0, matched: 0, complete: true, members: [{ name: 'a', state: 'Current' }] };
+  const tone = (change: Partial<QueryStatus>, error: Error | null = null) =>
+    judgementOf(copy, { status: { ...clean, ...change }, error }).tone;
+  expect(tone({})).toBe('good');
+  expect([
+    tone({}, new Error()),
+    tone({ total: 1 }),
+    tone({ members: [] }),
+    tone({ unchecked: [{ clusters: ['a'], why: '' }] }),
+  ]).toEqual(Array(4).fill('idle'));
+  const cells: Row['cells'][] = [
+    { Ready: '1/2', Available: 1 },
+    { Desired: 3, Current: 3, Ready: 0 },
+    { Completions: '0/1' },
+    { Active: 0 },
+  ];
+  expect(cells.map((cells) => readinessOf({ ...copy, cells }))).toEqual(['1/2', '0/3', '0/1 completed', '0 active']);
+});
+
+test('a log that is resumed repeats no line and loses none, wherever it was cut', () => {
+  const log = ['00.5Z a', '01Z b', '01.25Z c', '01.25Z c', '01.25Z d', '01.3Z e', '02Z f'].map(
+    (line) => `2026-01-01T00:00:${line}`,
+  );
+  for (let cut = 1; cut <= log.length; cut++) {
+    const cursor = new Cursor();
+    expect(cursor.resume()).toBeUndefined();
+    const before = log.slice(0, cut).map((line) => cursor.read(line));
+    const since = cursor.resume()!;
+    const after = log.filter((line) => line.slice(0, 19) >= since.slice(0, 19)).map((line) => cursor.read(line));
+    expect([...before, ...after].map((line) => line?.text).join('')).toBe('abccdef');
+  }
+});
+
+test("lines are merged to the nanosecond and across zones, and a container's own order is kept", () => {
+  const read = (...lines: string[]) => {
+    const cursor = new Cursor();
+    return lines.map((line) => cursor.read(line) as Line);
+  };
+  const one = read('2026-01-01T00:00:00.000000002Z b', '2026-01-01T00:00:00.5Z d', '2026-01-01T00:00:00.1Z e', 'f');
+  const other = read('2026-01-01T01:00:00.000000001+01:00 a', '2026-01-01T01:00:00.25+01:00 c');
+  expect(
+    merged(one, other)
+      .map(({ text }) => text)
+      .join(''),
+  ).toBe('abcdef');
+});
+
+test('failing containers get a stream first, and the clusters take turns', () => {
+  const source = (cluster: string, pod: string, ready = true, running = true) =>
+    ({ cluster, pod, name: '', ready, running }) as Source;
+  const sources = [
+    source('a', 'done', true, false),
+    source('a', 'a1'),
+    source('a', 'a2'),
+    source('b', 'b1'),
+    source('b', 'bad', false),
+  ];
+  expect(byClaim(sources).map(({ pod }) => pod)).toEqual(['bad', 'a1', 'b1', 'a2', 'done']);
+});
+
+test("a pod's symptoms are what its status says is wrong now", () => {
+  const symptoms = (container: object, withPast = false) => {
+    const pod = {
+      metadata: {},
+      spec: { containers: [{ name: 'app', resources: { limits: { memory: '64Mi' } } }] },
+      status: { phase: 'Running', containerStatuses: [{ name: 'app', restartCount: 2, ...container }] },
+    };
+    return symptomsOf(pod as KubeObject, withPast);
+  };
+  const lastState = { terminated: { exitCode: 137, reason: 'OOMKilled', message: 'heap full\n' } };
+  expect(symptoms({ state: { waiting: { reason: 'CrashLoopBackOff' } }, lastState })).toEqual([
+    {
+      reason: 'CrashLoopBackOff',
+      details: [
+        'Container app exited with 137 (OOMKilled), and has had 2 restarts.',
+        'It ran out of memory, with a limit of 64Mi.',
+        'Its last message: heap full',
+      ],
+      log: { container: 'app', previous: true, run: 2 },
+    },
+  ]);
+  expect(symptoms({ state: { terminated: { exitCode: 127, reason: 'Error' } }, lastState })).toMatchObject([
+    { details: [expect.stringContaining('command was not found')], log: { previous: false } },
+  ]);
+  const recovered = { ready: true, state: { running: {} }, lastState };
+  expect([symptoms(recovered).length, symptoms(recovered, true).length]).toEqual([0, 1]);
+  expect(symptoms({ state: { waiting: { reason: 'ContainerCreating' } } })).toEqual([]);
+});
+
+test('a jump is narrowed by a kind before a slash and a cluster after an at sign', () => {
+  const kind = { id: 'services', resource: 'services', kind: 'Service', shortNames: ['svc'] } as Kind;
+  expect(parseWanted(' SVC/Web@m1 ', [kind])).toEqual({ words: ['web'], kind, cluster: 'm1' });
+  expect(parseWanted('shop/web@', [kind])).toEqual({ words: ['shop', 'web'] });
+});

@@ -17,13 +17,16 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"fleetlens.io/fleetlens/internal/mcp"
+	"fleetlens.io/fleetlens/internal/server"
 )
 
 // mcpCommand finds the fleet for each call of a tool, as a command that ran at that moment would.
 type mcpCommand struct {
 	// reader has the flags and, once a call has needed it, the fleet of the kubeconfig's contexts.
 	*reader
-	flags   *pflag.FlagSet
+	flags *pflag.FlagSet
+	// given are the options as the flags have set them. Finding the fleet and starting it both change theirs.
+	given   server.LocalOptions
 	serving context.Context
 	// mu guards the start of that fleet. A process can run only one.
 	mu sync.Mutex
@@ -53,7 +56,7 @@ Its tools ask what the commands that read do, as you. They work through a read-o
 			} else if err := c.options.Validate(); err != nil {
 				return err
 			}
-			c.flags, c.progress = cmd.Flags(), newProgress(c.ErrOut, &c.completeness)
+			c.flags, c.given, c.progress = cmd.Flags(), *c.options, newProgress(c.ErrOut, &c.completeness)
 			options.Flags, options.LacksFlags = flagsToRepeat(c.flags), overridingFlag(c.flags) != ""
 			return c.serve(cmd.Context(), options)
 		},
@@ -98,9 +101,7 @@ func flagsToRepeat(flags *pflag.FlagSet) (words []string) {
 
 func (c *mcpCommand) open(ctx context.Context) (fleet mcp.Fleet, err error) {
 	var warning strings.Builder
-	c.mu.Lock()
-	r := &reader{client: &client{ConfigFlags: c.ConfigFlags, IOStreams: genericiooptions.IOStreams{ErrOut: &warning}}, options: new(*c.options)}
-	c.mu.Unlock()
+	r := &reader{client: &client{ConfigFlags: c.ConfigFlags, IOStreams: genericiooptions.IOStreams{ErrOut: &warning}}, options: new(c.given)}
 	useContexts, err := r.usesContexts(ctx, c.flags)
 	if err != nil {
 		return fleet, err
@@ -147,5 +148,6 @@ func (c *mcpCommand) startLocal() error {
 		defer c.mu.Unlock()
 		c.localFailure = err
 	}()
-	return <-ready
+	c.localFailure = <-ready
+	return c.localFailure
 }

@@ -50,6 +50,8 @@ func (c *call) explain(err error) error {
 		text = "That is too many logs. Narrow it with clusters, namespaces or labelSelector, or name one pod."
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		text = "Correct the argument that the message names. Kinds are spelled as for kubectl, the tool members lists the clusters, and expressions are CEL."
+	case apierrors.IsTimeout(err):
+		text = "That took too long: " + c.narrow + "."
 	case errors.As(err, new(*url.Error)), apierrors.IsServiceUnavailable(err), apierrors.IsUnauthorized(err):
 		text = unreachable
 	}

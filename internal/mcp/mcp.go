@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// DefaultMaxBytes is the usual cap on an answer's text, and MinMaxBytes the least that has room for all of its parts.
-	DefaultMaxBytes, MinMaxBytes = 8000, 4000
+	// DefaultMaxBytes is the usual cap on an answer's text.
+	DefaultMaxBytes = 8000
+	// MinMaxBytes is the least cap that has room for all parts of an answer.
+	MinMaxBytes = 4000
 	// callTimeout ends a call before the minute after which most clients give up without a reason.
 	callTimeout = 50 * time.Second
 )

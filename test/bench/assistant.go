@@ -12,7 +12,7 @@ import (
 	"fleetlens.io/fleetlens/test/workload"
 )
 
-// assistant asks fleetlens mcp the widest question that each tool has, and measures the largest answer.
+// assistant asks fleetlens mcp a wide question with each tool, and measures the largest answer.
 func (b *bench) assistant(ctx context.Context, sites ...*site) error {
 	l, err := newLaptop(ctx, sites[0])
 	if err != nil {
@@ -43,8 +43,8 @@ func (b *bench) assistant(ctx context.Context, sites ...*site) error {
 		{"tree", args{"kind": "node", "name": pod.Node(), "cluster": memberName(0)}, pod.Name()},
 		{"logs", args{"labelSelector": workload.AppLabel}, total + " pods"},
 		{"changes", args{"all": true}, "Cluster data"},
-		{"drift", args{"kinds": pods}, "match in all"},
-		{"images", args{"workloads": true}, "To go on"},
+		{"drift", args{"kinds": pods, "clusters": []string{memberName(0), memberName(1)}}, "match in all"},
+		{"images", args{}, "To go on"},
 		{"capacity", args{"by": "node"}, "To go on"},
 		{"check", args{"set": "security", "level": "restricted"}, "To go on"},
 	} {

@@ -343,6 +343,21 @@ test('a fleet that cannot be reached at the start says why, and comes back', asy
   expect(await assistant.call('members')).toMatch(/^Complete/);
 });
 
+test('the contexts that are picked are asked on every call, and a broken one is named', async ({ start }) => {
+  const count = { kinds: ['nodes'], groupBy: ['cluster'] };
+  const one = await start([...onContexts, '--context', 'm2']);
+  for (let call = 0; call < 2; call++) expect(await one.call('search', count)).toMatch(/^Complete[^]*COUNT\n\| m2\t3$/);
+
+  const loaded = parse(readFileSync(membersConfig, 'utf8'));
+  loaded.contexts.push({ name: 'gone', context: { cluster: 'nowhere', user: 'm1' } });
+  const path = join(newHome(), 'config');
+  writeFileSync(path, JSON.stringify(loaded));
+  const all = await start(['--kubeconfig', path]);
+  expect(await all.call('search', count)).toMatch(/^Incomplete: not complete for gone \(unusable context\)[^]*\| m3\t/);
+  copyFileSync(membersConfig, path);
+  await all.await('search', count, /^Complete/);
+});
+
 test('a credential plugin gets none of the protocol, and adds nothing to it', async ({ start }) => {
   for (const [config, name] of [
     [hostConfig, 'host'],

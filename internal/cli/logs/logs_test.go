@@ -2,6 +2,7 @@ package logs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -113,6 +114,16 @@ func TestARequestThatNothingCanMeetFails(t *testing.T) {
 			out.wantNotes(t, test.notes...)
 		})
 	}
+}
+
+func TestMoreContainersThanARequestAllowsAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for most, want := range map[int]error{2: ErrTooMany, 3: nil} {
+			if err := collect(t.Context(), newModel(numbered("web-", 3)...), Request{MaxContainers: most}, &record{}); !errors.Is(err, want) {
+				t.Errorf("got %v for at most %d, want %v", err, most, want)
+			}
+		}
+	})
 }
 
 func TestABacklogBeyondMemoryGoesThroughAFileThatIsRemoved(t *testing.T) {

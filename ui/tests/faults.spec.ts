@@ -12,6 +12,19 @@ test('a member that dies is shown as stale until it returns', async ({ page, ope
     await expect(m2.locator('header .status')).toHaveText(/\d problem/);
     await expect(page.getByText('Stale: m2')).toBeVisible();
     await inspect(page, 'stale');
+    await page.getByRole('link', { name: 'Drift' }).click();
+    await expect(row(page, 'default/web').getByRole('button').nth(1)).toHaveText('unknown');
+    await page.getByLabel('Baseline').selectOption('m2');
+    await expect(row(page, 'default/web').getByRole('button')).toHaveText([/no baseline/, 'unknown', /no baseline/]);
+    await open('/search?q=web');
+    await expect(page.getByText('Stale: m2')).toBeVisible();
+    await expect(page.getByText('Only what is cached already was searched')).toBeVisible();
+    const review = page.waitForResponse(/selfsubjectaccessreviews/);
+    await open('/object/m2/deployments.apps/default/web');
+    await review;
+    await expect(page.getByRole('region', { name: 'Containers' })).toBeVisible();
+    await expect(page.getByText('Read-only')).toHaveCount(0);
+
     await open('/workload/deployments.apps/data/reports');
     await expect(page.getByText('Could not be seen, and may be there: m2.')).toBeVisible();
     await expect(page.getByText('Missing in m3.')).toBeVisible();
@@ -27,19 +40,6 @@ test('a member that dies is shown as stale until it returns', async ({ page, ope
     await page.keyboard.press('Control+k');
     await page.keyboard.type('web');
     await expect(page.getByText('The search was partial in m2')).toBeVisible();
-    await page.keyboard.press('Escape');
-    await page.getByRole('link', { name: 'Drift' }).click();
-    await expect(row(page, 'default/web').getByRole('button').nth(1)).toHaveText('unknown');
-    await page.getByLabel('Baseline').selectOption('m2');
-    await expect(row(page, 'default/web').getByRole('button')).toHaveText([/no baseline/, 'unknown', /no baseline/]);
-    await open('/search?q=web');
-    await expect(page.getByText('Stale: m2')).toBeVisible();
-    await expect(page.getByText('Only what is cached already was searched')).toBeVisible();
-    const review = page.waitForResponse(/selfsubjectaccessreviews/);
-    await open('/object/m2/deployments.apps/default/web');
-    await review;
-    await expect(page.getByRole('region', { name: 'Containers' })).toBeVisible();
-    await expect(page.getByText('Read-only')).toHaveCount(0);
     await open('/drift');
   } finally {
     await control('m2/start');

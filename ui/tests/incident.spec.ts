@@ -134,7 +134,7 @@ test('the inventory has what the commands have, and checks only when asked', asy
   await secret('garbled', '--type=kubernetes.io/tls', '--from-literal=tls.crt=x', '--from-literal=tls.key=x');
 
   await open('/inventory?namespace=kube-system');
-  await expect(row(page, 'coredns')).toHaveText([/1\.11\.3.*m2 2/, /1\.12\.1.*m1 2.*m3 1/]);
+  await expect(row(page, 'coredns')).toHaveText([/1\.11\.3.*m2 \(2\)/, /1\.12\.1.*m1 \(2\).*m3 \(1\)/]);
   await inspect(page, 'images');
   const uses: { image: string; repository: string; version: string; clusters: object }[] = fleetlens(
     'images',
@@ -146,7 +146,7 @@ test('the inventory has what the commands have, and checks only when asked', asy
       Object.entries(clusters).map((use) => [image, repository, version, ...use].join()),
     ),
   );
-  await page.getByRole('link', { name: 'm1 2' }).click();
+  await page.getByRole('link', { name: 'm1 (2)' }).click();
   await expect(row(page, 'coredns-')).toHaveCount(2);
 
   await open('/inventory/releases');
@@ -177,6 +177,23 @@ test('the inventory has what the commands have, and checks only when asked', asy
   expect(checks).toBe(1);
   await page.getByRole('button', { name: 'As of' }).click();
   await expect.poll(() => checks).toBe(2);
+});
+
+test('the past has no connections and no logs', async ({ page, open }) => {
+  await open('/');
+  await expect(page.getByRole('region', { name: 'm2' })).toContainText('2 failing');
+  const at = `?at=${new Date().toISOString()}`;
+  await open(`/${at}`);
+  await expect(page.getByRole('heading', { name: 'Broken then' })).toBeVisible();
+  await expect(page.getByRole('region', { name: 'm2' })).toContainText('2 failing');
+  await expect(page.locator('.connection')).toHaveCount(0);
+  await page.getByRole('link', { name: 'checkout', exact: true }).click();
+  await expect(row(page, /^m2/)).toContainText('CrashLoopBackOff');
+  await expect(page.getByRole('link', { name: /Logs|What it logged/ })).toHaveCount(0);
+  await open(`/workload/deployments.apps/default/checkout/logs${at}`);
+  await expect(page.getByText('Logs are not recorded')).toBeVisible();
+  await open(`/inventory/upgrade${at}`);
+  await expect(page.getByText('This is not recorded')).toBeVisible();
 });
 
 test('Ctrl-K jumps to a view, a cluster, a kind or an object, and says when it is cut', async ({ page, open }) => {

@@ -131,7 +131,7 @@ test("a pod's summary says why it fails, and its logs start where it is stuck", 
     await expect(page.getByRole('region', { name: 'Overview' }).locator('.notice').first()).toContainText(cause);
   }
   await expect(page.getByRole('region', { name: 'Containers' }).locator('td:first-child')).toHaveText(['schema init', 'app']);
-  await expect(page.getByRole('link', { name: 'm4-node' })).toBeVisible();
+  await expect(page.getByRole('link', { name: 'm4-node', exact: true })).toBeVisible();
   await expect(page.getByRole('region', { name: 'What is wrong' }).locator('pre')).toContainText(
     'starting registry.example/schema',
   );
@@ -181,7 +181,7 @@ test("a workload's page follows a bad rollout, and its log has each line once, i
   await expect(page.getByText('Read 1 of 1 container')).toBeVisible();
   await expect(log).not.toContainText('web:2.4.1');
   await page.getByLabel('Previous run').uncheck();
-  await expect(log).toContainText('web:crash');
+  await expect(log.getByText('starting registry.example/web:2.4.1')).toHaveCount(2);
   await m4('set image deploy/web web=registry.example/web:2.4.2');
   await expect(log.getByText('starting registry.example/web:2.4.2')).toHaveCount(2);
   // Turning Follow off and on again makes each stream resume.
@@ -193,7 +193,7 @@ test("a workload's page follows a bad rollout, and its log has each line once, i
   expect(lines).toEqual([...new Set(lines)]);
   const times = lines.map((line) => line.split(' ')[0]);
   expect(times).toEqual(times.toSorted());
-  expect(lines.filter((line) => line.endsWith('starting registry.example/web:2.4.1'))).toHaveLength(2);
+  expect(lines.filter((line) => line.includes('starting registry.example/web:2.4.1'))).toHaveLength(2);
   await m4('delete deploy web');
 });
 

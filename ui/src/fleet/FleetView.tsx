@@ -11,7 +11,7 @@ import { Empty, Pending, shown } from '../parts/States';
 import { useAnswers, type Answers } from './answers';
 import type { Cluster } from './arrange';
 import { Clusters, Tally } from './Clusters';
-import { connectionOf, healthOf } from './health';
+import { checking, connectionOf, healthOf } from './health';
 import { Problems } from './Problems';
 import { Shortfalls } from './Shortfalls';
 
@@ -19,7 +19,7 @@ function clusterOf(name: string, member: Member | undefined, { problems }: Answe
   // A Member has no past. Its labels still serve to find and group the clusters.
   const present = moment ? undefined : member;
   const connection = present && connectionOf(present);
-  const health = healthOf(name, connection, problems.error ? undefined : problems.status);
+  const health = problems.loading ? checking : healthOf(name, connection, problems.error ? undefined : problems.status);
   return {
     name,
     health: namespace && health.tone === 'good' ? { ...health, label: `Healthy in ${namespace}` } : health,

@@ -26,6 +26,7 @@ export const isChecked = (cluster: string, { members, unchecked }: QueryStatus) 
   !!members?.some(({ name, state }) => name === cluster && state === 'Current') &&
   !unchecked?.some(({ clusters }) => clusters.includes(cluster));
 
+export const checking: Health = { tone: 'idle', label: 'Checking…' };
 export const notChecked: Health = { tone: 'idle', label: 'Not checked' };
 export const notFullyChecked: Health = { tone: 'idle', label: 'Not fully checked' };
 

@@ -21,8 +21,8 @@ function Cells({ row }: { row: [Finding, ...Finding[]] }) {
         <span className="name">{name}</span>
         <p className="muted">{[kind, namespace].filter(Boolean).join(' · ')}</p>
       </td>
-      <td className="prose">
-        {sentence(message)}
+      <td className="prose long">
+        {message}
         {fix && <p className="muted">{fix}</p>}
       </td>
       <td className="wraps">

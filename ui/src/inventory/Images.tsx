@@ -45,7 +45,7 @@ function Cells({ row }: { row: [Use, ...Use[]] }) {
         <Some
           of={row.map(({ cluster, pods }) => (
             <Link key={cluster} className="chip" href={podsUrl(cluster)}>
-              {cluster} <span className="muted">{count(pods)}</span>
+              {cluster} <span className="muted">({count(pods)})</span>
             </Link>
           ))}
         />

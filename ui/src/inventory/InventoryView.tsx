@@ -1,3 +1,5 @@
+import { History } from 'lucide-react';
+import { moment } from '../api/moment';
 import { useAddress, withQuery } from '../app/address';
 import { Heading } from '../parts/Heading';
 import { Empty } from '../parts/States';
@@ -11,6 +13,9 @@ const pages = new Map(
   Object.entries({ images: Images, releases: Releases, upgrade: Upgrade, security: Security, certificates: Certificates }),
 );
 
+/** The others need what is never recorded: the values of Secrets, or a member's version and metrics. */
+const withPast = ['images', 'security'];
+
 export function InventoryView({ tab }: { tab: string }) {
   const [{ cluster, namespace }] = useAddress();
   const Page = pages.get(tab);
@@ -23,7 +28,15 @@ export function InventoryView({ tab }: { tab: string }) {
         current={tab}
         urlOf={(id) => withQuery(`/inventory/${id}`, { cluster, namespace })}
       />
-      {Page ? <Page /> : <Empty title="There is no such page" />}
+      {!Page ? (
+        <Empty title="There is no such page" />
+      ) : moment && !withPast.includes(tab) ? (
+        <Empty icon={History} title="This is not recorded">
+          It is read from the clusters themselves, and so only in the present.
+        </Empty>
+      ) : (
+        <Page />
+      )}
     </>
   );
 }

@@ -1,5 +1,6 @@
-import { useIsFetching } from '@tanstack/react-query';
+import { useIsFetching, type Query } from '@tanstack/react-query';
 import { client, useAsk } from '../api/client';
+import { isPassing } from '../api/http';
 import { runQuery, within } from '../api/query';
 import type { QuerySpec, QueryStatus } from '../api/types';
 import { useAddress } from '../app/address';
@@ -22,9 +23,17 @@ async function askInFull(spec: QuerySpec, signal: AbortSignal): Promise<QuerySta
   return status;
 }
 
+const longestRest = 5 * minute;
+
+/** A first answer is often partial while its kinds are being cached. So one that falls short is asked again, ever less often. */
+function pace({ state }: Query<QueryStatus>): number {
+  const fallsShort = state.error ? isPassing(state.error) : !state.data?.complete;
+  return fallsShort ? Math.min(longestRest, 5000 * 2 ** (state.dataUpdateCount + state.errorUpdateCount)) : longestRest;
+}
+
 /**
  * Asks one of the inventory's questions, for the URL's cluster and namespace. They read whole clusters, and some of them the
- * members themselves. So only a watch of the caller's own, the user or five minutes have one asked again, even after a failure.
+ * members themselves, so no change sets one off unless it is watched.
  */
 export function useSurvey(question: QuerySpec, { watched = false } = {}) {
   const [{ cluster, namespace }] = useAddress();
@@ -34,9 +43,9 @@ export function useSurvey(question: QuerySpec, { watched = false } = {}) {
     queryKey,
     queryFn: ({ signal }) => askInFull(spec, signal),
     meta: { polledOnly: !watched },
-    refetchInterval: 5 * minute,
-    staleTime: 5 * minute,
-    gcTime: 5 * minute,
+    refetchInterval: pace,
+    staleTime: longestRest,
+    gcTime: longestRest,
   });
   return {
     status: shown(query),

@@ -50,6 +50,9 @@ export function fixedPlaces({ words, ...narrowed }: Wanted, kinds: Kind[], clust
 /** How many clusters' copies of one object are listed, so that they do not crowd out everything else. */
 const mostCopies = 3;
 
+/** Controllers make these, and name them after the object that is more likely to be meant. */
+const namesakes = ['Endpoints', 'EndpointSlice', 'ReplicaSet', 'ControllerRevision'];
+
 /** The places of some objects. A workload's page across clusters comes before its copies. */
 export function objectPlaces(rows: Row[], wanted: Wanted, known: Map<string, Kind>): Place[] {
   const objects = groupBy(rows, ({ apiVersion, kind, namespace, name }) => [apiVersion, kind, namespace, name].join('/'));
@@ -66,7 +69,7 @@ export function objectPlaces(rows: Row[], wanted: Wanted, known: Map<string, Kin
         title: name,
         note: [kind.kind, namespace, where].filter(Boolean).join(' · '),
         Icon,
-        distance: distance(name, wanted.words),
+        distance: distance(name, wanted.words) + (namesakes.includes(kind.kind) ? 2 : 0),
       });
       const each = copies
         .sort((a, b) => byNumber(a.cluster, b.cluster))

@@ -10,7 +10,7 @@ export function Unchecked({ title, of = [] }: { title: string; of: QueryStatus['
       <Folded
         of={of.map(({ clusters, what = ['everything'], why }) => (
           <>
-            In <Names of={clusters} />, {what.join(', ')}: {why}
+            In <Names of={clusters} />, <Names of={what} few={20} />: {why}
           </>
         ))}
       />

@@ -17,7 +17,7 @@ export function WorkloadView({ workload, tab }: { workload: Workload; tab: strin
   const { kind, namespace, name } = workload;
   if (isWorkload(kind)) return <Page workload={workload} tab={tab} />;
   return (
-    <Empty title={`${kind.title} are not workloads`}>
+    <Empty title={`${kind.title} have no page across clusters`}>
       <Link href={browseUrl(kind.id, { namespace, q: name })}>Browse them</Link>
     </Empty>
   );

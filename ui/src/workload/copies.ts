@@ -1,5 +1,5 @@
 import type { Change, Problem, QueryStatus, Row } from '../api/types';
-import { isChecked, notChecked, notFullyChecked, type Health } from '../fleet/health';
+import { checking, isChecked, notChecked, notFullyChecked, type Health } from '../fleet/health';
 import { text, toneOfSeverity } from '../lib/format';
 import type { Labels } from './selector';
 
@@ -14,7 +14,7 @@ export const imagesOf = (row: Row) => (row.columns?.images ?? []) as string[];
 
 /** How many of a copy's pods are ready, in the words of whichever cells its kind has. */
 export function readinessOf({ cells = {} }: Row): string {
-  const [ready, wanted] = [cells.Ready ?? cells.Available ?? cells.Current, cells.Desired].map(text);
+  const [ready, wanted] = [cells.Ready, cells.Desired].map(text);
   if (ready) return wanted ? `${ready}/${wanted}` : ready;
   if ('Completions' in cells) return `${text(cells.Completions)} completed`;
   return 'Active' in cells ? `${text(cells.Active)} active` : '';
@@ -22,7 +22,8 @@ export function readinessOf({ cells = {} }: Row): string {
 
 /** The server's judgement of one copy. */
 export function judgementOf(copy: Row, { status, error }: Answer): Health & { problem?: Problem } {
-  if (!status || error) return notChecked;
+  if (error) return notChecked;
+  if (!status) return checking;
   const { problems = [], total } = status;
   const problem = problems.find(
     ({ cluster, kind, name }) => cluster === copy.cluster && kind === copy.kind && name === copy.name,

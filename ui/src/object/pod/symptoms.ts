@@ -21,11 +21,11 @@ const exitCodes: Record<number, string> = {
 };
 
 function endingOf({ name, resources, status }: Container, { exitCode, reason, message, finishedAt }: Ending): string[] {
-  const meaning = reason && reason !== 'Error' ? reason : exitCodes[exitCode];
+  const meaning = reason && reason !== 'Error' ? reason : (exitCodes[exitCode] ?? reason);
   const restarts = status?.restartCount ? `, and has had ${plural(status.restartCount, 'restart')}` : '';
   const limit = resources?.limits?.memory;
   return [
-    `Container ${name} exited with ${exitCode}${meaning ? ` (${meaning})` : ''}${finishedAt ? ` ${age(finishedAt)} ago` : ''}${restarts}.`,
+    `Container ${name} exited with ${exitCode}${meaning ? ` (${meaning})` : ''}${finishedAt ? `, ${age(finishedAt)} ago` : ''}${restarts}.`,
     reason === 'OOMKilled' && `It ran out of memory, ${limit ? `with a limit of ${limit}` : 'and has no limit of its own'}.`,
     message && `Its last message: ${message.trim()}`,
   ].filter((line): line is string => !!line);

@@ -1,14 +1,13 @@
 import { Download, ScrollText } from 'lucide-react';
 import { useMemo } from 'react';
-import { Link } from 'wouter';
 import { isPassing } from '../../api/http';
 import { useKinds } from '../../api/kinds';
 import { objectPath } from '../../api/object';
 import type { Row } from '../../api/types';
-import { objectUrl, useAddress } from '../../app/address';
+import { useAddress } from '../../app/address';
 import { download } from '../../lib/download';
 import { count, distinct, plural } from '../../lib/format';
-import { localTime, zoneAt } from '../../lib/time';
+import { zoneAt } from '../../lib/time';
 import { maxLines } from '../../object/pod/stream';
 import { SelectFilter, TextFilter, ToggleFilter } from '../../parts/Filters';
 import { LogLines } from '../../parts/LogLines';
@@ -18,15 +17,13 @@ import { Empty, Pending } from '../../parts/States';
 import { Status } from '../../parts/Status';
 import { usePods, type Workload } from '../answers';
 import { useBuffer } from './buffer';
+import { LabelledLine } from './LabelledLine';
 import { millisecondsOf, type Line } from './lines';
 import { byClaim, hasLog, labelOf, sourcesOf, type Source } from './sources';
 import { Stream, tailLines, type StreamState } from './Stream';
 
 /** A browser opens its WebSockets to one host one after another, and allows about 250 for all tabs together. */
 const maxStreams = 40;
-
-/** How many colours tell the clusters apart. */
-const hues = 6;
 
 const written = (line: Line) => `${new Date(millisecondsOf(line)).toISOString()} ${labelOf(line.source)} ${line.text}\n`;
 
@@ -103,18 +100,12 @@ export function MergedLogs({ workload, copies }: { workload: Workload; copies: R
         <LogLines
           lines={found}
           render={(line) => (
-            <>
-              <span className="muted when">{`${localTime(millisecondsOf(line)).slice(5).replace('T', ' ')}.${String(millisecondsOf(line) % 1000).padStart(3, '0')} `}</span>
-              <Link
-                className={`hue-${Math.max(0, clusters.indexOf(line.source.cluster)) % hues}`}
-                href={objectUrl('pods', { ...line.source, namespace: workload.namespace, name: line.source.pod })}
-                tabIndex={-1}
-              >
-                {line.source.cluster} {line.source.pod}
-                {containers.length > 1 && ` ${line.source.name}`}
-              </Link>{' '}
-              {line.text}
-            </>
+            <LabelledLine
+              line={line}
+              workload={workload}
+              hue={clusters.indexOf(line.source.cluster)}
+              withContainer={containers.length > 1}
+            />
           )}
         />
       ) : lines.length > 0 ? (

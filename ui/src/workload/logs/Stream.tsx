@@ -41,7 +41,7 @@ export function Stream({ source, path, previous, follow, cursors, ...listener }:
       let rest = '';
       close = openLog(
         { path, container: source.name, previous },
-        { ...start, follow: String(follow), timestamps: 'true' },
+        { ...start, follow: String(isRunning()), timestamps: 'true' },
         {
           onOpen: () => onState('streaming'),
           onLines(whole, unfinished) {

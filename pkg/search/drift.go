@@ -87,15 +87,14 @@ func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Compare
 	}
 	var copies []drift.Copy
 	var masker drift.Masker
+	hasHidden := false
 	for _, one := range known {
 		r.subject.turn(one)
 		json := strings.Clone(r.subject.JSON())
 		if r.HideSecrets && k.String() == "secrets" { // the masker puts the keys back
 			json = string(appendWithout(nil, gjson.Parse(json), secretValues))
 		}
-		if r.HideSecrets && change.HasHidden("", json) && !slices.Contains(r.status.Warnings, hiddenNotCompared) {
-			r.status.Complete, r.status.Warnings = false, append(r.status.Warnings, hiddenNotCompared)
-		}
+		hasHidden = hasHidden || r.HideSecrets && change.HasHidden("", json)
 		if k.String() == "secrets" {
 			json = masker.Mask(json, gjson.GetBytes(one.AppendJSON(nil, 0), "data"))
 		}
@@ -103,6 +102,9 @@ func (r *run) compareCopies(ctx context.Context, k kind, comparer *drift.Compare
 	}
 	if _, byName := r.selection.Common.Exactly(cache.FieldName); !byName && drift.IsGenerated(k.GVK().GroupKind(), copies[0].JSON) {
 		return
+	}
+	if hasHidden && !slices.Contains(r.status.Warnings, hiddenNotCompared) {
+		r.status.Complete, r.status.Warnings = false, append(r.status.Warnings, hiddenNotCompared)
 	}
 	r.status.Matched++
 	variants := comparer.Variants(copies, r.Drift.Baseline)

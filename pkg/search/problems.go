@@ -9,6 +9,7 @@ import (
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/member"
 	"fleetlens.io/fleetlens/internal/member/discovery"
+	"fleetlens.io/fleetlens/internal/query/change"
 	"fleetlens.io/fleetlens/internal/query/health"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -38,9 +39,13 @@ func (s *survey) problems(ctx context.Context) (*searchv1alpha1.QueryStatus, err
 	wanted := func(e *cache.Entry, since time.Time) bool {
 		return s.selects(e) && (s.plan.Problems.Since == nil || s.plan.page.Now.Sub(since) <= s.plan.Problems.Since.Duration)
 	}
+	var shown func(string) string
+	if s.plan.HideSecrets {
+		shown = change.ShownText
+	}
 	results := make([]health.Result, len(s.picked))
 	err = s.inEachCluster(func(i int, m *member.Member) (err error) {
-		results[i], err = health.Judge(ctx, s.clusters[m.Name], wanted)
+		results[i], err = health.Judge(ctx, s.clusters[m.Name], wanted, shown)
 		return err
 	})
 	if err != nil {

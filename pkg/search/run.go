@@ -133,9 +133,23 @@ func (r *run) turn(ctx context.Context, to item) bool {
 // meets reports whether the subject meets text and where.
 func (r *run) meets(ctx context.Context) bool {
 	if len(r.words) > 0 && !r.text.Has(r.subject.Entry, r.subject.JSON) {
+		r.noteHidden("text")
 		return false
+	} else if r.where == nil {
+		return true
 	}
-	return r.where == nil || r.charge(r.where, r.memo.condition(ctx, &r.subject), true).holds
+	v := r.charge(r.where, r.memo.condition(ctx, &r.subject), true)
+	if !v.holds && v.failure == "" && r.subject.lacksText && (!r.subject.isSecret() || strings.Contains(r.Where, "annotations")) {
+		r.noteHidden("where")
+	}
+	return v.holds
+}
+
+// noteHidden counts a subject that a filter has turned down, if it might have passed but for hideSecrets.
+func (r *run) noteHidden(filter string) {
+	if r.subject.lacksText {
+		r.countFailure(specPath(filter).String(), "their annotations, or a Secret that they hold, are hidden and were not searched", 1)
+	}
 }
 
 // value returns one of the subject's columns.

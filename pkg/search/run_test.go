@@ -87,3 +87,38 @@ func TestValuesSortAsPeopleReadThem(t *testing.T) {
 		}
 	}
 }
+
+func TestAFilterSaysWhereHiddenTextMayHaveMatched(t *testing.T) {
+	resource := corev1.SchemeGroupVersion.WithResource("secrets")
+	collection := cache.New(time.Now()).Collection(resource)
+	source := &cache.Source{Cluster: "m1", Kind: corev1.SchemeGroupVersion.WithKind("Secret"), Layout: table.NewLayout(resource.GroupResource(), nil, nil)}
+	var secrets []item
+	for _, metadata := range []string{`"name":"plain"`, `"name":"noted","annotations":{"team":"pay"}`} {
+		e, err := collection.NewEntry(source, []byte(`{"metadata":{"resourceVersion":"1",`+metadata+`},"type":"Opaque","data":{"key":"eA=="}}`), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		secrets = append(secrets, item{e, collection})
+	}
+	for _, c := range []struct {
+		text, where string
+		unsure      int64
+	}{
+		{text: "pay", unsure: 1},
+		{where: "object.metadata.?annotations.?team.orValue('') == 'pay'", unsure: 1},
+		{where: "object.type == 'kubernetes.io/tls'"},
+	} {
+		p, err := newPlan(searchv1alpha1.QuerySpec{HideSecrets: true, Text: c.text, Where: c.where})
+		if err != nil {
+			t.Fatal(err)
+		}
+		status, unsure := &searchv1alpha1.QueryStatus{}, int64(0)
+		err = newRun(p, status).evaluate(t.Context(), []segment{func(yield func(item, error) bool) { _ = yield(secrets[0], nil) && yield(secrets[1], nil) }})
+		for _, u := range status.Unevaluated {
+			unsure += u.Objects
+		}
+		if err != nil || status.Total != 0 || unsure != c.unsure {
+			t.Errorf("%+v: %d match, %d are unevaluated, and the error is %v", c, status.Total, unsure, err)
+		}
+	}
+}

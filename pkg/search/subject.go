@@ -30,9 +30,11 @@ type subject struct {
 	opened half
 	// hidesSecrets is the query's hideSecrets.
 	hidesSecrets bool
+	// lacksText is set once the object has been opened, if hideSecrets has hidden more of it than a Secret's data.
+	lacksText bool
 }
 
-func (s *subject) turn(to item) { s.item, s.json, s.opened = to, "", bothHalves }
+func (s *subject) turn(to item) { s.item, s.json, s.opened, s.lacksText = to, "", bothHalves, false }
 
 // JSON returns the object, which for a Secret has no values. It is valid until the next turn.
 func (s *subject) JSON() string {
@@ -40,7 +42,7 @@ func (s *subject) JSON() string {
 		s.buffer = s.AppendJSON(s.buffer[:0], s.collection.Version(s.Entry))
 		s.json = rawjson.View(s.buffer)
 		if s.hidesSecrets {
-			s.json = change.Shown(s.Source().Kind.Kind, s.json)
+			s.json, s.lacksText = change.ShownAndLost(s.Source().Kind.Kind, s.json)
 		} else if s.isSecret() {
 			s.json = rawjson.View(appendWithout(nil, gjson.Parse(s.json), secretValues))
 		}

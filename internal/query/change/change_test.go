@@ -196,6 +196,8 @@ func TestScrubLeavesNoValueOfASecret(t *testing.T) {
 		"one in YAML":        {"ConfigMap", `data: {a: plain, b: "kind: Secret\nstringData:\n  key: hunter2"}`, "plain"},
 		"one in JSON":        {"ConfigMap", `data: {a: plain, b: '{"data":{"key":"hunter2"},"kind":"Secret"}'}`, "plain"},
 		"YAML in JSON":       {"ConfigMap", `data: {a: plain, b: '{"text":"kind: Secret\ndata:\n  key: hunter2"}'}`, "plain"},
+		"kubectl's error":    {"Event", `b: plain, message: 'error when applying patch: {"data":{"key":"hunter2"}} to: GroupVersionKind: "/v1, Kind=Secret"'`, "plain"},
+		"Helm's error":       {"Event", `b: plain, message: 'cannot patch "db" with kind Secret: Invalid value: "{\"data\":{\"key\":\"hunter2\"}}"'`, "plain"},
 		"one very deep":      {"Work.example.com", "b: plain, a: " + strings.Repeat("[", 50) + "{kind: Secret, data: {key: hunter2}}" + strings.Repeat("]", 50), "plain"},
 	} {
 		got, hasHidden := Scrub(c.kind, object(t, c.object))

@@ -16,9 +16,10 @@ const hidden = `"(hidden)"`
 
 var hiddenData = `"` + base64.StdEncoding.EncodeToString([]byte(strings.Trim(hidden, `"`))) + `"`
 
-// Text that has both of these holds a Secret's manifest, in YAML or in JSON.
+// Text that has both of these holds a Secret's manifest, in YAML or in JSON, or quotes a patch of a Secret that has failed,
+// as kubectl does with "Kind=Secret" and Helm with "kind Secret".
 var (
-	secretKind = regexp.MustCompile(`kind\\*["']?\s*:\s*\\*["']?Secret\b`)
+	secretKind = regexp.MustCompile(`(kind\\*["']?\s*:\s*\\*["']?|Kind=|with kind )Secret\b`)
 	secretData = regexp.MustCompile(`(\b|\\n)(data|stringData)\\*["']?\s*:`)
 )
 
@@ -51,8 +52,17 @@ func HasHidden(kind, scrubbed string) bool {
 
 // Shown returns an object as Scrub does, but with the same stand-in everywhere, for people to read.
 func Shown(kind, object string) string {
-	scrubbed, _ := Scrub(kind, object)
-	return strings.ReplaceAll(scrubbed, hiddenData, hidden)
+	shown, _ := ShownAndLost(kind, object)
+	return shown
+}
+
+// ShownAndLost is Shown, and reports whether more than a Secret's own data is hidden.
+func ShownAndLost(kind, object string) (_ string, hidesMore bool) {
+	scrubbed, hasHidden := Scrub(kind, object)
+	if !hasHidden {
+		return scrubbed, false
+	}
+	return strings.ReplaceAll(scrubbed, hiddenData, hidden), kind != "Secret" || strings.Contains(scrubbed, hidden)
 }
 
 // ShownText returns a text, or the stand-in if it quotes a Secret's manifest.

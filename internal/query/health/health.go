@@ -60,6 +60,8 @@ func (p *problem) follow(other *problem) {
 // judge is one judgement of one cluster.
 type judge struct {
 	*snapshot.Cluster
+	// shown gives what may be said of a text from an object.
+	shown    func(string) string
 	problems map[*cache.Entry]*problem
 	pods     pods
 	// runs are by their owner's UID, and templates by namespace.
@@ -79,9 +81,10 @@ type Result struct {
 	Pods     searchv1alpha1.PodCount
 }
 
-// Judge returns the problems of a cluster that wanted picks, and the roots that those follow from.
-func Judge(ctx context.Context, c *snapshot.Cluster, wanted func(e *cache.Entry, since time.Time) bool) (Result, error) {
-	j := &judge{Cluster: c, problems: map[*cache.Entry]*problem{}, templates: map[string][]template{}}
+// Judge returns the problems of a cluster that wanted picks, and the roots that those follow from. If shown is
+// not nil, each text from an object passes it while it is still whole.
+func Judge(ctx context.Context, c *snapshot.Cluster, wanted func(e *cache.Entry, since time.Time) bool, shown func(string) string) (Result, error) {
+	j := &judge{Cluster: c, shown: shown, problems: map[*cache.Entry]*problem{}, templates: map[string][]template{}}
 	for _, kind := range Catalogue() {
 		if j.now = c.TimeOf(kind.Kind); kind.prepare != nil {
 			kind.prepare(ctx, j)
@@ -117,8 +120,19 @@ func (j *judge) note(o *snapshot.Object, p *problem) {
 		p.entry, j.problems[o.Entry] = o.Entry, p
 		p.since, p.severity = firstTime(p.since, o.Created()), cmp.Or(p.severity, critical)
 		// These are copies, so that the object's JSON can be freed.
-		p.reason, p.cause = fmt.Sprintf("%.80s", p.reason), fmt.Sprintf("%.*s", maxCauseLength, strings.TrimSpace(p.cause))
+		p.reason, p.cause = fmt.Sprintf("%.80s", p.reason), j.quote(strings.TrimSpace(p.cause))
+		if text, isQuoted := strings.CutPrefix(p.after, ": "); isQuoted {
+			p.after = ": " + j.quote(text)
+		}
 	}
+}
+
+// quote returns a copy of as much of a text as a problem has room for.
+func (j *judge) quote(text string) string {
+	if j.shown != nil {
+		text = j.shown(text)
+	}
+	return fmt.Sprintf("%.*s", maxCauseLength, text)
 }
 
 func (j *judge) problemOf(kind, namespace, name string) *problem {

@@ -22,7 +22,7 @@ func judged(t *testing.T, cluster string, objects ...string) Result {
 	}
 	c := snapshottest.New(t, cluster, known, objects...)
 	judge := func() Result {
-		result, err := Judge(t.Context(), c, func(*cache.Entry, time.Time) bool { return true })
+		result, err := Judge(t.Context(), c, func(*cache.Entry, time.Time) bool { return true }, withoutPasswords)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -232,5 +232,21 @@ func TestTheManualHasTheCatalogue(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/problems.md")
 	if err != nil || !strings.Contains(string(manual), Manual()) {
 		t.Errorf("docs/problems.md is out of date (%v): run make generate", err)
+	}
+}
+
+// withoutPasswords hides a text by what is at its very end.
+func withoutPasswords(text string) string {
+	if strings.HasSuffix(text, "is a password") {
+		return "(hidden)"
+	}
+	return text
+}
+
+func TestATextIsHiddenBeforeItIsCut(t *testing.T) {
+	message := "hunter2 " + strings.Repeat("x", maxCauseLength) + " is a password"
+	problems := judged(t, "m1", custom(`{type: Ready, status: "False", message: "`+message+`"}`)).Problems
+	if len(problems) != 1 || strings.Contains(problems[0].Message+problems[0].Cause, "hunter2") {
+		t.Errorf("got %+v", problems)
 	}
 }

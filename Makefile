@@ -104,6 +104,7 @@ test-agent: ## Run the tests of members that have agents, with cut tunnels, new 
 	go test -vet=off -count=1 ./test/e2e/agent $(TESTFLAGS)
 
 test-index: ## Run the tests of indexed kinds, against a real OpenSearch
+	hack/update-ui.sh --install
 	$(E2E) -parallel=16 -timeout=20m ./test/index $(TESTFLAGS)
 
 test-ui: ## Drive the dashboard in Chromium, against a real fleet

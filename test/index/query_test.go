@@ -64,6 +64,7 @@ func TestQueries(t *testing.T) {
 	t.Run("page through a point in time", queriesPageThroughAPointInTime)
 	t.Run("have limits", queriesHaveLimits)
 	t.Run("find objects to use by name@cluster", indexedObjectsAreUsedByQualifiedName)
+	t.Run("show in the dashboard", dashboardShowsIndexedKinds)
 	t.Run("report each member's freshness", queriesReportFreshness)
 	t.Run("alone fail without OpenSearch", onlyQueriesFailWithoutOpenSearch)
 }

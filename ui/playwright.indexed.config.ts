@@ -1,0 +1,5 @@
+import { defineConfig } from '@playwright/test';
+import config from './playwright.config';
+
+// test/index runs this one file, on its own fleet, so that no second OpenSearch has to start.
+export default defineConfig({ ...config, projects: [{ name: 'indexed', testMatch: 'indexed.ts' }] });

@@ -19,18 +19,14 @@ export interface Account {
   unverified?: boolean;
   /** How long the account's ID tokens last, in seconds. */
   tokenLifetime?: number;
-  noRefreshToken?: boolean;
   disabled?: boolean;
 }
-
-/** It has characters that must be escaped in a header. */
-export const clientSecret = 'for tests: only + not/elsewhere';
 
 // The provider's own pages load a font from the internet, so the tests bring theirs.
 const html = (body: string) => `<!doctype html><title>Provider</title>${body}`;
 
 /** Runs a real OpenID provider, which rotates refresh tokens and ends a grant whose token is used twice. NAME is NAME@example.com. */
-export async function startProvider(issuer: Issuer, dashboards: string[], address = '127.0.0.1') {
+export async function startProvider(issuer: Issuer, clientSecret: string, dashboards: string[], address = '127.0.0.1') {
   const accounts: Record<string, Account> = {};
   const key = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ format: 'jwk' });
   const provider = new Provider(issuer.url, {
@@ -49,7 +45,7 @@ export async function startProvider(issuer: Issuer, dashboards: string[], addres
     conformIdTokenClaims: false,
     pkce: { required: () => true },
     rotateRefreshToken: true,
-    issueRefreshToken: (_context, _client, code) => !accounts[code.accountId!]?.noRefreshToken,
+    issueRefreshToken: () => true,
     ttl: {
       IdToken: (context) => accounts[context.oidc.account!.accountId]?.tokenLifetime ?? 3600,
       ...Object.fromEntries(['AccessToken', 'RefreshToken', 'Interaction', 'Session', 'Grant'].map((what) => [what, 3600])),

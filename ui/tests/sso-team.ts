@@ -7,9 +7,14 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fleet } from './fleet';
 import { answerProvider, startIngress } from './sso-ingress';
-import { clientSecret, startProvider, type Issuer } from './sso-provider';
+import { startProvider, type Issuer } from './sso-provider';
 
 export const issuer = () => (fleet() as unknown as { issuer: Issuer }).issuer;
+
+const helm = '../.tools/bin/helm';
+
+/** It has characters that must be escaped in a header. */
+const clientSecret = 'for tests: only + not/elsewhere';
 
 export const sessionNamespace = 'fleetlens-system-sessions';
 
@@ -29,8 +34,6 @@ function installAccount(folder: string): string {
   writeFileSync(file, JSON.stringify(config));
   return file;
 }
-
-const helm = '../.tools/bin/helm';
 
 /** Runs one replica, and returns once it listens. */
 async function startReplica(flags: string[], log: string[]) {
@@ -71,11 +74,11 @@ async function newDashboard(kubeconfig: string) {
 async function startTeam(folder: string) {
   const kubeconfig = installAccount(folder);
   const [impersonating, byToken] = [await newDashboard(kubeconfig), await newDashboard(kubeconfig)];
-  const provider = await startProvider(issuer(), [impersonating.url, byToken.url]);
+  const provider = await startProvider(issuer(), clientSecret, [impersonating.url, byToken.url]);
   const scope = { apiVersion: 'fleetlens.io/v1alpha1', kind: 'Scope', metadata: { name: 'tenant' } };
   const spec = { targetCluster: { clusterNames: ['m1', 'm2'] } };
   administer('kubectl', 'apply --validate=false -f -', JSON.stringify({ ...scope, spec }));
-  administer('fleetlens', 'grant oidc:sre --group --role cluster-admin --cluster m1,m2,m3 -A --scope all,view,tenant');
+  administer('fleetlens', 'grant oidc:sre --group --role cluster-admin --cluster m1,m2,m3 -A --scope all,view,tenant,m1');
   administer('fleetlens', 'grant oidc:bob@example.com --role view --cluster m1 -n default --scope tenant');
   administer('fleetlens', 'grant host:readers --group --role view --cluster m2 -A --scope view');
   await impersonating.start('--impersonate');

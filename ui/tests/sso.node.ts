@@ -6,6 +6,7 @@ import { startProvider, type Issuer } from './sso-provider';
 /** What test/node has set up: the chart's dashboard behind a node port, and a pod named counter in the member eu-1. */
 interface Lab {
   issuer: Issuer;
+  clientSecret: string;
   dashboard: Backend;
   ingressPort: number;
   namespace: string;
@@ -14,11 +15,12 @@ interface Lab {
 test.use({ ignoreHTTPSErrors: true });
 
 test("someone signs in to the chart's dashboard, and sees a real pod, its log and a shell", async ({ page }) => {
-  const { issuer, dashboard, ingressPort, namespace }: Lab = JSON.parse(process.env.FLEETLENS_NODE!);
+  const { issuer, clientSecret, dashboard, ingressPort, namespace }: Lab = JSON.parse(process.env.FLEETLENS_NODE!);
   const ingress = await startIngress(issuer, ingressPort);
   ingress.backends.push(dashboard);
-  const provider = await startProvider(issuer, [ingress.url], new URL(issuer.url).hostname);
+  const provider = await startProvider(issuer, clientSecret, [ingress.url], new URL(issuer.url).hostname);
   try {
+    await expect.poll(async () => (await page.request.get(`${ingress.url}/healthz`)).ok()).toBe(true); // kube-proxy may lag
     await page.goto(`${ingress.url}/browse/pods`);
     await answerProvider(page, 'alice');
     await page.getByLabel('Your namespace').fill(namespace);

@@ -78,10 +78,24 @@ test('two people with different rights use it at once', async ({ team, signIn })
   await button(alice, 'alice@example.com').click();
   await expect(alice.getByRole('dialog')).toContainText('oidc:alice@example.com');
   await inspect(alice, 'team-account');
-  await button(alice, 'Close').click();
+  await alice.getByLabel('Your namespace').fill('default');
+  await button(alice, 'Show this namespace').click();
+  await expect(alice.getByText('Only the namespace default is shown')).toBeVisible();
   await button(alice, 'Delete').click();
   await confirm(alice, 'Delete', 'm1');
   await expect.poll(() => kubectl('m1', 'get', 'configmaps')).not.toContain('for-bob');
+  await alice.goto(`${team.url}/object/m1/configmaps/default/for-bob/history`);
+  await alice.getByRole('listitem').filter({ hasText: 'Deleted' }).getByRole('button', { expanded: false }).click();
+  await button(alice, 'Revert').click();
+  await confirm(alice, 'Revert', 'm1');
+  await expect(alice.getByText(': done.')).toBeVisible();
+  await kubectl('m1', 'delete', 'configmap', 'for-bob');
+
+  // Someone who could see it all is not told that it is all healthy.
+  await alice.getByRole('link', { name: 'Fleet' }).click();
+  await expect(alice.getByRole('region', { name: 'm1' })).toContainText('Healthy in default');
+  await alice.goto(`${team.url}/inventory/upgrade`);
+  await expect(alice.getByText('you have chosen the namespace default')).toBeAttached();
 
   const stored = administer('kubectl', `get secrets -n ${sessionNamespace} -o jsonpath={.items[*].data.session}`).split(' ');
   expect(stored.length).toBeGreaterThan(1);
@@ -140,7 +154,7 @@ test('a code that is used again, and a state that is forged, sign nobody in', as
 test('a sign-out ends the cookie and its open shell, on both replicas and after a restart', async ({ team, signIn }) => {
   team.provider.accounts.dave = sre;
   const page = await signIn('dave', '/object/m1/pods/default/notes/shell');
-  await expect(button(page, 'dave@example.com')).toBeVisible();
+  await expect(button(page, 'Open a shell in m1')).toBeVisible(); // so that no restart cuts the terminal's script off
   const headers = await headersOf(page);
   await team.start('--impersonate');
   expect(await codes(team.backends, headers)).toEqual([200, 200]);

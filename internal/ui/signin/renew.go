@@ -89,7 +89,7 @@ func (s *Sessions) current(ctx context.Context, cookie string) (*record, error) 
 func (s *Sessions) startRenewal(ctx context.Context, r record) error {
 	// A browser that goes away must not leave a claim without its renewal, or lose the new refresh token.
 	ctx = context.WithoutCancel(ctx)
-	r.RenewAt = time.Now().Add(claimLifetime)
+	r.RenewAt, r.Outage = time.Now().Add(claimLifetime), ""
 	if err := s.store.replace(ctx, &r); apierrors.IsConflict(err) {
 		return nil
 	} else if err != nil {

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	secretType  corev1.SecretType = "fleetlens.io/session"
-	dataKey                       = "session"
-	personLabel                   = "fleetlens.io/person"
+	secretType  = "fleetlens.io/session"
+	dataKey     = "session"
+	personLabel = "fleetlens.io/person"
 	// These annotations are for administrators and the sweep, which cannot open a session.
 	nameAnnotation   = "fleetlens.io/person-name"
 	expiryAnnotation = "fleetlens.io/expires"

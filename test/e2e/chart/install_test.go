@@ -62,6 +62,7 @@ func TestInstallJoinUseAndRemove(t *testing.T) {
 	in.Helm("uninstall fleetlens -n fleetlens-system").Succeeds()
 	stop()
 	in.upgradeToReplicas()
+	in.turnDashboardOnAndOff()
 	in.turnHistoryOnAndOff()
 	in.Helm("uninstall fleetlens -n fleetlens-system").Succeeds()
 	in.upgradeOnPlatforms()

@@ -70,6 +70,7 @@ func (l *Lab) enter() (err error) {
 		}
 	}
 	fetch := exec.Command("bash", "-ec", `hack/tools.sh etcd kubernetes controllers helm node
+		hack/update-ui.sh --install
 		go mod download
 		go -C hack/image mod download
 		go -C hack/image build -o "$PWD/.tools/bin/registry" ./registry`)

@@ -17,7 +17,9 @@ function useProblem({ of, object }: TabProps) {
   const labelSelector = Object.entries(object.metadata.labels ?? {})
     .map((label) => label.join('='))
     .join();
-  const { data, error } = useAsk(fleetQuery('object', { problems: {}, ...within(of.cluster, of.namespace), labelSelector }));
+  // An empty list keeps a person's chosen namespace from hiding the problem of an object that is in none.
+  const namespaces = of.namespace ? [of.namespace] : [];
+  const { data, error } = useAsk(fleetQuery('object', { problems: {}, ...within(of.cluster), namespaces, labelSelector }));
   const problems = error ? [] : (data?.problems ?? []);
   const problem = problems.find(
     (problem) =>

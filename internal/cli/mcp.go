@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -91,6 +92,9 @@ func flagsToRepeat(flags *pflag.FlagSet) (words []string) {
 		value := f.Value.String()
 		if list, isList := f.Value.(pflag.SliceValue); isList {
 			value = strings.Join(list.GetSlice(), ",")
+		}
+		if path, err := filepath.Abs(value); err == nil && value != "" && (f.Name == "kubeconfig" || f.Name == "config") {
+			value = path // the user's terminal is in another folder
 		}
 		if slices.Contains([]string{"kubeconfig", "context", "contexts", "config"}, f.Name) {
 			words = append(words, "--"+f.Name+"="+value)

@@ -118,18 +118,21 @@ func shorten(text string, most int) string {
 	return strings.ToValidUTF8(text[:most-len(end)], "") + end
 }
 
-// missingMembers names as many as fit in a short line, and counts the rest.
+// missingMembers names a few members for each state, so that a state which all share does not hide the one that is down.
 func (a *answer) missingMembers() string {
-	var named []string
-	size := 0
+	byState := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(a.members)) {
-		text := fmt.Sprintf("%s (%s)", shorten(visible(name), 80), a.members[name])
-		if size += len(text) + len(", "); size > 300 {
-			return fmt.Sprintf("%s and %d more, which the tool members lists", strings.Join(named, ", "), len(a.members)-len(named))
-		}
-		named = append(named, text)
+		byState[a.members[name]] = append(byState[a.members[name]], shorten(visible(name), 63))
 	}
-	return strings.Join(named, ", ")
+	var parts []string
+	for _, state := range slices.Sorted(maps.Keys(byState)) {
+		few := 10
+		for few > 1 && len(report.Some(byState[state], few)) > 240/len(byState) {
+			few--
+		}
+		parts = append(parts, report.Some(byState[state], few)+" ("+state+")")
+	}
+	return strings.Join(parts, ", ")
 }
 
 // verdict is the first line, given what the page itself lacks.

@@ -37,12 +37,17 @@ func schemaOf[A any]() (*jsonschema.Schema, error) {
 	return schema, nil
 }
 
-// decode checks the arguments of a call, puts them into args, and returns its continue token. A null counts as left out.
+// decode checks the arguments of a call, puts them into args, and returns its continue token. A null or an empty
+// value counts as left out, since some models fill in every argument.
 func decode(raw json.RawMessage, schema *jsonschema.Schema, args any) (token string, _ error) {
 	var given map[string]any
 	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
 		return "", advise("The arguments must be an object, with any of %s.", strings.Join(schema.PropertyOrder, ", "))
 	}
+	maps.DeleteFunc(given, func(_ string, value any) bool {
+		list, isList := value.([]any)
+		return value == nil || value == "" || isList && len(list) == 0
+	})
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		property := schema.Properties[name]
 		if property == nil {
@@ -52,13 +57,14 @@ func decode(raw json.RawMessage, schema *jsonschema.Schema, args any) (token str
 		if err != nil {
 			return "", err
 		}
-		if given[name] != nil && resolved.Validate(given[name]) != nil {
+		if resolved.Validate(given[name]) != nil {
 			return "", advise("%s must be %s.", name, describe(property))
 		}
 	}
+	splitName(given, schema)
 	token, _ = given["continue"].(string)
 	for _, name := range schema.Required {
-		if list, isList := given[name].([]any); token == "" && (given[name] == nil || given[name] == "" || isList && len(list) == 0) {
+		if token == "" && given[name] == nil {
 			return "", advise("%s is required: %s. It must be %s.", name, schema.Properties[name].Description, describe(schema.Properties[name]))
 		}
 	}
@@ -67,6 +73,31 @@ func decode(raw json.RawMessage, schema *jsonschema.Schema, args any) (token str
 		return "", err
 	}
 	return token, json.Unmarshal(plain, args)
+}
+
+// splitName takes apart a name that is written as the answers write it, such as deploy/web@m1. Taken whole, it would match
+// nothing, and the answer would be "none". An @ stays in the name if the call names only other clusters.
+func splitName(given map[string]any, schema *jsonschema.Schema) {
+	set := func(singular, value string) {
+		if schema.Properties[singular] != nil {
+			given[singular] = value
+		} else {
+			given[singular+"s"] = []any{value}
+		}
+	}
+	name, _ := given["name"].(string)
+	if kind, rest, _ := strings.Cut(name, "/"); kind != "" && rest != "" {
+		set("kind", kind)
+		name, given["name"] = rest, rest
+	}
+	clusters, _ := given["clusters"].([]any)
+	if cluster := given["cluster"]; cluster != nil {
+		clusters = []any{cluster}
+	}
+	if at := strings.LastIndex(name, "@"); at > 0 && at < len(name)-1 && (clusters == nil || slices.Contains(clusters, any(name[at+1:]))) {
+		set("cluster", name[at+1:])
+		given["name"] = name[:at]
+	}
 }
 
 func describe(property *jsonschema.Schema) string {

@@ -69,8 +69,10 @@ func (c *call) logsRequest(args logsArgs) (logs.Request, error) {
 		Containers: args.Containers, Previous: args.Previous, MaxContainers: maxContainers,
 		Tail: new(cmp.Or(args.Tail, choose[int64](args.Grep == "", defaultTail, grepTail))),
 	}
-	if args.Name == "" && (args.Kind != "" || strings.TrimSpace(args.LabelSelector) == "") || strings.ContainsAny(args.Name, "/@") {
+	if args.Name == "" && strings.TrimSpace(args.LabelSelector) == "" || strings.ContainsAny(args.Name, "/@") {
 		return r, advise(`Give kind and name, as in "kind": "deploy", "name": "web", or else labelSelector. A cluster goes in clusters.`)
+	} else if args.Name == "" && !slices.Contains([]string{"", "po", "pod", "pods"}, strings.ToLower(args.Kind)) {
+		return r, advise("labelSelector picks pods by their own labels: leave kind out, or add name.")
 	} else if args.Name != "" {
 		if r.Subject, _, err = logs.ParseSubject(cmp.Or(args.Kind, "pod") + "/" + args.Name); err != nil {
 			return r, &advice{"Correct kind or name, or pick the pods with labelSelector.", err}
@@ -108,7 +110,9 @@ func (o *logOutput) Lines(lines []logs.Line) error {
 }
 
 func (o *logOutput) Note(note logs.Note) {
-	if note.Missing {
+	if strings.HasPrefix(note.Text, "waiting for ") { // progress, which is past by the time that the answer is read
+		return
+	} else if note.Missing {
 		o.lack(seeWarnings)
 		o.miss("logs missing", note.Clusters...)
 		for _, source := range note.Containers {
@@ -121,12 +125,13 @@ func (o *logOutput) Note(note logs.Note) {
 func (o *logOutput) finish(tail int64) {
 	slices.Reverse(o.lines)
 	o.fromEnd, o.header, o.narrow = true, "TIME\tCLUSTER/NAMESPACE/POD/CONTAINER\tLINE", "narrow it with grep, since, clusters or containers"
+	var total int64
 	for _, count := range o.read {
-		if count >= tail {
+		if total += count; count >= tail {
 			o.lack("tail has left out what is before the last %s of each container", report.Count(tail, "line"))
 		}
 	}
 	if len(o.lines) == 0 {
-		o.notes = append(o.notes, "No lines.")
+		o.notes = append(o.notes, choose(total == 0, "No lines.", "grep matches none of the "+report.Count(total, "line")+" read."))
 	}
 }

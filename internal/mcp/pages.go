@@ -88,7 +88,7 @@ func (a *answer) render(id string, from, end int) string {
 	} else if a.dropped > 0 || a.isLimited {
 		text += fmt.Sprintf("\nFor the rest, %s.", a.narrow)
 	}
-	if a.next != "" && len(lines) > 0 {
+	if a.next != "" {
 		text += "\n" + a.next
 	}
 	return text

@@ -39,13 +39,14 @@ func hostile(random *rand.Rand) string {
 	return text.String()
 }
 
-// worstAnswer has every part at its longest: 200 members down, many notes, and a long command.
+// worstAnswer has every part at its longest: 200 members missing for five reasons and one for a sixth, many notes, and a long command.
 func worstAnswer(s *server, random *rand.Rand) *answer {
 	a := s.newAnswer("search", nil)
 	for i := range 200 {
-		a.miss("gap in the history", fmt.Sprint(strings.Repeat("m", 1+random.IntN(60)), i))
+		a.miss([]string{"gap in the history", "unusable context", "partly unchecked", "Forbidden", "LeftOut"}[i%5], fmt.Sprint(strings.Repeat("m", 1+random.IntN(60)), i))
 		a.notes = append(a.notes, hostile(random))
 	}
+	a.miss("Stale", "z")
 	a.lack("tail has left out what is before the last 2000 lines of each container")
 	a.lack(seeWarnings)
 	a.header, a.next = a.fit(strings.Repeat("COLUMN\t", 2000)).text, "To undo "+strings.Repeat("x", 220+a.cellBytes())
@@ -64,7 +65,7 @@ func TestPagesKeepToTheCapAndHaveEachLineOnce(t *testing.T) {
 		}
 		for text := textOf(s.first(a)); ; {
 			lines := strings.Split(text, "\n")
-			if len(text) > s.MaxBytes || !utf8.ValidString(text) || lines[len(lines)-1] != a.next || !strings.Contains(lines[0], "more, which the tool members lists") {
+			if len(text) > s.MaxBytes || !utf8.ValidString(text) || lines[len(lines)-1] != a.next || !strings.Contains(lines[0], " more (gap in the history)") || !strings.Contains(lines[0], " z (Stale)") {
 				t.Fatalf("seed %d: got %d bytes: %s", seed, len(text), text)
 			}
 			for _, line := range lines[2 : len(lines)-1] {

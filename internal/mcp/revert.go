@@ -11,6 +11,9 @@ import (
 
 // howToRevert gives a command that reaches no more clusters than the call has. It quotes no object.
 func (c *call) howToRevert(ctx context.Context, f filters) string {
+	if !c.canRevert {
+		return "fleetlens revert cannot undo any of these, since their earlier values are not on record. drift shows what other clusters have."
+	}
 	words, needs := slices.Concat([]string{"fleetlens", "revert", "ID"}, c.options.Flags), "its ID"
 	if c.options.LacksFlags {
 		needs += " and their connection flags"

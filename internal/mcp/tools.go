@@ -37,6 +37,9 @@ type filters struct {
 	LabelSelector   string   `json:"labelSelector,omitempty"`
 }
 
+// shared returns the filters of the arguments that embed them.
+func (f filters) shared() filters { return f }
+
 func (f filters) spec() (spec searchv1alpha1.QuerySpec, err error) {
 	spec.Clusters.ClusterNames, spec.Namespaces, spec.LabelSelector = f.Clusters, f.Namespaces, f.LabelSelector
 	if f.ClusterSelector != "" {
@@ -68,14 +71,17 @@ func (c *call) problems(ctx context.Context, args problemsArgs) error {
 	}
 	spec.Problems = &searchv1alpha1.ProblemsSpec{Since: since}
 	r, err := c.asker.Problems(ctx, spec)
-	return c.show(r, choose(args.Wide, "wide", "table"), err)
+	if err = c.show(r, choose(args.Wide, "wide", "table"), err); len(c.lines) == 0 && args.LabelSelector != "" {
+		c.next = "This is also the answer if no object has those labels. search shows whether any has."
+	}
+	return err
 }
 
 type searchArgs struct {
 	Kinds []string `json:"kinds" jsonschema:"as for kubectl: pods, deploy, events"`
 	filters
 	FieldSelector string                  `json:"fieldSelector,omitempty"`
-	Text          string                  `json:"text,omitempty" jsonschema:"words in the name, labels, annotations or images"`
+	Text          string                  `json:"text,omitempty" jsonschema:"words in the name, labels, annotations or images; not an event's message"`
 	Where         string                  `json:"where,omitempty" jsonschema:"CEL over object, cells (kubectl's columns), cluster and now: cells.Status != 'Running'"`
 	Columns       []searchv1alpha1.Column `json:"columns,omitempty" jsonschema:"CEL values to show, or with groupBy to sum"`
 	Sort          []string                `json:"sort,omitempty" jsonschema:"cells, columns, cluster, namespace, name or created; -Restarts descends"`
@@ -118,8 +124,10 @@ func (c *call) changes(ctx context.Context, args changesArgs) error {
 	c.narrow = "narrow it with since, until, kinds, name, namespaces or clusters"
 	format := choose(args.Diff, "diff", "table")
 	r, err := c.asker.Changes(ctx, spec, format)
-	c.next = "It is now " + time.Now().Format(time.DateTime+" -07:00") + ". " + c.howToRevert(ctx, args.filters)
-	return c.show(r, format, err)
+	if err = c.show(r, format, err); len(c.lines) > 0 {
+		c.next = "It is now " + time.Now().Format(time.DateTime+" -07:00") + ". " + c.howToRevert(ctx, args.filters)
+	}
+	return err
 }
 
 type driftArgs struct {

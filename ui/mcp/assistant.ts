@@ -67,6 +67,7 @@ export class Assistant {
       command: fleet.fleetlens,
       args: ['mcp', ...flags],
       env: { HOME: newHome() },
+      cwd: fleet.folder,
       stderr: 'pipe',
     });
     transport.stderr?.on('data', (data) => (this.stderr += data));

@@ -32,6 +32,11 @@ test('tiles are grouped and filtered by the URL, and a problem leads to its chan
   await crashing.getByRole('link', { name: 'checkout', exact: true }).click();
   await expect(page).toHaveURL(/\/workload\/deployments.apps\/default\/checkout$/);
 
+  await open('/?reason=Unschedulable');
+  await expect(page.getByRole('region', { name: 'Broken objects' }).locator('tbody tr')).toHaveText([/reports/]);
+  await page.getByRole('group', { name: 'Reasons' }).getByRole('button', { name: 'Degraded 1' }).click();
+  await expect(row(page, 'orders')).toBeVisible();
+
   await open('/?namespace=kube-system');
   await expect(page.getByText('Nothing is broken in kube-system')).toBeVisible();
   await expect(page.getByRole('region', { name: 'm2' })).toContainText('Healthy in kube-system');

@@ -3,6 +3,7 @@ import { moment } from '../api/moment';
 import type { Problem } from '../api/types';
 import { useAddress, useNamespace } from '../app/address';
 import { age, byNumber, count, distinct, plural, toneOfSeverity } from '../lib/format';
+import { groupBy } from '../lib/group';
 import { LastChange, latestOf } from '../parts/LastChange';
 import { ObjectLink, WorkloadLink } from '../parts/ObjectLink';
 import { Some } from '../parts/Some';
@@ -75,6 +76,25 @@ function FaultRow({ fault: { roots, effects } }: { fault: Fault }) {
   );
 }
 
+const reasonOf = ({ roots }: Fault) => roots[0].reason;
+
+/** Counts the faults by their reason, which shows what many of them have in common. A count is a button that shows only those. */
+function Reasons({ of }: { of: Fault[] }) {
+  const [{ reason: picked }, change] = useAddress();
+  const byReason = groupBy(of, reasonOf);
+  if (picked && !byReason.has(picked)) byReason.set(picked, []);
+  return (
+    <div className="chips" role="group" aria-label="Reasons">
+      {[...byReason].map(([reason, faults]) => (
+        <button key={reason} aria-pressed={reason === picked} onClick={() => change({ reason: reason === picked ? '' : reason })}>
+          <Status tone={toneOfSeverity[faults[0]?.roots[0].severity ?? 'info']}>{reason}</Status>{' '}
+          <span className="muted">{count(faults.length)}</span>
+        </button>
+      ))}
+    </div>
+  );
+}
+
 function NoFaults({ answer: { status, error } }: { answer: Answer }) {
   const [{ cluster }] = useAddress();
   const namespace = useNamespace();
@@ -93,15 +113,17 @@ function NoFaults({ answer: { status, error } }: { answer: Answer }) {
 /** Shows the server's judgement, as fleetlens problems does. */
 export function Problems({ answer }: { answer: Answer }) {
   const { status, error, loading } = answer;
-  const [{ all }, change] = useAddress();
-  const faults = faultsOf(status?.problems);
+  const [{ all, reason }, change] = useAddress();
+  const every = faultsOf(status?.problems);
+  const faults = every.filter((fault) => !reason || reasonOf(fault) === reason);
   const shown = status?.problems?.length ?? 0;
   return (
     <section>
       <h2>
         {moment ? 'Broken then' : status && error ? 'Broken when last checked' : 'Broken now'}{' '}
-        <span className="muted">{faults.length > 0 && count(faults.length)}</span>
+        <span className="muted">{every.length > 0 && count(every.length)}</span>
       </h2>
+      {(every.length > firstFaults || reason) && <Reasons of={every} />}
       {faults.length > 0 ? (
         <Table stacks label="Broken objects" titles={['Object', 'Cause', 'Clusters', 'Affects', 'Last change']}>
           {faults.slice(0, all ? undefined : firstFaults).map((fault) => (
@@ -111,7 +133,7 @@ export function Problems({ answer }: { answer: Answer }) {
       ) : loading ? (
         <Loading />
       ) : (
-        <NoFaults answer={answer} />
+        every.length === 0 && <NoFaults answer={answer} />
       )}
       {faults.length > firstFaults && (
         <p className="more muted">

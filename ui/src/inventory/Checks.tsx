@@ -1,13 +1,13 @@
-import { Link } from 'wouter';
-import type { Finding, UpgradeVerdict } from '../api/types';
-import { useAddress, useNamespace, withQuery } from '../app/address';
-import { byNumber, count, sentence, toneOfSeverity } from '../lib/format';
+import type { Finding } from '../api/types';
+import { useAddress } from '../app/address';
+import { byNumber, sentence, toneOfSeverity } from '../lib/format';
 import { SelectFilter, TextFilter } from '../parts/Filters';
 import { ObjectLink } from '../parts/ObjectLink';
 import { Some } from '../parts/Some';
 import { Status } from '../parts/Status';
 import { Report, type Layout } from './Report';
 import { useSurvey } from './survey';
+import { Verdicts } from './Verdicts';
 
 function Cells({ row }: { row: [Finding, ...Finding[]] }) {
   const [{ severity, check, kind, namespace, name, message, fix }] = row;
@@ -28,11 +28,13 @@ function Cells({ row }: { row: [Finding, ...Finding[]] }) {
       <td className="wraps">
         <Some
           few={4}
-          of={row.map((finding, i) => (
-            <span key={i} className="chip">
-              <ObjectLink to={{ apiVersion: '', ...finding }}>{finding.cluster}</ObjectLink>
-            </span>
-          ))}
+          of={row
+            .toSorted((a, b) => byNumber(a.cluster, b.cluster))
+            .map((finding, i) => (
+              <span key={i} className="chip">
+                <ObjectLink to={{ apiVersion: '', ...finding }}>{finding.cluster}</ObjectLink>
+              </span>
+            ))}
         />
       </td>
     </>
@@ -48,49 +50,8 @@ const layout: Layout<Finding> = {
   Cells,
 };
 
-/** The worst come first. */
-const readiness = { Blocked: 'bad', Unknown: 'idle', Ready: 'good', Done: 'active' } as const;
-
-function Verdicts({ of, namespace }: { of: UpgradeVerdict[]; namespace?: string }) {
-  const [{ to }] = useAddress();
-  const groups = Object.entries(readiness)
-    .map(([word, tone]) => ({ word, tone, verdicts: of.filter((verdict) => verdict.readiness === word) }))
-    .filter(({ verdicts }) => verdicts.length > 0);
-  return (
-    <section>
-      <h2>
-        {namespace ? `Verdicts for ${namespace} alone` : 'Verdicts'}{' '}
-        <span className="muted">
-          {groups.map(({ word, verdicts }) => `${count(verdicts.length)} ${word.toLowerCase()}`).join(', ')}
-        </span>
-      </h2>
-      <ul className="small-tiles wide" aria-label="Verdicts">
-        {groups.flatMap(({ word, tone, verdicts }) =>
-          verdicts
-            .sort((a, b) => byNumber(a.cluster, b.cluster))
-            .map((verdict) => (
-              <li key={verdict.cluster}>
-                <Link
-                  className={`card tinted ${tone}`}
-                  href={withQuery('/inventory/upgrade', { cluster: verdict.cluster, namespace, to })}
-                >
-                  <span className="name clip">{verdict.cluster}</span> <span>{word}</span>{' '}
-                  <span className="muted clip">
-                    {verdict.from ?? 'Unknown version'}
-                    {verdict.to && ` → ${verdict.to}`}
-                  </span>
-                </Link>
-              </li>
-            )),
-        )}
-      </ul>
-    </section>
-  );
-}
-
 export function Upgrade() {
   const [{ to }] = useAddress();
-  const namespace = useNamespace();
   const survey = useSurvey({ check: { upgrade: { to } } });
   const verdicts = survey.status?.verdicts;
   return (
@@ -100,7 +61,7 @@ export function Upgrade() {
       layout={layout}
       filters={<TextFilter name="to" label="Target version" placeholder="To: each one’s next" />}
     >
-      {verdicts && <Verdicts of={verdicts} namespace={namespace} />}
+      {verdicts && <Verdicts of={verdicts} />}
     </Report>
   );
 }

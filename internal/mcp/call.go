@@ -63,7 +63,8 @@ func (c *call) Create(ctx context.Context, query *searchv1alpha1.Query, options 
 	return reply, err
 }
 
-// send is the way of every query, so none can leave the scope or see a Secret.
+// send is the way of every query whose objects can reach an answer, so none can leave the scope or see a Secret. Only
+// logs.Collect asks its own, for the names of pods.
 func (c *call) send(ctx context.Context, query *searchv1alpha1.Query, options metav1.CreateOptions) (_ *searchv1alpha1.Query, err error) {
 	spec := &query.Spec
 	if spec.Related != nil {
@@ -123,7 +124,9 @@ func (c *call) noteStatus(spec *searchv1alpha1.QuerySpec, status *searchv1alpha1
 		}
 	}
 	for _, u := range status.Unevaluated {
-		if u.Field == "spec.where" || len(spec.GroupBy) > 0 { // in a row, the empty cell shows it
+		if u.Field == "spec.text" {
+			c.lack("the hidden parts of some objects were not searched")
+		} else if u.Field == "spec.where" || len(spec.GroupBy) > 0 { // in a row, the empty cell shows it
 			c.lack("an expression failed on some objects")
 			c.next = celHelp
 		}

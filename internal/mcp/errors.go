@@ -29,7 +29,7 @@ const unreachable = "The fleet could not be asked. Try again later; the user can
 // inToolTerms turns the flags that the commands' messages name into arguments.
 var inToolTerms = strings.NewReplacer(
 	"with --events", `with "events": true`, "--all adds", `"all": true adds`, "With --workloads", `With "workloads": true`,
-	"--cluster-selector picks", "clusterSelector picks", "--where could", "where could", "a --field was", "one of fields was",
+	"--cluster-selector picks", "clusterSelector picks", "--where could", "where could", "--text could", "text could", "a --field was", "one of fields was",
 	"--since", "since", "--until", "until", "give it longer with --wait", "ask again in a moment", "you may, as with -n", "you may",
 	"kind with -l", "kind with labelSelector", "--cluster-selector takes", "clusterSelector takes", "name the clusters with -c", "use clusters",
 )

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"fleetlens.io/fleetlens/internal/cli/logs"
@@ -48,7 +49,9 @@ func (c *call) logs(ctx context.Context, args logsArgs) error {
 		count, err := c.Create(ctx, &searchv1alpha1.Query{Spec: searchv1alpha1.QuerySpec{
 			Kinds: []string{"pods"}, Clusters: request.Clusters, Namespaces: request.Namespaces, LabelSelector: request.LabelSelector, Limit: 1,
 		}}, metav1.CreateOptions{})
-		if err == nil && count.Status.Total > maxContainers {
+		if err != nil && !apierrors.IsForbidden(err) { // logs take no right to query
+			return err
+		} else if err == nil && count.Status.Total > maxContainers {
 			return fmt.Errorf("%w: those of %d pods, and the limit is %d", logs.ErrTooMany, count.Status.Total, maxContainers)
 		}
 	}

@@ -100,6 +100,11 @@ func addTool[A any](serving context.Context, s *server, name, description string
 		}
 		ended := make(chan error, 1) // a credential plugin does not end with ctx
 		go func() {
+			defer func() { // one odd object must not end a server that runs for days
+				if fault := recover(); fault != nil {
+					ended <- &advice{"This is a fault in fleetlens. Try another tool, or narrow the question.", fmt.Errorf("%v", fault)}
+				}
+			}()
 			c, err := s.begin(ctx, a)
 			if err == nil {
 				err = c.explain(run(c, ctx, args))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -26,7 +27,8 @@ func (c *call) chooseScope(ctx context.Context) error {
 	}
 	c.scope = cmp.Or(c.options.Scope, named, fleetv1alpha1.ScopeView)
 	switch isReadOnly, err := c.isReadOnly(ctx, c.scope); {
-	case err != nil:
+	// A context whose members are down cannot tell. The scope view, kept within those members, is as safe, and says why.
+	case err != nil && (c.options.Scope != "" || apierrors.IsForbidden(err)):
 		return err
 	case !isReadOnly && c.options.Scope != "":
 		return advise("The scope %q is not read-only. Start fleetlens mcp without --scope, or with a Scope that has readOnly: true.", c.scope)

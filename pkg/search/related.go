@@ -67,7 +67,7 @@ func related(ctx context.Context, caller *fleet.Caller, s *stores, p *plan) (*se
 	status.Edges = slices.DeleteFunc(g.edges, func(e searchv1alpha1.Edge) bool { return g.places[e.From] >= shown || g.places[e.To] >= shown })
 	if g.cutShort || shown < len(g.nodes) {
 		status.Complete = false
-		status.Warnings = append(status.Warnings, fmt.Sprintf("more than these %d objects are related: raise the limit", shown))
+		status.Warnings = append(status.Warnings, fmt.Sprintf("more than these %d objects are related: raise the limit, or ask about one further down", shown))
 	}
 	return status, r.err
 }

@@ -2,6 +2,7 @@ package impersonation
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	genericserver "k8s.io/apiserver/pkg/server"
@@ -24,11 +24,14 @@ const verb = "impersonate"
 // resources are all that can be used as a person. Relays and tunnels are not among them.
 var resources = []string{"members", "queries", "proxying"}
 
-// claim is what a request on the route asks for. Nothing in it has been checked.
+// claim is what a request on the route asks for. Nothing in it holds until it has been authorized.
 type claim struct {
 	Person
 	// prefix is the one in the path, by which the host has authorized the request.
 	prefix string
+	// The authorizer sets one of these: whom the request is made as, or why the claim is refused.
+	caller  user.Info
+	refusal error
 }
 
 type claimKey struct{}
@@ -39,10 +42,9 @@ type claimKey struct{}
 func BuildHandlerChain(next http.Handler, config *genericserver.Config) http.Handler {
 	host, standard := config.Authorization.Authorizer, *config
 	standard.Authorization.Authorizer = authorizer.AuthorizerFunc(func(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-		// The standard filter would ask about the sender, so asPerson authorizes in its place. The host is still asked
-		// about any Impersonate-* header.
-		if ctx.Value(claimKey{}) != nil && !strings.HasPrefix(a.GetVerb(), verb) {
-			return authorizer.DecisionAllow, "", nil
+		// The host is still asked about any Impersonate-* header as it stands.
+		if c, isClaimed := ctx.Value(claimKey{}).(*claim); isClaimed && !strings.HasPrefix(a.GetVerb(), verb) {
+			return c.authorize(ctx, host, a)
 		}
 		return host.Authorize(ctx, a)
 	})
@@ -59,7 +61,10 @@ func unwrap(next http.Handler) http.Handler {
 		// The path stays escaped, since a scope refuses %2F.
 		prefix, rest, _ := strings.Cut(strings.TrimPrefix(req.URL.EscapedPath(), routePath), "/")
 		if inner, isProxy := strings.CutPrefix(rest, "proxy/"); isProxy {
-			c := &claim{Person: Person{User: req.Header.Get(userHeader), Groups: req.Header.Values(groupHeader)}}
+			c := &claim{
+				Person:  Person{User: req.Header.Get(userHeader), Groups: req.Header.Values(groupHeader)},
+				refusal: fleet.Errorf(http.StatusForbidden, "the request has not been authorized"),
+			}
 			req = req.Clone(context.WithValue(req.Context(), claimKey{}, c))
 			req.URL.RawPath = groupPath + "/" + inner
 			// EscapedPath returns nothing that cannot be unescaped.
@@ -70,24 +75,34 @@ func unwrap(next http.Handler) http.Handler {
 	})
 }
 
-// asPerson replaces the sender of a request that has a claim with its person, and authorizes the request as theirs.
+// authorize decides a request that has a claim, for the standard filter, which audits the decision and writes any 403.
+func (c *claim) authorize(ctx context.Context, host authorizer.Authorizer, a authorizer.Attributes) (authorizer.Decision, string, error) {
+	if c.refusal = c.check(ctx, host); c.refusal != nil {
+		// The filter has no other answer than 403 and 500, so asPerson writes this one. An audit keeps the first decision.
+		audit.AddAuditAnnotation(ctx, "authorization.k8s.io/decision", "forbid")
+		return authorizer.DecisionAllow, c.refusal.Error(), nil
+	}
+	asked, isRecord := a.(*authorizer.AttributesRecord)
+	if !isRecord {
+		return authorizer.DecisionDeny, "", fmt.Errorf("the request's attributes are a %T", a)
+	}
+	c.caller = &user.DefaultInfo{Name: c.User, Groups: append(slices.Clone(c.Groups), user.AllAuthenticated)}
+	audit.LogImpersonatedUser(ctx, c.caller, "")
+	asked.User = c.caller // in the filter's own record, so that its 403 names the person
+	return host.Authorize(ctx, asked)
+}
+
+// asPerson replaces the sender of a request that has a claim with its person.
 func asPerson(config *genericserver.Config, next http.Handler) http.Handler {
-	host := config.Authorization.Authorizer
-	authorized := filters.WithAuthorization(next, host, config.Serializer)
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		ctx := req.Context()
-		c, isClaimed := ctx.Value(claimKey{}).(*claim)
-		if !isClaimed {
+		switch c, isClaimed := req.Context().Value(claimKey{}).(*claim); {
+		case !isClaimed:
 			next.ServeHTTP(w, req)
-			return
+		case c.caller == nil:
+			responsewriters.ErrorNegotiated(c.refusal, config.Serializer, schema.GroupVersion{Version: "v1"}, w, req)
+		default:
+			next.ServeHTTP(w, req.WithContext(apirequest.WithUser(req.Context(), c.caller)))
 		}
-		if err := c.check(ctx, host); err != nil {
-			responsewriters.ErrorNegotiated(err, config.Serializer, schema.GroupVersion{Version: "v1"}, w, req)
-			return
-		}
-		person := &user.DefaultInfo{Name: c.User, Groups: append(slices.Clone(c.Groups), user.AllAuthenticated)}
-		audit.LogImpersonatedUser(ctx, person, "")
-		authorized.ServeHTTP(w, req.WithContext(apirequest.WithUser(ctx, person)))
 	})
 }
 

@@ -102,6 +102,9 @@ dashboard:
   # For the host of url. tlsSecretName is empty where the controller has the certificate.
   ingress: {enabled: false, className: "", annotations: {}, tlsSecretName: ""}
   replicas: 2
+  # The server's are not shared, since they may give a pod a cloud identity or a way through a network policy.
+  podLabels: {}
+  podAnnotations: {}
   # Further flags of fleetlens ui, such as --oidc-auth-param=prompt=consent.
   extraArgs: []
   resources:

@@ -23,7 +23,7 @@ import (
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
 
-// revertPath is below /apis/, since a browser sends the session's cookie only there.
+// revertPath is below /apis/, since on loopback a browser sends the session's cookie only there.
 const revertPath = "/apis/dashboard/revert"
 
 const (
@@ -108,6 +108,9 @@ func (v reverter) revert(ctx context.Context, asked revertRequest) (*revertReply
 	}
 	p.Warn(doubts...)
 	reply.Outline = p.Outline()
+	if slices.ContainsFunc(reply.Errors, func(text string) bool { return strings.Contains(text, `"proxying/proxy"`) }) {
+		reply.Errors = append(reply.Errors, "A revert writes through each cluster's own scope. An administrator can add the cluster to the --scope of your fleetlens grant.")
+	}
 	reply.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte(change.JSON(reply.Differences))))
 	if asked.Confirm != reply.Digest || len(reply.Errors) > 0 {
 		return reply, nil

@@ -27,7 +27,7 @@ const drainTimeout = 10 * time.Second
 type TeamOptions struct {
 	// Host has the dashboard's own credentials. They keep the sessions, name the Scopes, and impersonate if that is on.
 	Host *rest.Config
-	// Scope, if set, is the only one that people can use.
+	// Scope, if set, is the only one that is offered, and the only one through which anything is written or streamed.
 	Scope string
 	// Address is listened on, without TLS. URL is the origin by which browsers reach it.
 	Address string
@@ -158,9 +158,14 @@ func (t *team) revert(w http.ResponseWriter, r *http.Request, person http.RoundT
 type personTransport struct {
 	id   signin.Identity
 	next http.RoundTripper
+	// target is the only server that gets the credential. A client of client-go would follow a member's redirect.
+	target *url.URL
 }
 
 func (p personTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL.Scheme != p.target.Scheme || req.URL.Host != p.target.Host {
+		return nil, fmt.Errorf("a redirect to %.100q is not followed", req.URL.Host)
+	}
 	req = req.Clone(req.Context())
 	if p.id.Person == nil {
 		req.Header.Set("Authorization", "Bearer "+p.id.IDToken)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -103,6 +104,11 @@ func (t *team) tryScope(ctx context.Context, person http.RoundTripper, scope str
 		return "", nil
 	case code == http.StatusUnauthorized && !t.SignIn.Impersonate:
 		return "", errors.New("the host does not accept your provider's token: it must trust the issuer and the client ID, or else the dashboard needs --impersonate")
+	case code == http.StatusNotFound && scope == t.Scope:
+		return "", fmt.Errorf("the dashboard was started for the scope %q, which the host does not have, or its Fleetlens server is too old", scope)
+	// The host's refusal of the dashboard's own account names the route, and the server's the verb.
+	case code == http.StatusForbidden && t.SignIn.Impersonate && strings.Contains(why, "impersonat") && !strings.Contains(why, "proxying"):
+		return "", fmt.Errorf("the dashboard's own account lacks the rights to act as people: %s", why)
 	case code == http.StatusNotFound && scope == fleetv1alpha1.ScopeAll:
 		return "", errors.New("the host has no Fleetlens server, or one that is older than this dashboard")
 	case code == http.StatusForbidden || code == http.StatusNotFound:

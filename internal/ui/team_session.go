@@ -145,7 +145,7 @@ func (t *team) require(serve func(w http.ResponseWriter, r *http.Request, person
 				refuse(w, http.StatusUnauthorized, reasonSignedOut, "someone else has signed in with this browser")
 				return
 			}
-			serve(w, r.WithContext(ctx), personTransport{id: id, next: t.transport})
+			serve(w, r.WithContext(ctx), personTransport{id: id, next: t.transport, target: t.target})
 		})
 		if err != nil {
 			refuseSession(w, err)

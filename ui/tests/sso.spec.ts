@@ -65,7 +65,7 @@ test('two people with different rights use it at once', async ({ team, signIn })
 
   // A link keeps its scope, whoever opens it.
   await bob.goto(alice.url());
-  await expect(heading(bob, 'You may not use the scope all')).toBeVisible();
+  await expect(heading(bob, 'The scope all is not among yours here')).toBeVisible();
   await inspect(bob, 'team-wrong-scope');
   await bob.getByRole('link', { name: 'tenant' }).click();
   await expect(row(bob, 'm1').first()).toBeVisible();

@@ -1,6 +1,6 @@
 {{/* The dashboard's values as JSON. It has defaults of its own, since helm upgrade --reuse-values brings none for a value that is new. */}}
 {{- define "fleetlens.dashboard" -}}
-{{- $defaults := dict "replicas" 2 "ingress" (dict) "resources" (dict "requests" (dict "cpu" "20m" "memory" "64Mi"))
+{{- $defaults := dict "replicas" 2 "ingress" (dict) "podLabels" (dict) "resources" (dict "requests" (dict "cpu" "20m" "memory" "64Mi"))
   "oidc" (dict "usernameClaim" "email")
   "impersonation" (dict "usernamePrefix" "oidc:" "groupsClaim" "groups" "groupsPrefix" "oidc:")
   "sessions" (dict "lifetime" "12h" "createNamespace" true) }}

@@ -16,8 +16,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (deepCopy $pods) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+        {{- merge (deepCopy $pods) $values.podLabels | toYaml | nindent 8 }}
+      {{- with $values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -106,11 +106,22 @@ func (s *Sessions) startRenewal(ctx context.Context, r record) error {
 			logger.Error(err, "Cannot renew a session")
 			r.RenewAt, r.Outage = time.Now().Add(retryInterval), err.Error()
 		}
-		if err := s.store.save(ctx, &r); err != nil && !errors.Is(err, ErrSignedOut) {
-			logger.Error(err, "Cannot save a renewed session")
+		if err = s.store.save(ctx, &r); errors.Is(err, ErrSignedOut) { // the sign-out has revoked the token before this one
+			err = s.revoke(ctx, r.RefreshToken)
+		}
+		if err != nil {
+			logger.Error(err, "Cannot finish the renewal of a session")
 		}
 	})
 	return nil
+}
+
+func (s *Sessions) revoke(ctx context.Context, refreshToken string) error {
+	found, err := s.provider.known(ctx)
+	if err != nil {
+		return err
+	}
+	return s.provider.revoke(ctx, found, refreshToken)
 }
 
 // renew asks the provider whether it still vouches for a person, and who they are now.

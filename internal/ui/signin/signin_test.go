@@ -178,6 +178,19 @@ func TestAStreamLastsAsLongAsItsSession(t *testing.T) {
 	}
 }
 
+func TestAStreamEndsWhenItsPersonLosesAGroup(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.options.Impersonate, r.claims = true, map[string]any{"groups": []string{"dev", "sre"}}
+		cookie, start := r.signIn(), time.Now()
+		stream := r.openStream(r.replica(), cookie)
+		r.change(func() { r.claims["groups"] = []string{"dev"} })
+		if lasted := (<-stream).Sub(start); lasted < tokenLifetime/2 || lasted > tokenLifetime {
+			t.Errorf("it ended after %s, and not at the renewal", lasted)
+		}
+		r.want(cookie, "in")
+	})
+}
+
 func TestACookieNeedsTheDashboardThatMadeIt(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		cookie, options := r.signIn(), r.options

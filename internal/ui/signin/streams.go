@@ -3,6 +3,7 @@ package signin
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
@@ -73,7 +74,14 @@ func (s *Sessions) leave(cookie string, w *watched) {
 	}
 }
 
-// watch ends a session's requests when the session is over. While the host or the provider does not answer, they last
+// covers reports whether an identity has the name and all the groups of an earlier one. Where the host reads the token,
+// neither is known here.
+func (id Identity) covers(earlier Identity) bool {
+	return id.Person == nil || earlier.Person == nil || id.Person.User == earlier.Person.User &&
+		!slices.ContainsFunc(earlier.Person.Groups, func(group string) bool { return !slices.Contains(id.Person.Groups, group) })
+}
+
+// watch ends a session's requests when the session is over, or its person has lost a group. While the host or the provider does not answer, they last
 // as long as the provider has vouched for the person.
 func (s *Sessions) watch(w *watched, last *record) {
 	defer w.end()
@@ -86,7 +94,9 @@ func (s *Sessions) watch(w *watched, last *record) {
 		ctx, cancel := context.WithTimeout(w.lasting, recheckInterval)
 		r, err := s.current(ctx, last.cookie)
 		cancel()
-		if now := time.Now(); err == nil {
+		if now := time.Now(); err == nil && !r.covers(last.Identity) {
+			return // the page opens its watches again, as who the person is now
+		} else if err == nil {
 			last = r
 		} else if errors.Is(err, ErrSignedOut) || now.After(last.Vouched) || now.After(last.Ends) {
 			return

@@ -7,6 +7,7 @@ import { clock, microTime } from '../lib/time';
 import { ObjectLink } from '../parts/ObjectLink';
 import { Loading } from '../parts/States';
 import { urlAt } from '../past/address';
+import { withScope } from '../session/address';
 import type { Line } from './lines';
 import { Revert } from './Revert';
 
@@ -17,7 +18,7 @@ export function ChangeDetail({ line, change }: { line: Line; change: Change }) {
   const [, choose] = useAddress();
   const { id, time, since, type, user, manager, message, fields, moreFields, reconstructed } = change;
   const kind = kindOf(useKinds().data, change);
-  const then = (at: string) => urlAt(objectUrl(kind!.id, change, 'yaml'), at);
+  const then = (at: string) => withScope(urlAt(objectUrl(kind!.id, change, 'yaml'), at));
   return (
     <div className="detail">
       <div className="actions">

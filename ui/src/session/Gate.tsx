@@ -87,7 +87,7 @@ function Ended({ trouble }: { trouble?: string }) {
 function WrongScope() {
   const { scopes, refusal } = usable;
   return (
-    <Screen title={scopes.length > 0 ? `You may not use the scope ${scope}` : 'You may not use this fleet yet'}>
+    <Screen title={scopes.length > 0 ? `The scope ${scope} is not among yours here` : 'You may not use this fleet yet'}>
       {scopes.length > 0 ? (
         <>
           <p>See the same view in one of yours:</p>

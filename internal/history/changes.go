@@ -37,8 +37,8 @@ type Search struct {
 	All bool
 	// IDs, if there are any, keeps only those changes, and adds their states.
 	IDs []uint64
-	// Keep, if set, must be true of a change with the labels that its object had before, or after. Of the change, only the
-	// cluster is sure to be set.
+	// Keep, if set, must be true of a change with the labels that its object had before, or after. It is given a copy,
+	// which for Marks has only the cluster.
 	Keep  func(*searchv1alpha1.Change, labels.Set) bool
 	Limit int
 }

@@ -83,7 +83,8 @@ func Judge(s States) Verdict {
 func authorOf(kind string, before, after opened, fields []Field) (author string, isDeliberate bool) {
 	hasIntent := false
 	for _, f := range fields {
-		if !f.isIntent() {
+		// Only a scheduler's binding gives a pod its node, and that leaves no manager.
+		if !f.isIntent() || kind == "Pod" && slices.Equal(f.Path, []string{"spec", "nodeName"}) {
 			continue
 		}
 		manager := managerOf(before, after, f)

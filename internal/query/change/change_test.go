@@ -266,3 +266,11 @@ func TestGroup(t *testing.T) {
 		}
 	}
 }
+
+func TestSchedulingAPodIsNobodysChange(t *testing.T) {
+	for after, want := range map[string]bool{"spec: {nodeName: a}": false, "spec: {nodeName: a, activeDeadlineSeconds: 5}": true} {
+		if v := Judge(States{Kind: "Pod", Before: object(t, "spec: {}"), After: object(t, after)}); v.IsNotable != want {
+			t.Errorf("%s: notable is %t", after, v.IsNotable)
+		}
+	}
+}

@@ -2,8 +2,10 @@ package ingest
 
 import (
 	"cmp"
+	"errors"
 	"iter"
 	"maps"
+	"net/url"
 	"slices"
 	"time"
 
@@ -112,7 +114,11 @@ func (s *stream) recordStatus() {
 
 func (s *stream) tellStatus(track *history.Track) {
 	if status := s.status.Load(); status.err != nil {
-		track.Pause(earliest(status.staleSince, time.Now()), status.err.Error())
+		cause := status.err
+		if request, isOfRequest := errors.AsType[*url.Error](cause); isOfRequest {
+			cause = request.Err // without each kind's own URL, an outage is one gap and not one for each kind
+		}
+		track.Pause(earliest(status.staleSince, time.Now()), cause.Error())
 	} else {
 		track.Resume()
 	}

@@ -1,9 +1,9 @@
-import { keepPreviousData } from '@tanstack/react-query';
-import { CircleCheck } from 'lucide-react';
+import { CircleCheck, CircleHelp } from 'lucide-react';
 import { useAsk } from '../api/client';
 import { collectionPath, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { fleetQuery, within } from '../api/query';
+import type { QuerySpec, QueryStatus } from '../api/types';
 import { useAddress } from '../app/address';
 import { count, plural } from '../lib/format';
 import { Dialog } from '../parts/Dialog';
@@ -15,6 +15,7 @@ import { Empty, namespaceHint, Pending, shown } from '../parts/States';
 import { WithKind } from '../parts/WithKind';
 import { Copies } from './Copies';
 import { Matrix } from './Matrix';
+import { outcomeOf } from './outcome';
 
 const defaultKind: [string, string] = ['deployments.apps', 'Deployments'];
 
@@ -41,7 +42,9 @@ function Results({ kind }: { kind: Kind }) {
   const spec = { kinds: [kind.id], ...within('', namespace), text: q, drift: { baseline, includeEqual: !!equal } };
   const query = useAsk({
     ...fleetQuery('drift', { ...spec, limit: pageSize, offset: index * pageSize }),
-    placeholderData: keepPreviousData,
+    // The last rows stand while others are on their way. "No drift" does not, and nor do cells made against another baseline.
+    placeholderData: (data, last) =>
+      data?.total && (last?.queryKey[1] as QuerySpec).drift?.baseline === baseline ? data : undefined,
   });
   const status = shown(query);
   useLive('drift', status && collectionPath(kind, namespace));
@@ -52,11 +55,9 @@ function Results({ kind }: { kind: Kind }) {
     <>
       <Gaps of={status} error={query.error} />
       {status.total === 0 ? (
-        <Empty icon={status.matched ? CircleCheck : undefined} title={status.matched ? 'No drift' : `No ${kind.title} match`}>
-          {status.matched > 0 && `Compared ${plural(status.matched, 'object')} in the clusters that are current.`}
-        </Empty>
+        <NoRows kind={kind} status={status} isFresh={!query.error} />
       ) : (
-        <div className="page">
+        <div className="page" aria-busy={query.isPlaceholderData}>
           <Matrix
             kind={kind}
             drift={status.drift ?? []}
@@ -76,5 +77,14 @@ function Results({ kind }: { kind: Kind }) {
         </Dialog>
       )}
     </>
+  );
+}
+
+function NoRows({ kind, status, isFresh }: { kind: Kind; status: QueryStatus; isFresh: boolean }) {
+  const { title, note, isClean } = outcomeOf(status, kind.title);
+  return (
+    <Empty icon={isClean && isFresh ? CircleCheck : note ? CircleHelp : undefined} title={title}>
+      {note}
+    </Empty>
   );
 }

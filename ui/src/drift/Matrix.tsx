@@ -4,6 +4,7 @@ import type { Drift } from '../api/types';
 import { workloadUrl } from '../app/address';
 import { plural } from '../lib/format';
 import { isWorkload } from '../lib/workloads';
+import { Some } from '../parts/Some';
 import { differences, letterOf, variantOf, withoutBaseline } from './variants';
 
 /** With more clusters than this, a row has a cell for each set of clusters that agree, and not one for each cluster. */
@@ -16,9 +17,6 @@ interface Props {
   baseline?: string;
   onOpen: (object: string, cluster: string) => void;
 }
-
-const setsOf = ({ variants = [], missing, unknown }: Drift) =>
-  [...variants.map(({ clusters }) => clusters), missing, unknown].filter((set) => set !== undefined);
 
 export function Matrix({ kind, drift, clusters, baseline, onOpen }: Props) {
   const isWide = clusters.length > mostColumns;
@@ -44,6 +42,8 @@ export function Matrix({ kind, drift, clusters, baseline, onOpen }: Props) {
                 onClick={() => onOpen(prefix + item.name, cluster)}
               />
             );
+            const cellOfSet = (set?: string[]) =>
+              set && cell(set[0]!, set.length > 2 ? plural(set.length, 'cluster') : set.join(', '));
             return (
               <tr key={prefix + item.name}>
                 <th scope="row">
@@ -52,7 +52,9 @@ export function Matrix({ kind, drift, clusters, baseline, onOpen }: Props) {
                 </th>
                 {isWide ? (
                   <td className="sets">
-                    {setsOf(item).map((set) => cell(set[0]!, set.length > 2 ? plural(set.length, 'cluster') : set.join(', ')))}
+                    {/* An object that has its cluster's name in it has as many variants as there are clusters. */}
+                    <Some few={8} of={item.variants?.map(({ clusters }) => cellOfSet(clusters)) ?? []} />
+                    {[item.missing, item.unknown].map(cellOfSet)}
                   </td>
                 ) : (
                   clusters.map((cluster) => <td key={cluster}>{cell(cluster)}</td>)

@@ -2,6 +2,7 @@ import { CircleCheck, CircleHelp } from 'lucide-react';
 import { moment } from '../api/moment';
 import type { Problem } from '../api/types';
 import { useAddress, useNamespace } from '../app/address';
+import { isWhole } from '../lib/coverage';
 import { age, byNumber, count, distinct, plural, toneOfSeverity } from '../lib/format';
 import { groupBy } from '../lib/group';
 import { LastChange, latestOf } from '../parts/LastChange';
@@ -99,7 +100,7 @@ function NoFaults({ answer: { status, error } }: { answer: Answer }) {
   const [{ cluster }] = useAddress();
   const namespace = useNamespace();
   const place = [namespace, cluster].map((name) => (name ? ` in ${name}` : '')).join('');
-  return status?.complete && !error ? (
+  return isWhole(status) && !error ? (
     <p className="card outcome good">
       <CircleCheck /> {`Nothing ${moment ? 'was' : 'is'} broken${place}`}
     </p>

@@ -1,4 +1,5 @@
 import { codeOf } from '../api/http';
+import { namespaceWarnings } from '../lib/coverage';
 import { distinct } from '../lib/format';
 import { Gaps, Lines, Notice } from '../parts/Notice';
 import { Unchecked } from '../parts/Unchecked';
@@ -34,13 +35,14 @@ export function Shortfalls({ of }: { of: Answer[] }) {
       <Gaps
         of={{
           members,
+          warnings: statuses.flatMap(namespaceWarnings),
           unevaluated: statuses.flatMap(({ unevaluated = [] }) => unevaluated),
         }}
       />
       <Unchecked title="Not checked for problems." of={unchecked} />
       {refused.length > 0 && (
         <Notice tone="idle" title={`Not checked: ${titles(refused)}.`}>
-          You may not list them in all namespaces.
+          You may not list them.
         </Notice>
       )}
     </>

@@ -1,4 +1,5 @@
 import type { Member, QueryStatus } from '../api/types';
+import { namespaceWarnings } from '../lib/coverage';
 import { plural, type Tone } from '../lib/format';
 
 export interface Health {
@@ -36,6 +37,7 @@ export const notFullyChecked: Health = { tone: 'idle', label: 'Not fully checked
  */
 export function healthOf(cluster: string, connection: Connection | undefined, judgement: QueryStatus | undefined): Health {
   if (!judgement) return notChecked;
+  if (namespaceWarnings(judgement).length > 0) return { tone: 'idle', label: 'No such namespace' };
   const { problems = [], total } = judgement;
   const roots = problems.filter((problem) => problem.cluster === cluster && !problem.root);
   // The roots come first, so none is missing from an answer that goes on past them.

@@ -1,5 +1,6 @@
 import type { Finding } from '../api/types';
 import { useAddress } from '../app/address';
+import { namespaceWarnings } from '../lib/coverage';
 import { byNumber, sentence, toneOfSeverity } from '../lib/format';
 import { SelectFilter, TextFilter } from '../parts/Filters';
 import { ObjectLink } from '../parts/ObjectLink';
@@ -53,7 +54,8 @@ const layout: Layout<Finding> = {
 export function Upgrade() {
   const [{ to }] = useAddress();
   const survey = useSurvey({ check: { upgrade: { to } } });
-  const verdicts = survey.status?.verdicts;
+  // A namespace that no cluster has would be ready in each.
+  const verdicts = namespaceWarnings(survey.status).length > 0 ? undefined : survey.status?.verdicts;
   return (
     <Report
       name="upgrade"

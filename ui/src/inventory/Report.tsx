@@ -3,6 +3,7 @@ import { useMemo, type ReactNode } from 'react';
 import { moment } from '../api/moment';
 import type { QueryStatus } from '../api/types';
 import { useAddress } from '../app/address';
+import { isWhole, namespaceWarnings } from '../lib/coverage';
 import { byteOrderMark, csvLine } from '../lib/csv';
 import { download } from '../lib/download';
 import { count, plural, text } from '../lib/format';
@@ -57,11 +58,11 @@ export function Report<T>({ name, survey, layout, filters, children }: Props<T>)
   const page = Math.min(usePage(), Math.max(0, Math.ceil(rows.length / pageSize) - 1));
   const received = (status?.groups ?? status?.findings ?? status?.releases)?.length ?? 0;
   const isCut = !!status && status.total > received;
-  const isWhole = !!status?.complete && !isCut && !error;
+  const hasAll = isWhole(status) && !isCut && !error;
 
   // The file's name says what the page says above the table, since the file is passed on without it.
   const save = () =>
-    download(`${name}${isWhole ? '' : '-partial'}.csv`, 'text/csv', [
+    download(`${name}${hasAll ? '' : '-partial'}.csv`, 'text/csv', [
       byteOrderMark,
       csvLine(fields),
       ...items.map((item) => csvLine(valuesOf(item, fields))),
@@ -87,7 +88,11 @@ export function Report<T>({ name, survey, layout, filters, children }: Props<T>)
       </div>
       {/* An answer that says what is unchecked says it better than its members' states and its warnings do. */}
       <Gaps
-        of={status?.unchecked ? { members: status.members?.filter(({ state }) => state === 'Stale') } : status}
+        of={
+          status?.unchecked
+            ? { members: status.members?.filter(({ state }) => state === 'Stale'), warnings: namespaceWarnings(status) }
+            : status
+        }
         error={error}
       />
       <Unchecked title="Not checked." of={status?.unchecked} />
@@ -119,7 +124,7 @@ export function Report<T>({ name, survey, layout, filters, children }: Props<T>)
             </>
           ) : all.length > 0 ? (
             <Empty title={`No ${noun} matches`} />
-          ) : isWhole ? (
+          ) : hasAll ? (
             <Empty icon={CircleCheck} title={`No ${noun}s`} />
           ) : (
             <Empty icon={CircleHelp} title={`No ${noun}s in what could be read`} />

@@ -18,13 +18,13 @@ const mostPlaces = 50;
 /** The places that match some text, the closest first. Objects join them when the server has answered for that very text. */
 function usePlaces(input: string) {
   const [{ namespace }] = useAddress();
-  const known = useKinds().data ?? new Map<string, Kind>();
+  const { data: known = new Map<string, Kind>(), error } = useKinds();
   const kinds = [...known.values()];
   const clusters = useMembers().data?.map(({ metadata }) => metadata.name) ?? [];
   const wanted = parseWanted(input, kinds);
   const asks = wanted.words.length > 0;
   const settled = useSettled(input, 150) === input;
-  const { data: found } = useAsk({
+  const { data } = useAsk({
     queryKey: ['jump', wanted.words, wanted.kind?.id, wanted.cluster, namespace],
     queryFn: ({ signal }) => findObjects(wanted, known, namespace, signal),
     enabled: asks && settled && known.size > 0,
@@ -33,6 +33,10 @@ function usePlaces(input: string) {
     refetchInterval: false,
     gcTime: 10_000,
   });
+  // Without the kinds nothing is asked, so there is nothing to wait for.
+  const unasked: Found | undefined =
+    asks && error && known.size === 0 ? { rows: [], total: 0, kinds: [], partial: [], failures: [error] } : undefined;
+  const found = data ?? unasked;
   const all = [...fixedPlaces(wanted, kinds, clusters, namespace), ...objectPlaces(found?.rows ?? [], wanted, known)];
   const places = all.sort((a, b) => a.distance - b.distance).slice(0, mostPlaces);
   if (found && found.total > 0) {

@@ -1,12 +1,14 @@
 import { expect, test } from '@playwright/test';
 import type { Kind } from '../src/api/kinds';
-import type { KubeObject, QueryStatus, Row } from '../src/api/types';
+import type { KubeObject, Problem, QueryStatus, Row } from '../src/api/types';
+import { outcomeOf } from '../src/drift/outcome';
 import { arrange, type Cluster } from '../src/fleet/arrange';
 import { parseWanted } from '../src/jump/wanted';
 import type { Tone } from '../src/lib/format';
 import { symptomsOf } from '../src/object/pod/symptoms';
 import { judgementOf, readinessOf } from '../src/workload/copies';
 import { Cursor, merged, type Line } from '../src/workload/logs/lines';
+import { Runs } from '../src/workload/logs/runs';
 import { byClaim, type Source } from '../src/workload/logs/sources';
 import { selects, unionOf } from '../src/workload/selector';
 
@@ -45,11 +47,14 @@ test("one query covers every copy's selector, and each copy keeps only its own p
 });
 
 test('a copy has no problem only in a fresh, whole answer that checked its cluster', () => {
-  const copy = { cluster: 'a', kind: 'Deployment', name: 'web' } as Row;
+  const copy = { cluster: 'a', apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' } as Row;
   const clean: QueryStatus = { total: 0, matched: 0, complete: true, members: [{ name: 'a', state: 'Current' }] };
   const tone = (change: Partial<QueryStatus>, error: Error | null = null) =>
     judgementOf(copy, { status: { ...clean, ...change }, error }).tone;
   expect(tone({})).toBe('good');
+  const broken = (apiVersion: string) =>
+    tone({ total: 1, problems: [{ ...copy, apiVersion, severity: 'critical' } as Partial<Problem> as Problem] });
+  expect(['apps/v1', 'example.com/v1'].map(broken)).toEqual(['bad', 'good']);
   expect([
     tone({}, new Error()),
     tone({ total: 1 }),
@@ -66,7 +71,7 @@ test('a copy has no problem only in a fresh, whole answer that checked its clust
 });
 
 test('a log that is resumed repeats no line and loses none, wherever it was cut', () => {
-  const log = ['00.5Z a', '01Z b', '01.25Z c', '01.25Z c', '01.25Z d', '01.3Z e', '02Z f'].map(
+  const log = ['00.5Z a', '01Z b', '01.25Z c', '01.25Z c', '01.1Z d', '01.25Z e', '01.3Z f', '01.2Z g', '02Z h'].map(
     (line) => `2026-01-01T00:00:${line}`,
   );
   for (let cut = 1; cut <= log.length; cut++) {
@@ -75,7 +80,7 @@ test('a log that is resumed repeats no line and loses none, wherever it was cut'
     const before = log.slice(0, cut).map((line) => cursor.read(line));
     const since = cursor.resume()!;
     const after = log.filter((line) => line.slice(0, 19) >= since.slice(0, 19)).map((line) => cursor.read(line));
-    expect([...before, ...after].map((line) => line?.text).join('')).toBe('abccdef');
+    expect([...before, ...after].map((line) => line?.text).join('')).toBe('abccdefgh');
   }
 });
 
@@ -93,11 +98,37 @@ test("lines are merged to the nanosecond and across zones, and a container's own
   ).toBe('abcdef');
 });
 
+test('after a restart the rest of the previous run is read, and a run that the node has dropped is a gap', () => {
+  const backlog = (isFinished: boolean, restarts: number, running: boolean) => {
+    const runs = new Runs();
+    runs.begin({ restarts: 3 } as Source);
+    runs.isFinished = isFinished;
+    const { readPrevious, hasGap } = runs.backlog({ restarts, running, ended: false, hasPrevious: true } as Source);
+    return [readPrevious && 'previous', hasGap && 'gap'].filter(Boolean).join();
+  };
+  const restarts = [3, 4, 5, 6];
+  expect(restarts.map((count) => backlog(true, count, true))).toEqual(['', 'previous', 'previous', 'previous,gap']);
+  expect(restarts.map((count) => backlog(false, count, true))).toEqual(['', 'previous', 'previous,gap', 'previous,gap']);
+  expect(restarts.map((count) => backlog(true, count, false))).toEqual(['', '', 'gap', 'gap']);
+  expect(restarts.map((count) => backlog(false, count, false))).toEqual(['', 'gap', 'gap', 'gap']);
+});
+
+test('there is no drift only if two clusters were compared, and all that was asked for', () => {
+  const title = (matched: number, ...states: ('Current' | 'Stale')[]) => {
+    const members = states.map((state) => ({ name: '', state }));
+    return outcomeOf({ total: 0, matched, complete: !states.includes('Stale'), members }, 'Pods').title;
+  };
+  expect(title(1, 'Current', 'Current')).toBe('No drift');
+  expect(title(1, 'Current', 'Current', 'Stale')).toBe('No drift in what could be compared');
+  expect(title(0, 'Current', 'Current', 'Stale')).toBe('No Pods match in what could be read');
+  expect([title(1, 'Current'), title(1, 'Current', 'Stale'), title(0)]).toEqual(Array(3).fill('Nothing could be compared'));
+});
+
 test('failing containers get a stream first, and the clusters take turns', () => {
-  const source = (cluster: string, pod: string, ready = true, running = true) =>
-    ({ cluster, pod, name: '', ready, running }) as Source;
+  const source = (cluster: string, pod: string, ready = true, succeeded = false) =>
+    ({ cluster, pod, name: '', ready, succeeded }) as Source;
   const sources = [
-    source('a', 'done', true, false),
+    source('a', 'done', false, true),
     source('a', 'a1'),
     source('a', 'a2'),
     source('b', 'b1'),

@@ -41,6 +41,10 @@ test('tiles are grouped and filtered by the URL, and a problem leads to its chan
   await expect(page.getByText('Nothing is broken in kube-system')).toBeVisible();
   await expect(page.getByRole('region', { name: 'm2' })).toContainText('Healthy in kube-system');
   await inspect(page, 'fleet-well');
+
+  await open('/?namespace=kube-sistem');
+  await expect(page.getByText('no cluster has the namespace "kube-sistem"')).toBeVisible();
+  await expect(page.getByRole('region', { name: 'm2' })).toContainText('No such namespace');
 });
 
 test('a workload shows its version, health and drift in each cluster, and one log for all', async ({ page, open }) => {
@@ -72,6 +76,39 @@ test('a workload shows its version, health and drift in each cluster, and one lo
   await expect(page.getByText('Missing in m2, m3.')).toBeVisible();
   await open('/workload/deployments.apps/data/nothing');
   await expect(page.getByText('No cluster has this Deployment')).toBeVisible();
+});
+
+test('the merged log reads the end of a run that it was cut from, and says where a run is lost', async ({ page, open }) => {
+  // The pods are real. Their restarts and their logs are made up, since only a node has those.
+  let restarts = 0;
+  await page.clock.install();
+  const poll = () => page.clock.fastForward(16_000);
+  await page.route('**/queries*', async (route) => {
+    const response = await route.fetch();
+    const json = await response.json();
+    for (const { columns } of json.status.rows ?? []) {
+      for (const container of columns?.containers ?? []) Object.assign(container, { restarts, hasPrevious: restarts > 0 });
+    }
+    await route.fulfill({ response, json });
+  });
+  await page.routeWebSocket(/\/log\?/, (socket) => {
+    const isPrevious = socket.url().includes('previous=true');
+    const run = restarts - Number(isPrevious);
+    socket.send(Buffer.from(`2026-01-01T00:0${run}:00Z start${run}\n`));
+    if (!isPrevious) return;
+    socket.send(Buffer.from(`2026-01-01T00:0${run}:01Z end${run}\n`));
+    void socket.close({ code: 1000 });
+  });
+  await open('/workload/deployments.apps/default/checkout/logs?cluster=m3');
+  const lines = page.getByRole('region', { name: 'Log' }).locator('> div > div');
+  await expect(lines).toHaveText([/start0/]);
+  restarts = 1;
+  await poll();
+  await expect(lines).toHaveText([/start0/, /end0/, /start1/]);
+  restarts = 3;
+  await poll();
+  await expect(lines).toHaveText([/start0/, /end0/, /start1/, /may be missing/, /start2/, /end2/, /start3/]);
+  await page.unrouteAll({ behavior: 'ignoreErrors' });
 });
 
 test('with few rights, nothing unseen passes, and a pod still says why it fails', async ({ page }) => {

@@ -27,13 +27,15 @@ const columns = {
   selector: 'object.spec.?selector.orValue({})',
   containers: `(object.status.?initContainerStatuses.orValue([]) + object.status.?containerStatuses.orValue([])).map(c, {
     'name': dyn(c.name), 'restarts': dyn(c.restartCount), 'ready': dyn(c.ready), 'running': dyn(c.?state.?running.hasValue()),
-    'ended': dyn(c.?state.?terminated.hasValue()), 'hasPrevious': dyn(c.?lastState.?terminated.hasValue())})`,
+    'ended': dyn(c.?state.?terminated.hasValue()), 'hasPrevious': dyn(c.?lastState.?terminated.hasValue()),
+    'succeeded': dyn(c.?state.?terminated.?exitCode.orValue(-1) == 0)})`,
 };
 const withColumns = (...names: (keyof typeof columns)[]) => names.map((name) => ({ name, expression: columns[name] }));
 
-/** Without a spec, nothing is asked. The last answer stands while a changed spec is on its way. */
-function useAnswer(spec: QuerySpec | undefined): Answer {
-  const query = useAsk({ ...fleetQuery(topic, spec ?? {}), enabled: !!spec, placeholderData: keepPreviousData });
+/** Without a spec, nothing is asked. With keepLast, the last answer stands while that of a changed spec is on its way. */
+function useAnswer(spec: QuerySpec | undefined, { keepLast = false } = {}): Answer {
+  const placeholderData = keepLast ? keepPreviousData : undefined;
+  const query = useAsk<QueryStatus>({ ...fleetQuery(topic, spec ?? {}), enabled: !!spec, placeholderData });
   return spec ? { status: shown(query), error: query.error } : { error: null };
 }
 
@@ -61,6 +63,7 @@ export function usePods({ kind, namespace, name }: Workload, copies: Row[]) {
   const where = `object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'CronJob' && o.name == ${JSON.stringify(name)})`;
   const jobs = useAnswer(
     viaJobs ? { kinds: ['jobs.batch'], ...place, where, columns: withColumns('selector'), limit: 10_000 } : undefined,
+    { keepLast: true },
   );
   const owners = viaJobs ? (jobs.status?.rows ?? []) : copies;
   const selectorOf = (owner: Row) => (owner.columns?.selector ?? {}) as Selector;
@@ -74,6 +77,8 @@ export function usePods({ kind, namespace, name }: Workload, copies: Row[]) {
           limit: mostPods,
         }
       : undefined,
+    // A new Job or cluster changes the spec, and must not close the logs that are being read.
+    { keepLast: true },
   );
   const ownersIn = groupBy(owners, ({ cluster }) => cluster);
   const found = (pods.status?.rows ?? []).filter((pod) =>

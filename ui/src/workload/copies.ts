@@ -20,13 +20,16 @@ export function readinessOf({ cells = {} }: Row): string {
   return 'Active' in cells ? `${text(cells.Active)} active` : '';
 }
 
+/** Operators have kinds called Job and StatefulSet too. */
+const groupOf = ({ apiVersion = '' }) => apiVersion.split('/').at(-2);
+
 /** The server's judgement of one copy. */
 export function judgementOf(copy: Row, { status, error }: Answer): Health & { problem?: Problem } {
   if (error) return notChecked;
   if (!status) return checking;
   const { problems = [], total } = status;
   const problem = problems.find(
-    ({ cluster, kind, name }) => cluster === copy.cluster && kind === copy.kind && name === copy.name,
+    (one) => one.cluster === copy.cluster && one.name === copy.name && one.kind === copy.kind && groupOf(one) === groupOf(copy),
   );
   if (problem) return { tone: toneOfSeverity[problem.severity], label: problem.reason, problem };
   return total === problems.length && isChecked(copy.cluster, status) ? { tone: 'good', label: 'No problem' } : notFullyChecked;

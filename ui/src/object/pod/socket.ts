@@ -3,8 +3,9 @@ import { openSocket, whyRefused } from '../../api/http';
 const maxLineLength = 16_384;
 const escapes = /\x1b\[[0-?]*[ -/]*[@-~]|\r/g;
 
-/** A line without a terminal's colours, and no longer than the page draws. */
-export const plainLine = (line: string) => line.slice(0, maxLineLength).replace(escapes, '');
+/** A line without a terminal's colours, and no longer than the page draws. One that is cut says so. */
+export const plainLine = (line: string) =>
+  line.slice(0, maxLineLength).replace(escapes, '') + (line.length > maxLineLength ? ' … [cut]' : '');
 
 /** One container's log. */
 export interface LogName {
@@ -30,7 +31,7 @@ export function openLog({ path, container, previous }: LogName, options: Record<
   socket.onopen = () => listener.onOpen();
   socket.onmessage = ({ data }) => {
     const parts = (unfinished + decoder.decode(data, { stream: true })).split('\n');
-    unfinished = parts.pop()!.slice(0, maxLineLength);
+    unfinished = parts.pop()!.slice(0, maxLineLength + 1);
     listener.onLines(parts.map(plainLine), plainLine(unfinished));
   };
   socket.onclose = async ({ wasClean }) => {

@@ -29,30 +29,54 @@ const written = (line: Line) => `${new Date(millisecondsOf(line)).toISOString()}
 
 const choices = (none: string, names: string[]) => ['', ...names].map((name): [string, string] => [name, name || none]);
 
-/** The logs of a workload's pods in every cluster, as one log in the order of the nodes' times. */
-export function MergedLogs({ workload, copies }: { workload: Workload; copies: Row[] }) {
-  const [{ q = '', cluster, container, ...toggles }] = useAddress();
+/** Which containers of the copies' pods the URL asks for, and which of them get a stream. */
+function useSources(workload: Workload, copies: Row[]) {
+  const [{ cluster, container, ...toggles }] = useAddress();
   const previous = !!toggles.previous;
-  const follow = toggles.follow !== '0' && !previous;
-  const kind = useKinds().data?.get('pods');
   const picked = copies.filter((copy) => !cluster || copy.cluster === cluster);
   const { pods, status, error, cut } = usePods(workload, picked);
   const all = sourcesOf(pods);
   const wanted = all.filter(({ name }) => !container || name === container);
   const readable = byClaim(wanted.filter((source) => hasLog(source, previous)));
-  const read = readable.slice(0, maxStreams);
   const unstarted = pods
     .filter((pod) => !sourcesOf([pod]).some((source) => hasLog(source, false)))
     .map((pod) => `${pod.cluster} ${pod.name}`);
+  return {
+    previous,
+    read: readable.slice(0, maxStreams),
+    leftOut: readable.slice(maxStreams).map(labelOf),
+    unstarted,
+    containers: distinct(all.map(({ name }) => name)).sort(),
+    isListing: picked.length > 0 && !status,
+    status,
+    error,
+    cut,
+  };
+}
 
-  const { lines, dropped, states, cursors, add, setState } = useBuffer();
+interface Props {
+  workload: Workload;
+  copies: Row[];
+}
+
+/** The logs of a workload's pods in every cluster, as one log in the order of the nodes' times. */
+export function MergedLogs({ workload, copies }: Props) {
+  // The lines are drawn five times a second. Thousands of pods are sorted here, apart from that.
+  return <Log workload={workload} copies={copies} sources={useSources(workload, copies)} />;
+}
+
+function Log({ workload, copies, sources }: Props & { sources: ReturnType<typeof useSources> }) {
+  const { previous, read, leftOut, unstarted, containers, isListing, status, error, cut } = sources;
+  const [{ q = '', ...toggles }] = useAddress();
+  const follow = toggles.follow !== '0' && !previous;
+  const kind = useKinds().data?.get('pods');
+  const { lines, dropped, states, places, add, setState } = useBuffer();
   const found = useMemo(() => {
     const text = q.toLowerCase();
     return text ? lines.filter((line) => `${labelOf(line.source)} ${line.text}`.toLowerCase().includes(text)) : lines;
   }, [lines, q]);
   const stateOf = ({ id }: Source) => states.get(id) ?? 'connecting';
   const clusters = copies.map((copy) => copy.cluster);
-  const containers = distinct(all.map(({ name }) => name)).sort();
 
   return (
     <>
@@ -60,7 +84,7 @@ export function MergedLogs({ workload, copies }: { workload: Workload; copies: R
         read.map((source) => (
           <Stream
             key={source.id}
-            {...{ source, previous, follow, cursors }}
+            {...{ source, previous, follow, places }}
             path={`${objectPath({ kind, cluster: source.cluster, namespace: workload.namespace, name: source.pod })}/log`}
             onLines={add}
             onState={(state) => setState(source.id, state)}
@@ -74,7 +98,7 @@ export function MergedLogs({ workload, copies }: { workload: Workload; copies: R
         {!previous && <ToggleFilter usually name="follow" label="Follow" />}
         <div className="actions">
           <span className="muted">{plural(found.length, 'line')}</span>
-          {read.length > 0 && <Progress states={read.map(stateOf)} total={readable.length} />}
+          {read.length > 0 && <Progress states={read.map(stateOf)} total={read.length + leftOut.length} />}
           <button
             disabled={found.length === 0}
             onClick={() => download(`${workload.name}.log`, 'text/plain', found.map(written))}
@@ -85,10 +109,15 @@ export function MergedLogs({ workload, copies }: { workload: Workload; copies: R
       </div>
       <Gaps of={status && { members: status.members?.filter(({ state }) => state !== 'Stale') }} error={error} />
       <Failures of={read.map((source) => [source, stateOf(source)])} />
-      {(readable.length > maxStreams || cut) && (
-        <Notice tone="warn" title={`Left out: ${cut ? 'more than ' : ''}${plural(readable.length - read.length, 'container')}.`}>
-          At most {maxStreams} are read at once, first those that are not ready. Pick a cluster or a container to read{' '}
-          {readable.length > maxStreams ? <Names few={2} of={readable.slice(maxStreams).map(labelOf)} /> : 'the rest'}.
+      {cut && (
+        <Notice tone="warn" title="There are more pods than were listed.">
+          Pick a cluster to read the rest.
+        </Notice>
+      )}
+      {leftOut.length > 0 && (
+        <Notice tone="warn" title={`Left out: ${plural(leftOut.length, 'container')}.`}>
+          At most {maxStreams} are read at once, first those that are failing. Pick a cluster or a container to read{' '}
+          <Names few={2} of={leftOut} />.
         </Notice>
       )}
       {unstarted.length > 0 && !previous && (
@@ -110,7 +139,7 @@ export function MergedLogs({ workload, copies }: { workload: Workload; copies: R
         />
       ) : lines.length > 0 ? (
         <Empty icon={ScrollText} title="None of these lines matches" />
-      ) : (picked.length > 0 && !status) || read.some((source) => stateOf(source) === 'connecting') ? (
+      ) : isListing || read.some((source) => stateOf(source) === 'connecting') ? (
         <Pending error={error} />
       ) : (
         <Empty

@@ -2,10 +2,20 @@ import { useEffect, useEffectEvent, useState } from 'react';
 import { isPassing } from '../../api/http';
 import { openLog } from '../../object/pod/socket';
 import { Cursor, type Line } from './lines';
+import { Runs } from './runs';
 import type { Source } from './sources';
 
 /** How many of a container's lines are read at the start. */
 export const tailLines = 500;
+
+/** Stands among a container's lines. */
+const gapNote = '[Fleetlens] Lines may be missing here: the container restarted, and its node no longer has them.';
+
+/** How far a container's log has been read. */
+export interface Place {
+  cursor: Cursor;
+  runs: Runs;
+}
 
 /** An error that may pass is being tried again. */
 export type StreamState = 'connecting' | 'streaming' | 'ended' | Error;
@@ -16,15 +26,18 @@ interface Props {
   previous: boolean;
   follow: boolean;
   /** Outlasts the stream, so that a container which loses its turn and gets it back repeats nothing. */
-  cursors: Map<string, Cursor>;
+  places: Map<string, Place>;
   onLines: (lines: Line[]) => void;
   onState: (state: StreamState) => void;
 }
 
 /** Reads one container's log for as long as it is mounted, through cuts and restarts. It draws nothing. */
-export function Stream({ source, path, previous, follow, cursors, ...listener }: Props) {
-  const [cursor] = useState(() => cursors.get(source.id) ?? cursors.set(source.id, new Cursor()).get(source.id)!);
-  const isRunning = useEffectEvent(() => follow && source.running);
+export function Stream({ source, path, previous, follow, places, ...listener }: Props) {
+  const [{ cursor, runs }] = useState(() => {
+    if (!places.has(source.id)) places.set(source.id, { cursor: new Cursor(), runs: new Runs() });
+    return places.get(source.id)!;
+  });
+  const latest = useEffectEvent(() => source);
   const onState = useEffectEvent(listener.onState);
   const onLines = useEffectEvent((raw: string[]) =>
     listener.onLines(raw.flatMap((text) => cursor.read(text) ?? []).map((line) => ({ ...line, source }))),
@@ -35,37 +48,75 @@ export function Stream({ source, path, previous, follow, cursors, ...listener }:
     let close: () => void;
     let retry: number | undefined;
     let failures = 0;
-    const connect = () => {
+    const isRunning = () => follow && latest().running;
+
+    /** Reads on from the cursor, over one connection. */
+    const read = (options: { previous: boolean; follow: boolean }, onOpen: () => void, onEnd: (error?: Error) => void) => {
       const sinceTime = cursor.resume();
       const start: Record<string, string> = sinceTime ? { sinceTime } : { tailLines: String(tailLines) };
       let rest = '';
       close = openLog(
-        { path, container: source.name, previous },
-        { ...start, follow: String(isRunning()), timestamps: 'true' },
+        { path, container: source.name, previous: options.previous },
+        { ...start, follow: String(options.follow), timestamps: 'true' },
         {
-          onOpen: () => onState('streaming'),
+          onOpen,
           onLines(whole, unfinished) {
             rest = unfinished;
             onLines(whole);
           },
           onEnd(error) {
-            // A kubelet that restarts ends the log just as a container does.
-            const again = error ? isPassing(error) : isRunning();
             if (rest && !error) onLines([rest]);
-            failures = error ? failures + 1 : 0;
-            onState(error ?? (again ? 'connecting' : 'ended'));
-            const next = () => (error || isRunning() ? connect() : onState('ended'));
-            if (again) retry = window.setTimeout(next, Math.min(2000 * 2 ** failures, 30_000));
+            onEnd(error);
           },
         },
       );
     };
+
+    const settle = (error?: Error) => {
+      // A kubelet that restarts ends the log just as a container does.
+      const again = error ? isPassing(error) : isRunning();
+      failures = error ? failures + 1 : 0;
+      onState(error ?? (again ? 'connecting' : 'ended'));
+      const next = () => (error || isRunning() ? connect() : onState('ended'));
+      if (again) retry = window.setTimeout(next, Math.min(2000 * 2 ** failures, 30_000));
+    };
+
+    const readLatest = (status: Source) => {
+      runs.begin(status);
+      const onOpen = () => {
+        runs.isFinished = false;
+        onState('streaming');
+      };
+      read({ previous, follow: isRunning() }, onOpen, (error) => {
+        if (!error) runs.isFinished = follow || !status.running;
+        settle(error);
+      });
+    };
+
+    const connect = () => {
+      const status = latest();
+      const { readPrevious, hasGap } = runs.backlog(status);
+      if (previous || !readPrevious) {
+        if (hasGap && !previous) onLines([gapNote]);
+        return readLatest(status);
+      }
+      read(
+        { previous: true, follow: false },
+        () => hasGap && onLines([gapNote]),
+        (error) => {
+          if (error && isPassing(error)) return settle(error);
+          if (error && (hasGap || !runs.isFinished)) onLines([gapNote]);
+          readLatest(status);
+        },
+      );
+    };
+
     onState('connecting');
     connect();
     return () => {
       close();
       clearTimeout(retry);
     };
-  }, [path, source.name, previous, follow, run, cursor]);
+  }, [path, source.name, previous, follow, run, cursor, runs]);
   return null;
 }

@@ -1,7 +1,7 @@
 import { useState } from 'react';
 import { maxLines } from '../../object/pod/stream';
-import { merged, type Cursor, type Line } from './lines';
-import type { StreamState } from './Stream';
+import { merged, type Line } from './lines';
+import type { Place, StreamState } from './Stream';
 
 /** How often the page takes in what the streams have sent, in milliseconds. */
 const beat = 200;
@@ -24,7 +24,7 @@ export function useBuffer() {
     };
     const soon = () => void (timer ??= window.setTimeout(flush, beat));
     return {
-      cursors: new Map<string, Cursor>(),
+      places: new Map<string, Place>(),
       add(more: Line[]) {
         for (const line of more) waiting.push(line);
         // The timers of a hidden tab may wait for a minute.

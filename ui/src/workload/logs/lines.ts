@@ -24,7 +24,7 @@ export const merged = (lines: Line[], more: Line[]) => lines.concat(more).sort(b
  */
 export class Cursor {
   private last?: Instant;
-  /** How many lines have had the last time, and how many of those a new connection has yet to repeat. */
+  /** How many lines of its second have come since the last time first did, and how many a new connection has yet to repeat. */
   private atLast = 0;
   private toSkip = 0;
   private catchingUp = false;
@@ -43,10 +43,11 @@ export class Cursor {
     // A kubelet writes its own complaints into the log, without a time.
     if (Number.isNaN(time.seconds)) return { ...(this.last ?? { seconds: Math.floor(Date.now() / 1000), nanos: 0 }), text: raw };
     const order = this.last ? byTime(time, this.last) : 1;
-    if (this.catchingUp && (order < 0 || (order === 0 && this.toSkip-- > 0))) return undefined;
+    const isBeforeLast = order < 0 && this.toSkip === this.atLast;
+    if (this.catchingUp && order <= 0 && (isBeforeLast || this.toSkip-- > 0)) return undefined;
     this.catchingUp = false;
     if (order > 0) [this.last, this.atLast] = [time, 1];
-    else if (order === 0) this.atLast++;
+    else if (time.seconds === this.last!.seconds) this.atLast++;
     // The times of standard output and standard error can cross. The container's own order is kept.
     return { ...this.last!, text: raw.slice(stamp!.length) };
   }

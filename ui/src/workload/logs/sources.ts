@@ -9,6 +9,8 @@ interface ContainerFacts {
   ready: boolean;
   running: boolean;
   ended: boolean;
+  /** It has ended with exit code 0. */
+  succeeded: boolean;
   hasPrevious: boolean;
 }
 
@@ -36,11 +38,11 @@ export const hasLog = ({ running, ended, hasPrevious }: Source, previous: boolea
   hasPrevious || (!previous && (running || ended));
 
 /**
- * Orders sources by their claim to one of the limited streams: those that are not ready, then those that run, then those that
- * have finished. Within each, the clusters take turns, so that a large one does not crowd out the rest.
+ * Orders sources by their claim to one of the limited streams: those that are in trouble, then those that run, then those
+ * that have succeeded. Within each, the clusters take turns, so that a large one does not crowd out the rest.
  */
 export function byClaim(sources: Source[]): Source[] {
-  const rank = ({ ready, running }: Source) => (!ready ? 0 : running ? 1 : 2);
+  const rank = ({ ready, succeeded }: Source) => (succeeded ? 2 : ready ? 1 : 0);
   const queues = groupBy(
     sources.toSorted((a, b) => byNumber(labelOf(a), labelOf(b))),
     (source) => `${rank(source)} ${source.cluster}`,

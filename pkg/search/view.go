@@ -176,14 +176,29 @@ func (v *view) memberStates() []searchv1alpha1.QueryMember {
 	return states
 }
 
+// staleness returns how old each stale member's data is. A member's state does not tell, since a kind that is forbidden
+// or left out outranks the stale ones, whose objects are in the answer all the same.
+func (v *view) staleness() map[string]string {
+	stale := map[string]string{}
+	for _, r := range v.reads {
+		for _, p := range r.parts {
+			if _, isNoted := stale[p.Name]; !isNoted && p.State == searchv1alpha1.MemberStale {
+				stale[p.Name] = p.Message
+			}
+		}
+	}
+	return stale
+}
+
 // describe returns a status that says how far the view can be trusted.
 func (v *view) describe() *searchv1alpha1.QueryStatus {
 	status := &searchv1alpha1.QueryStatus{Members: v.memberStates()}
-	affected := map[string][]string{}
+	affected, stale := map[string][]string{}, v.staleness()
 	for _, m := range status.Members {
-		if m.State == searchv1alpha1.MemberStale {
-			status.Warnings = append(status.Warnings, m.Message)
-		} else if m.State != searchv1alpha1.MemberCurrent {
+		if message, isStale := stale[m.Name]; isStale {
+			status.Warnings = append(status.Warnings, message)
+		}
+		if m.State != searchv1alpha1.MemberCurrent && m.State != searchv1alpha1.MemberStale {
 			affected[m.Message] = append(affected[m.Message], m.Name)
 		}
 	}

@@ -26,3 +26,16 @@ func TestWhatOthersHaveHadCachedMakesAnAnswerPartialAtWorst(t *testing.T) {
 		}
 	}
 }
+
+func TestAForbiddenKindDoesNotHideThatAMemberIsStale(t *testing.T) {
+	readOf := func(state searchv1alpha1.MemberState, message string) *read {
+		return &read{resource: &discovery.Resource{}, parts: []part{{QueryMember: searchv1alpha1.QueryMember{Name: "m1", State: state, Message: message}}}}
+	}
+	v := &view{
+		members: []searchv1alpha1.QueryMember{{Name: "m1", State: searchv1alpha1.MemberCurrent}},
+		reads:   []*read{readOf(searchv1alpha1.MemberForbidden, "no nodes"), readOf(searchv1alpha1.MemberStale, "m1 is old")},
+	}
+	if got, want := v.describe().Warnings, []string{"m1 is old", "the answer is partial for m1: no nodes"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

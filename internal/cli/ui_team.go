@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,6 +25,7 @@ import (
 const (
 	issuerFlag           = "oidc-issuer-url"
 	clientSecretVariable = "FLEETLENS_OIDC_CLIENT_SECRET"
+	discoveryPath        = "/.well-known/openid-configuration"
 )
 
 // ownParameters are those of a sign-in that its security depends on, or that have flags of their own.
@@ -82,6 +85,9 @@ func (t *teamFlags) run(cmd *cobra.Command, c *client, d *dashboard) error {
 			return fmt.Errorf("a team's dashboard shows the fleet of a host, so --%s does not go with --%s", name, issuerFlag)
 		}
 	}
+	if err := t.checkPresent(); err != nil {
+		return err
+	}
 	if err := errors.Join(t.checkSignIn(), t.checkPlace(d.scope), t.checkPrefixes()); err != nil {
 		return err
 	}
@@ -96,14 +102,31 @@ func (t *teamFlags) run(cmd *cobra.Command, c *client, d *dashboard) error {
 	return ui.RunForTeam(cmd.Context(), t.options)
 }
 
+// checkPresent names all the flags that are missing at once, so that nobody finds them one start at a time.
+func (t *teamFlags) checkPresent() error {
+	var missing []error
+	for _, needed := range []struct{ value, complaint string }{
+		{t.options.SignIn.IssuerURL, "--" + issuerFlag + " must be a URL, and is empty"},
+		{t.options.SignIn.ClientID, "--oidc-client-id is missing"},
+		{t.secretFile + os.Getenv(clientSecretVariable), "the client secret is missing: put it in --oidc-client-secret-file, or in $" + clientSecretVariable},
+		{t.url, "--url is missing: say where browsers reach the dashboard, such as https://fleet.example.com, or http://127.0.0.1:7410 for a trial"},
+		{t.options.SessionNamespace, "--session-namespace must name a namespace of the host, for the sessions alone"},
+	} {
+		if needed.value == "" {
+			missing = append(missing, errors.New(needed.complaint))
+		}
+	}
+	return errors.Join(missing...)
+}
+
 func (t *teamFlags) checkSignIn() (err error) {
 	o := &t.options.SignIn
 	if _, err := secureURL(issuerFlag, o.IssuerURL); err != nil {
 		return err
 	}
 	switch {
-	case o.ClientID == "":
-		return errors.New("--oidc-client-id is missing")
+	case strings.HasSuffix(o.IssuerURL, discoveryPath):
+		return fmt.Errorf("--%s takes the issuer itself: leave %s out", issuerFlag, discoveryPath)
 	case o.UsernameClaim == "":
 		return errors.New("--oidc-username-claim is empty")
 	case o.Lifetime < time.Second || o.Lifetime > 30*24*time.Hour:
@@ -131,7 +154,7 @@ func (t *teamFlags) checkPlace(scope string) error {
 	case u.Scheme == "http" && !t.bindAddress.IsLoopback():
 		return errors.New("with a --bind-address beyond loopback, --url must start with https://")
 	case len(validation.IsDNS1123Label(t.options.SessionNamespace)) > 0:
-		return errors.New("--session-namespace must name a namespace of the host, for the sessions alone")
+		return fmt.Errorf("--session-namespace %q is not the name of a namespace", t.options.SessionNamespace)
 	case scope != "" && len(validation.IsDNS1123Label(scope)) > 0:
 		return fmt.Errorf("--scope %q is not the name of a scope", scope)
 	}
@@ -166,9 +189,15 @@ func (t *teamFlags) readSecret() error {
 		}
 		secret = string(content)
 	}
-	if t.options.SignIn.ClientSecret = strings.TrimSpace(secret); t.options.SignIn.ClientSecret == "" {
-		return fmt.Errorf("the client secret is missing: put it in --oidc-client-secret-file, or in $%s", clientSecretVariable)
+	// Editors add a line's end, and some on Windows a byte order mark.
+	secret = strings.TrimSpace(strings.TrimPrefix(secret, "\ufeff"))
+	switch {
+	case secret == "":
+		return errors.New("the client secret is empty")
+	case !utf8.ValidString(secret) || strings.ContainsFunc(secret, unicode.IsControl):
+		return errors.New("the client secret must be one line of UTF-8 text, and has several lines or another encoding, such as UTF-16")
 	}
+	t.options.SignIn.ClientSecret = secret
 	return nil
 }
 

@@ -103,7 +103,7 @@ func (t *team) tryScope(ctx context.Context, person http.RoundTripper, scope str
 	case code == http.StatusOK:
 		return "", nil
 	case code == http.StatusUnauthorized && !t.SignIn.Impersonate:
-		return "", errors.New("the host does not accept your provider's token: it must trust the issuer and the client ID, or else the dashboard needs --impersonate")
+		return "", errors.New("the host does not accept your provider's token: it must trust the issuer and the client ID, or else the dashboard needs --impersonate, which is the chart's dashboard.impersonation.enabled")
 	case code == http.StatusNotFound && scope == t.Scope:
 		return "", fmt.Errorf("the dashboard was started for the scope %q, which the host does not have, or its Fleetlens server is too old", scope)
 	// The host's refusal of the dashboard's own account names the route, and the server's the verb.

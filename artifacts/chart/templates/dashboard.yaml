@@ -1,6 +1,6 @@
 {{- if (.Values.dashboard).enabled }}
 {{- $values := include "fleetlens.dashboard" . | fromJson }}
-{{- $url := required "dashboard.url must say where browsers reach the dashboard, such as https://fleet.example.com" $values.url }}
+{{- $url := $values.url }}
 {{- /* The pods have a name of their own, or the server's Service would select them. */}}
 {{- $pods := dict "app.kubernetes.io/name" "fleetlens-dashboard" }}
 apiVersion: apps/v1
@@ -50,8 +50,8 @@ spec:
             - --session-namespace={{ $values.sessions.namespace }}
             - --session-lifetime={{ $values.sessions.lifetime }}
             {{- with $values.oidc }}
-            - {{ print "--oidc-issuer-url=" (required "dashboard.oidc.issuerURL must name the provider that people sign in at" .issuerURL) | quote }}
-            - {{ print "--oidc-client-id=" (required "dashboard.oidc.clientID must be the dashboard's client ID at the provider" .clientID) | quote }}
+            - {{ print "--oidc-issuer-url=" .issuerURL | quote }}
+            - {{ print "--oidc-client-id=" .clientID | quote }}
             - --oidc-client-secret-file=/oidc/clientSecret
             - {{ print "--oidc-username-claim=" .usernameClaim | quote }}
             {{- if .privateCA }}
@@ -93,7 +93,7 @@ spec:
       volumes:
         - name: oidc
           secret:
-            secretName: {{ required "dashboard.oidc.existingSecret must name a Secret with the key clientSecret" $values.oidc.existingSecret | quote }}
+            secretName: {{ $values.oidc.existingSecret | quote }}
             items:
               - {key: clientSecret, path: clientSecret}
               {{- if $values.oidc.privateCA }}

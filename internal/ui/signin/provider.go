@@ -2,6 +2,7 @@ package signin
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,6 +19,8 @@ import (
 
 // providerTimeout bounds each request to the provider.
 const providerTimeout = 10 * time.Second
+
+var errWrongIssuer = errors.New("wrong issuer")
 
 // provider is the OpenID provider, as one of its clients sees it.
 type provider struct {
@@ -71,7 +74,9 @@ func (p *provider) discover(ctx context.Context) (*discovered, error) {
 		return found, nil
 	})
 	if mismatch, ok := errors.AsType[*oidc.IssuerMismatchError](err); ok {
-		return nil, fmt.Errorf("the sign-in provider calls itself %.200q, and --oidc-issuer-url must be exactly that", mismatch.Discovered)
+		return nil, fmt.Errorf("%w: the sign-in provider calls itself %.200q, and --oidc-issuer-url must be exactly that", errWrongIssuer, mismatch.Discovered)
+	} else if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return nil, errors.New("the sign-in provider's certificate is from an unknown authority: name that in --oidc-ca-file, or with the chart's dashboard.oidc.privateCA")
 	} else if err != nil {
 		return nil, unavailable(err)
 	}

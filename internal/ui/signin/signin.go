@@ -82,12 +82,15 @@ func New(options Options, callbackURL string, secrets corev1client.SecretInterfa
 	}
 }
 
-// Check fails if the host would refuse to keep a session, and logs what may pass.
+// Check fails if the host would refuse to keep a session or the issuer is misspelt, so that a rollout stops before it
+// replaces pods that work. It only logs what may pass.
 func (s *Sessions) Check(ctx context.Context) error {
 	if err := s.store.check(ctx); err != nil {
 		return err
 	}
-	if _, err := s.provider.discover(ctx); err != nil {
+	if _, err := s.provider.discover(ctx); errors.Is(err, errWrongIssuer) {
+		return err
+	} else if err != nil {
 		klog.FromContext(ctx).Error(err, "Nobody can sign in yet")
 	}
 	return nil

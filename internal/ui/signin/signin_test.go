@@ -41,6 +41,15 @@ func TestClaimsAreReadAsKubeAPIServerReadsThem(t *testing.T) {
 	}
 }
 
+func TestAMisspeltIssuerStopsTheStart(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.options.IssuerURL += "/"
+		if err := r.replica().Check(t.Context()); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("calls itself %q", issuerURL)) {
+			t.Errorf("got %v, want the provider's own spelling", err)
+		}
+	})
+}
+
 func TestASignInThatFailsStoresNothing(t *testing.T) {
 	for want, claims := range map[string]map[string]any{
 		"belongs to another sign-in": {"nonce": "other"},

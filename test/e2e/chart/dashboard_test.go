@@ -40,8 +40,7 @@ func TestDashboardValuesAreChecked(t *testing.T) {
 	t.Parallel()
 	shell := fleet.NewShell(t, nil)
 	const template = "template fleetlens artifacts/chart -n fleetlens-system --set " + dashboardValues
-	shell.Helm(template + ",dashboard.url=").Fails("dashboard.url must say")
-	shell.Helm(template + ",dashboard.oidc.existingSecret=").Fails("the key clientSecret")
+	shell.Helm(template+",dashboard.url=,dashboard.oidc.existingSecret=").Fails("dashboard.url must say", "the key clientSecret")
 	shell.Helm(template + ",dashboard.sessions.namespace=fleetlens-system").Fails("for the sessions alone")
 	shell.Helm(template+",dashboard.url=http://fleet.example.com,dashboard.impersonation.groupsPrefix=system:").Fails("dashboard/url", "groupsPrefix")
 }

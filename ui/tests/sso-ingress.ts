@@ -26,7 +26,9 @@ export async function startIngress({ cert, key }: Issuer, port = 0) {
     request.pipe(onward);
   });
   const sockets = new Set<Duplex>();
+  const settings = { passesWebSockets: true };
   server.on('upgrade', ({ url, headers }, socket) => {
+    if (!settings.passesWebSockets) return void socket.destroy();
     const onward = connect(next());
     const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
     onward.write(`GET ${url} HTTP/1.1\r\n${lines.join('')}\r\n`);
@@ -39,7 +41,7 @@ export async function startIngress({ cert, key }: Issuer, port = 0) {
     server.closeAllConnections();
     sockets.forEach((socket) => socket.destroy());
   };
-  return { url: `https://127.0.0.1:${(server.address() as AddressInfo).port}`, backends, stop };
+  return { url: `https://127.0.0.1:${(server.address() as AddressInfo).port}`, backends, settings, stop };
 }
 
 /** Answers the provider's question. */

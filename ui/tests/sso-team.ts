@@ -68,7 +68,7 @@ async function newDashboard(kubeconfig: string) {
     replicas = await Promise.all([1, 2].map(() => startReplica([...common, ...flags], log)));
     ingress.backends.splice(0, Infinity, ...replicas.map(({ host, port }) => ({ host, port })));
   };
-  return { url: ingress.url, backends: ingress.backends, log, start, stop: () => (ingress.stop(), stopReplicas()) };
+  return { ...ingress, log, start, stop: () => (ingress.stop(), stopReplicas()) };
 }
 
 async function startTeam(folder: string) {

@@ -54,6 +54,8 @@ test('two people with different rights use it at once', async ({ team, signIn })
   await inspect(bob, 'team-tenant');
   await bob.goto(`${team.url}/search?q=notes`);
   await expect(row(bob, 'notes')).toHaveText([/m1/]);
+  await bob.getByRole('link', { name: 'Drift' }).click();
+  await expect(heading(bob, 'Nothing could be compared')).toBeVisible();
   await bob.getByRole('link', { name: 'Deployments' }).click();
   await expect(row(bob, 'web')).toHaveText([/m1/]);
   await bob.getByRole('link', { name: 'ConfigMaps' }).click();
@@ -107,12 +109,27 @@ test('someone who is not let in is told why', async ({ team, signIn }) => {
   const page = await signIn('carol');
   await expect(heading(page, 'You may not use this fleet yet')).toBeVisible();
   await expect(page.getByText('User "oidc:carol@example.com" cannot')).toBeVisible();
+  await expect(page.getByText('Your groups: oidc:system:masters')).toBeVisible();
   expect(await codes(team.backends, await headersOf(page))).toEqual([403, 403]);
 
   team.provider.accounts.mallory = { ...sre, unverified: true };
   const other = await signIn('mallory');
   await expect(other.getByText('has not verified the address')).toBeVisible();
   await inspect(other, 'team-refused');
+});
+
+test('behind a proxy that drops WebSockets, the page does not call itself live', async ({ team, signIn }) => {
+  team.provider.accounts.ivan = sre;
+  team.settings.passesWebSockets = false;
+  try {
+    const page = await signIn('ivan', '/browse/nodes');
+    await expect(page.getByRole('alert')).toContainText('WebSockets do not get through');
+    await expect(page.getByText('Not live')).toBeVisible();
+    team.settings.passesWebSockets = true;
+    await expect(page.getByText('Live', { exact: true })).toBeVisible();
+  } finally {
+    team.settings.passesWebSockets = true;
+  }
 });
 
 test('a code that is used again, and a state that is forged, sign nobody in', async ({ team, newBrowser }) => {

@@ -80,11 +80,14 @@ export function openSocket(path: string, parameters: URLSearchParams, protocol?:
   return socket;
 }
 
+/** What whyRefused gives if nothing refuses the request itself, so that the fault is with the WebSocket. */
+export const socketFailure = new ApiError(0, { message: 'the WebSocket failed, though a plain request gets through' });
+
 /** A browser hides why a WebSocket was refused. The same request without the upgrade tells. */
 export async function whyRefused(path: string, parameters: URLSearchParams): Promise<Error> {
   try {
     await (await send(`${path}?${parameters}`, { accept: '*/*' })).body?.cancel();
-    return new ApiError(0, { message: 'the connection failed' });
+    return socketFailure;
   } catch (error) {
     return error as Error;
   }

@@ -1,10 +1,17 @@
 import type { Query } from '@tanstack/react-query';
 import { useEffect, useState } from 'react';
+import { createStore } from '../lib/store';
 import { askedAt, client } from './client';
-import { codeOf, openSocket, whyRefused } from './http';
+import { codeOf, openSocket, socketFailure, whyRefused } from './http';
 import { moment } from './moment';
 
 export const pause = (milliseconds: number) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** How many times in a row the watch of all topics has failed while a plain request got through. */
+const blocked = createStore<'times', number>();
+
+/** Whether something on the way, such as a proxy, drops WebSockets. A single failure may be a server that was restarting. */
+export const useAreSocketsBlocked = () => blocked.use((all) => (all.get('times') ?? 0) > 1);
 
 /**
  * Refreshes a topic's questions, or with no topic all, whenever something in a collection changes.
@@ -54,13 +61,17 @@ async function follow(
     const start = performance.now();
     const begun = Date.now();
     onBegun();
+    if (opened && !topic) blocked.set('times', 0);
     // After the first failure too, which is how the page learns that the server has gone.
     if (!signal.aborted && (opened || failures === 0)) await refresh(topic, begun, signal);
     const next = performance.now() + Math.max(rest, 3 * (performance.now() - start));
     await rung;
     signal.removeEventListener('abort', close);
-    if (!opened && failures === 0 && !signal.aborted && codeOf(await whyRefused(collection, fromNow)) === 405) {
-      return poll(topic, rest, signal);
+    if (!opened && (failures === 0 || !topic) && !signal.aborted) {
+      // A proxy may hold a reply back until it has a body or ends, and a quiet watch would have neither.
+      const why = await whyRefused(collection, new URLSearchParams([...fromNow, ['timeoutSeconds', '1']]));
+      if (codeOf(why) === 405) return poll(topic, rest, signal);
+      if (!topic) blocked.set('times', why === socketFailure ? (blocked.all().get('times') ?? 0) + 1 : 0);
     }
     failures = opened ? 0 : failures + 1;
     await pause(opened ? next - performance.now() : Math.min(1000 * failures, 10_000));

@@ -1,4 +1,5 @@
 import { codeOf, isPassing } from '../api/http';
+import { useAreSocketsBlocked } from '../api/live';
 import { useIsSilent, useMembers } from '../api/members';
 import { isShared } from '../api/session';
 
@@ -12,6 +13,7 @@ export interface Outage {
 export function useOutage(): Outage | undefined {
   const { error } = useMembers();
   const silent = useIsSilent();
+  const blocked = useAreSocketsBlocked();
   if (codeOf(error) === 0 && !isShared) {
     return {
       label: 'Stopped',
@@ -26,7 +28,11 @@ export function useOutage(): Outage | undefined {
       advice: `What you see may be out of date: ${error?.message}`,
     };
   }
-  return silent
-    ? { label: 'No answer', title: 'The server is not answering.', advice: 'What you see may be out of date.' }
-    : undefined;
+  if (silent) return { label: 'No answer', title: 'The server is not answering.', advice: 'What you see may be out of date.' };
+  if (!blocked) return undefined;
+  return {
+    label: 'Not live',
+    title: 'WebSockets do not get through.',
+    advice: 'Changes show late, and logs and shells do not work. Every proxy on the way to the fleet must pass WebSockets on.',
+  };
 }

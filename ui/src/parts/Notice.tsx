@@ -78,10 +78,18 @@ function reasonsOf(members: Members) {
 }
 
 /** Says in what ways an answer is not the whole truth. */
-export function Gaps({ of, error }: { of?: Pick<QueryStatus, 'members' | 'warnings' | 'unevaluated'>; error?: Error | null }) {
+export function Gaps({
+  of,
+  error,
+}: {
+  of?: Pick<QueryStatus, 'members' | 'kinds' | 'warnings' | 'unevaluated'>;
+  error?: Error | null;
+}) {
   if (!of) return null;
   // What a warning says of a member is shown with that member's state.
   const others = of.warnings?.filter((warning) => !of.members?.some(({ message }) => message && warning.endsWith(message))) ?? [];
+  // A member that refuses one of several kinds may well have given the others.
+  const isOfSeveralKinds = (of.kinds?.length ?? 0) > 1;
   return (
     <>
       <NotRefreshed error={error} />
@@ -94,7 +102,7 @@ export function Gaps({ of, error }: { of?: Pick<QueryStatus, 'members' | 'warnin
               tone={tone}
               title={
                 <>
-                  {title}: <Names of={namesOf(members)} />.
+                  {state === 'Forbidden' && isOfSeveralKinds ? 'Limited access' : title}: <Names of={namesOf(members)} />.
                 </>
               }
             >

@@ -2,6 +2,7 @@ import type { ReactNode } from 'react';
 import { isShared, person, scope } from '../api/session';
 import { plural, sentence } from '../lib/format';
 import { useDrafted } from '../object/edit/drafts';
+import { Names } from '../parts/Some';
 import { Loading } from '../parts/States';
 import { SignOut } from './Account';
 import { signInUrl, urlIn } from './address';
@@ -105,6 +106,18 @@ function WrongScope() {
             Ask an administrator to run <code>fleetlens grant</code> for you, and show them this:
           </p>
           <p>{refusal}</p>
+          {person?.user && (
+            <p>
+              {person.groups?.length ? (
+                <>
+                  Your groups: <Names of={person.groups} />
+                </>
+              ) : (
+                'The sign-in gave you no groups.'
+              )}
+            </p>
+          )}
+          <p>Then load this page again.</p>
         </>
       )}
       <SignOut />

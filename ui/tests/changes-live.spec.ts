@@ -73,7 +73,7 @@ test('a revert writes what was previewed and no more, in the clusters that are p
   await inEach(members, 'create configmap settings -n bank --from-literal=pool=5 --from-literal=zone=a');
   await inEach(members, ...setData('bank', { pool: '0', zone: '<b>b</b>' }));
   await open('/changes?namespace=bank&kind=configmaps&name=settings');
-  await expect(line(page, 'data.pool: 5 → 0, +1 more')).toContainText('m1, m2 +1');
+  await expect(line(page, 'data.pool: 5 → 0, +1 more')).toContainText('m1, m2, m4');
   // A filter hides two of the clusters that had the change, and the dialog does not.
   await page.getByLabel('Cluster', { exact: true }).selectOption('m1');
   await expect(line(page, 'data.pool')).not.toContainText('m2');
@@ -161,6 +161,10 @@ test('the timeline zooms, says what is not recorded, and refuses a time that it 
   await inspect(page, 'changes-empty');
   await page.goBack();
   await expect(line(page, /./).first()).toBeVisible();
+  await bars.press('End');
+  await bars.press('PageDown');
+  expect(Number(await bars.getAttribute('aria-valuenow'))).toBe(Number(await bars.getAttribute('aria-valuemax')) - 10);
+  await bars.press('Escape');
   await bars.press('ArrowLeft');
   await bars.press('Enter');
   await expect(page).toHaveURL(/since=\d{4}-[^&]*$/); // the last bar goes on following the present

@@ -3,7 +3,8 @@ import type { Change, Json } from '../src/api/types';
 import { linesOf } from '../src/changes/lines';
 import { readPeriod, zoomedOut, type Period } from '../src/changes/period';
 import { summaryOf } from '../src/changes/summary';
-import { hour, microTime, minute, readTime } from '../src/lib/time';
+import { whyNotUndone } from '../src/changes/undo';
+import { clock, hour, microTime, minute, readTime, withLocalTimes, zoneAt } from '../src/lib/time';
 
 const noon = Date.parse('2026-03-01T12:00:00Z');
 const field = (path: string, before: Json, after: Json) => ({ path, before, after });
@@ -42,6 +43,8 @@ test('a summary shows what differs', () => {
     ],
     'replicas: 1 → 2, +1 more': [field('metadata.labels.v', '1', '2'), field('spec.replicas', 1, 2)],
     'data.x: <no line> → b': [field('data.x', 'a\n', 'a\nb\n')],
+    'data.x: a=1 ⏎ d=1 → a=2 ⏎ d=2': [field('data.x', 'a=1\nb\nc\nd=1\n', 'a=2\nb\nc\nd=2\n')],
+    'data.x: a ⏎ b → b ⏎ a': [field('data.x', 'a\nb\n', 'b\na\n')],
     'port: 80 → "80"': [field('spec.port', 80, '80')],
     'labels.a: <not set> → ""': [field('metadata.labels.a', null, '')],
     'data.password: changed (hidden)': [{ ...field('data.password', '(hidden)', '(hidden)'), hidden: true }],
@@ -68,4 +71,19 @@ test('a period ends no later than the page, and can always be zoomed out of', ()
   let period = readPeriod({ since: '1s', until: '2026-02-01T00:00:00Z' }, noon);
   for (let i = 0; i < 30; i++) period = readPeriod(zoomedOut(period as Period, noon), noon);
   expect(period).toMatchObject({ endsNow: true });
+});
+
+test('the times in a message are spelled as the page spells its own', () => {
+  const [first, second] = [noon, noon + hour].map((time) => `${clock(time)} ${zoneAt(time)}`);
+  expect(withLocalTimes('from 2026-03-01T12:00:00Z to 2026-03-01T13:00:00.5Z: not 2026-13-01T12:00:00Z')).toBe(
+    `from ${first} to ${second}: not 2026-13-01T12:00:00Z`,
+  );
+});
+
+test('a revert that is sure to be refused has a reason in place of its button', () => {
+  const why = (more: Partial<Change>) => whyNotUndone(rollout('m1', 0, 'v1', 'v2', more));
+  for (const more of [{}, { reconstructed: true }, { type: 'Deleted' as const, fields: null }]) expect(why(more)).toBeUndefined();
+  expect(why({ type: 'Created', fields: null, reconstructed: true })).toContain('not recorded');
+  expect(why({ kind: 'Secret' })).toContain('Secret');
+  expect(why({ fields: [field('status.phase', 'a', 'b')] })).toBe('Nothing to revert');
 });

@@ -1,9 +1,9 @@
 import { ChevronDown, ChevronRight, CircleHelp, Inbox } from 'lucide-react';
-import { useEffect, useRef, type ReactNode } from 'react';
+import { memo, useEffect, useRef, type ReactNode } from 'react';
 import { useAsk } from '../api/client';
 import { moment } from '../api/moment';
 import { fleetQuery } from '../api/query';
-import type { ObjectRef, Problem, QuerySpec, QueryStatus } from '../api/types';
+import type { Change, ObjectRef, Problem, QuerySpec, QueryStatus } from '../api/types';
 import { useAddress } from '../app/address';
 import { count, distinct, sentence } from '../lib/format';
 import { clock } from '../lib/time';
@@ -20,9 +20,12 @@ import { authorOf, summaryOf } from './summary';
 /** How many changes to ask for. */
 export const useLimit = () => (useAddress()[0].more ? mostChanges : firstChanges);
 
-/** The first few of some names, and how many more there are. */
+/** A longer list has fixed columns, so that the browser need not lay out the rows that are out of sight. */
+const manyRows = 200;
+
+/** The first few of some names, and how many more there are. One more is named, which takes no more room. */
 const some = (names: string[], few: number) =>
-  names.slice(0, few).join(', ') + (names.length > few ? ` +${count(names.length - few)}` : '');
+  names.length > few + 1 ? `${names.slice(0, few).join(', ')} +${count(names.length - few)}` : names.join(', ');
 
 interface Props {
   spec: QuerySpec;
@@ -41,7 +44,10 @@ export function ChangeList({ spec, status, problems = [], isOutdated }: Props) {
   // A problem's time is cut to the second, and must not come out before the change that caused it.
   const began = problems.filter((problem) => Date.parse(problem.since) + 999 >= since && Date.parse(problem.since) <= until);
   const rows = [
-    ...linesOf(changes).map((line) => ({ time: Date.parse(placeOf(line)), row: <LineRow key={line[0].id} line={line} /> })),
+    ...linesOf(changes).map((line) => ({
+      time: Date.parse(placeOf(line)),
+      row: <LineRow key={line[0].id} line={line} when={whenOf(line)} chosen={line.find((one) => one.id === id)} />,
+    })),
     ...distinct(began.map(({ group }) => group)).map((group) => {
       const roots = began.filter((problem) => problem.group === group).sort((a, b) => a.since.localeCompare(b.since));
       return { time: Date.parse(roots[0]!.since) + 999, row: <ProblemRow key={group} roots={roots} /> };
@@ -52,7 +58,7 @@ export function ChangeList({ spec, status, problems = [], isOutdated }: Props) {
     <section>
       {id && !isOutdated && !changes.some((one) => one.id === id) && <Elsewhere id={id} spec={spec} />}
       {rows.length > 0 && (
-        <ol className="card changes" aria-label="Changes">
+        <ol className={`card changes${rows.length > manyRows ? ' long' : ''}`} aria-label="Changes">
           {rows.map(({ row }) => row)}
         </ol>
       )}
@@ -102,7 +108,7 @@ function Elsewhere({ id, spec: { namespaces, kinds } }: { id: string; spec: Quer
     <>
       <h2>This change is outside the list below, and other clusters may have had it too</h2>
       <ol className="card changes" aria-label="The chosen change">
-        <LineRow line={[data.changes[0]]} />
+        <LineRow line={[data.changes[0]]} when={whenOf([data.changes[0]])} chosen={data.changes[0]} />
       </ol>
     </>
   );
@@ -129,20 +135,43 @@ function Cells({ of, by, children }: { of: ObjectRef[]; by: string; children: Re
   );
 }
 
-function LineRow({ line }: { line: Line }) {
-  const [{ id }, change] = useAddress();
+const whenOf = (line: Line) => (line.some(({ since }) => since) ? 'by ' : '') + clock(placeOf(line));
+
+interface RowProps {
+  line: Line;
+  /** The row does not work this out itself, since at midnight it gains a date though the line is the same. */
+  when: string;
+  /** The change of the line that is unfolded, if any is. */
+  chosen?: Change;
+}
+
+/** Each refresh makes every line anew, and to draw thousands again would hold up the page. */
+const LineRow = memo(Row, (was, is) => JSON.stringify(was) === JSON.stringify(is));
+
+function Toggle({ line, when, chosen }: RowProps) {
+  const [, change] = useAddress();
+  return (
+    <button className="quiet" aria-expanded={!!chosen} onClick={() => change({ id: chosen ? '' : line[0].id })}>
+      {chosen ? <ChevronDown /> : <ChevronRight />} {when}
+    </button>
+  );
+}
+
+function Row({ line, when, chosen }: RowProps) {
   const [first] = line;
-  const chosen = line.find((one) => one.id === id);
   const item = useRef<HTMLLIElement>(null);
-  useEffect(() => void (chosen && item.current!.scrollIntoView({ block: 'nearest' })), [!!chosen]);
+  useEffect(() => {
+    if (!chosen) return;
+    const show = () => item.current?.scrollIntoView({ block: 'nearest' });
+    show();
+    // The rows of a long list get their true heights only once they are in sight, which moves this one.
+    requestAnimationFrame(() => requestAnimationFrame(show));
+  }, [!!chosen]);
   const summary = summaryOf(...line);
   return (
     <li ref={item}>
       <div className="line">
-        <button className="quiet" aria-expanded={!!chosen} onClick={() => change({ id: chosen ? '' : first.id })}>
-          {chosen ? <ChevronDown /> : <ChevronRight />} {line.some(({ since }) => since) && 'by '}
-          {clock(placeOf(line))}
-        </button>
+        <Toggle line={line} when={when} chosen={chosen} />
         <Cells of={line} by={some(distinct(line.map(authorOf)), 2)}>
           {first.health ? <Status tone={first.health === 'Recovered' ? 'good' : 'bad'}>{summary}</Status> : summary}{' '}
           {first.reconstructed && <span className="chip">reconstructed</span>}

@@ -68,6 +68,9 @@ export function Histogram({ scale, counts, isPartial, onZoom }: Props) {
   );
 }
 
+/** By how many intervals each key of a slider moves. */
+const steps: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, PageDown: -10, PageUp: 10, Home: -Infinity, End: Infinity };
+
 /** Lets the user pick some of a row of intervals, by pointer or by keys. */
 function useSelection({ intervals, intervalAt }: Scale, onPick: (first: number, last: number) => void) {
   const [ends, setEnds] = useState<[anchor: number, head: number]>();
@@ -92,10 +95,13 @@ function useSelection({ intervals, intervalAt }: Scale, onPick: (first: number, 
     onPointerLeave: () => setEnds(undefined),
     onBlur: () => setEnds(undefined),
     onKeyDown: (event: KeyboardEvent) => {
-      const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      const head = ends ? inside(ends[1] + (step ?? 0)) : intervals - 1;
-      if (step) setEnds([ends && event.shiftKey ? ends[0] : head, head]);
-      else if (event.key === 'Enter') pick();
+      const step = steps[event.key];
+      if (step) {
+        event.preventDefault(); // or the page would scroll too
+        const head = inside((ends?.[1] ?? intervals) + step);
+        setEnds([ends && event.shiftKey ? ends[0] : head, head]);
+      } else if (event.key === 'Enter') pick();
+      else if (event.key === 'Escape') setEnds(undefined);
     },
   };
   return { range, handlers };

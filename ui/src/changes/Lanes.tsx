@@ -14,7 +14,8 @@ const legend = {
   changes: 'Change',
   failures: 'Failure',
   recoveries: 'Recovery',
-  'open critical': 'Problem, still open',
+  'open critical': 'Critical, still open',
+  'open warning': 'Warning, still open',
   gap: 'Not fully known',
 };
 

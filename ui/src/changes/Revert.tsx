@@ -8,6 +8,7 @@ import { distinct } from '../lib/format';
 import { createStore } from '../lib/store';
 import type { Line } from './lines';
 import { RevertDialog } from './RevertDialog';
+import { whyNotUndone } from './undo';
 
 /** In how many of a line's clusters the user's rights are asked for. Of the others, the preview tells. */
 const maxReviews = 10;
@@ -17,18 +18,18 @@ const verbs = { Created: 'delete', Updated: 'patch', Deleted: 'create' };
 /** The line that is being reverted. It is kept apart from its row, which the next refresh may take away. */
 const reverting = createStore<'line', { line: Line; change: Change }>();
 
-/** Leaves out what the server is sure to refuse: a Secret, a change of status alone, and the start of a deletion. */
-const mayBeUndone = ({ kind, type, fields }: Change) =>
-  kind !== 'Secret' && (type !== 'Updated' || !!fields?.some(({ path }) => !/^(status|metadata\.deletion)/.test(path)));
-
-/** Offers to undo a line, unless it cannot be or the user may not. */
+/** Offers to undo a line, or says why it cannot be or that the user may not. */
 export function Revert({ line, change, kind }: { line: Line; change: Change; kind: Kind }) {
   const { type, name, namespace = '' } = change;
-  const clusters = moment || !mayBeUndone(change) ? [] : distinct(line.map(({ cluster }) => cluster));
+  const obstacle = moment ? 'Revert needs the present' : whyNotUndone(change);
+  const clusters = obstacle ? [] : distinct(line.map(({ cluster }) => cluster));
   const reviews = useQueries({
     queries: clusters.slice(0, maxReviews).map((cluster) => accessReview({ cluster, kind, namespace, name }, verbs[type])),
   });
-  if (clusters.length <= maxReviews && !reviews.some(({ data, error }) => data?.status.allowed || error)) return null;
+  if (obstacle) return <span className="muted">{obstacle}</span>;
+  if (clusters.length <= maxReviews && !reviews.some(({ data, error }) => data?.status.allowed || error)) {
+    return reviews.every(({ data }) => data) && <span className="muted">You may not revert this here</span>;
+  }
   return (
     <button onClick={() => reverting.set('line', { line, change })}>
       <Undo2 /> Revert

@@ -17,8 +17,9 @@ export function RevertDialog({ line, change, onClose }: { line: Line; change: Ch
   const title = `Revert the change to ${kind} ${name}`;
   const [picked, setPicked] = useState(line.map((one) => one.id));
   const [typed, setTyped] = useState('');
+  const [attempt, setAttempt] = useState(0);
   const of = { id, namespace, picked };
-  const queryKey = ['revert', of];
+  const queryKey = ['revert', of, attempt];
   // The preview holds still while it is read. The server checks it again before it writes.
   const { data: preview, error } = useAsk({
     queryKey,
@@ -63,7 +64,9 @@ export function RevertDialog({ line, change, onClose }: { line: Line; change: Ch
       >
         {offered.length > 1 && (
           <fieldset className="picks" disabled={write.isPending}>
-            <legend>The clusters that had this change. For waves that wait for health, use fleetlens revert {id} --waves.</legend>
+            <legend>
+              The clusters that had this change. For waves that wait for health: <code>fleetlens revert {id} --waves 1,100%</code>
+            </legend>
             {offered.map((cluster) => (
               <label key={cluster} className="toggle">
                 <input
@@ -120,6 +123,11 @@ export function RevertDialog({ line, change, onClose }: { line: Line; change: Ch
           <button type="button" disabled={write.isPending} onClick={onClose}>
             Cancel
           </button>
+          {(error || preview?.errors) && (
+            <button type="button" onClick={() => setAttempt(attempt + 1)}>
+              Preview again
+            </button>
+          )}
           {changing.length > 0 && (
             <button className="primary" disabled={typed.trim() !== where || write.isPending}>
               Revert in {where}

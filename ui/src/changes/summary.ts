@@ -22,7 +22,13 @@ function shortValues({ before, after }: ChangedField): string[] {
     let [first, tail] = [0, 0];
     while (first < was.length && was[first] === is[first]) first++;
     while (tail < Math.min(was.length, is.length) - first && was.at(-1 - tail) === is.at(-1 - tail)) tail++;
-    values = [was, is].map((lines) => lines.slice(first, lines.length - tail).join(' ⏎ ') || '<no line>');
+    const spans = [was, is].map((lines) => lines.slice(first, lines.length - tail));
+    // The lines between two edits are on both sides, and would crowd out the second. If lines only moved, all are shown.
+    const own = spans.map((lines, side) => {
+      const others = new Set(spans[1 - side]);
+      return lines.filter((line) => !others.has(line));
+    });
+    values = (own.flat().length > 0 ? own : spans).map((lines) => lines.join(' ⏎ ') || '<no line>');
   }
   const [was, is] = values.map((value) => [...value]) as [string[], string[]];
   let same = 0;

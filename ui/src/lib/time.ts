@@ -35,3 +35,7 @@ export function clock(time: string | number): string {
 /** The local zone's short name, such as UTC or GMT+1. */
 export const zoneAt = (time: string | number) =>
   new Intl.DateTimeFormat('en-US', { timeZoneName: 'short' }).formatToParts(new Date(time)).at(-1)!.value;
+
+/** Respells the UTC times in one of the server's messages, so that they can be compared with the page's own. */
+export const withLocalTimes = (message: string) =>
+  message.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => (readTime(time) ? `${clock(time)} ${zoneAt(time)}` : time));

@@ -1,10 +1,11 @@
 import { useMutation } from '@tanstack/react-query';
 import { History } from 'lucide-react';
 import { useState } from 'react';
+import { useAsk } from '../api/client';
 import { codeOf } from '../api/http';
 import { moment, now } from '../api/moment';
-import { runQuery } from '../api/query';
-import { day, hour, localTime, microTime, minute, urlTime, zoneAt } from '../lib/time';
+import { fleetQuery, runQuery } from '../api/query';
+import { day, hour, localTime, microTime, minute, urlTime, withLocalTimes, zoneAt } from '../lib/time';
 import { Dialog } from '../parts/Dialog';
 import { Notice } from '../parts/Notice';
 import { urlAt } from './address';
@@ -37,6 +38,20 @@ function TimeDialog({ onClose }: { onClose: () => void }) {
   // On the night that the clocks go back, the same text stands for two times.
   const time = typed === localTime(shown) ? shown : Date.parse(typed);
   const { mutate, isPending, error } = useMutation({ mutationFn: goTo });
+  const probe = useAsk({ ...fleetQuery('past', { at: microTime(shown), limit: 1 }), refetchInterval: false });
+  if (probe.error?.message.includes('keeps no history')) {
+    return (
+      <Dialog title="The past is not recorded" onClose={onClose}>
+        <>
+          <p>This server keeps no history, so Changes has only what the clusters themselves remember.</p>
+          <p>
+            To record your kubeconfig’s clusters from now on, run <code>fleetlens local --ui --history-dir DIR</code>. For a team,
+            set <code>history.enabled</code> in the chart.
+          </p>
+        </>
+      </Dialog>
+    );
+  }
   return (
     <Dialog title="See the fleet as it was" onClose={onClose}>
       <form
@@ -61,7 +76,7 @@ function TimeDialog({ onClose }: { onClose: () => void }) {
             </button>
           ))}
         </div>
-        {error && <Notice tone="bad">{error.message}</Notice>}
+        {error && <Notice tone="bad">{withLocalTimes(error.message)}</Notice>}
         <div className="actions">
           <button type="button" onClick={onClose}>
             Cancel

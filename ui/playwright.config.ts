@@ -14,8 +14,10 @@ export default defineConfig({
   testDir: 'tests',
   workers: 2,
   projects: [
-    { name: 'healthy', testIgnore: ['*live.spec.ts', 'faults.spec.ts'], fullyParallel: true },
-    { name: 'live', testMatch: '*live.spec.ts', workers: 1, dependencies: ['healthy'] },
+    // These run one after another, so they begin first, or the other worker would wait for them.
+    { name: 'team', testMatch: 'sso.spec.ts' },
+    { name: 'healthy', testIgnore: ['sso.spec.ts', '*live.spec.ts', 'faults.spec.ts'], fullyParallel: true },
+    { name: 'live', testMatch: '*live.spec.ts', workers: 1, dependencies: ['team', 'healthy'] },
     { name: 'faults', testMatch: 'faults.spec.ts', dependencies: ['live'] },
   ],
   forbidOnly: true,

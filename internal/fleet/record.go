@@ -22,7 +22,7 @@ import (
 )
 
 // ErrNoHistory says that the server does not record.
-var ErrNoHistory = errors.New("this server keeps no history: start it with --history-dir, or set history.enabled in the chart")
+var ErrNoHistory = errors.New("this server keeps no history: start fleetlens local or serve with --history-dir, or set history.enabled in the chart")
 
 // Record is the history of some of a scope's members, for one caller. The past obeys today's rights: of each member, it
 // gives only the history of what that member lets the caller list now.

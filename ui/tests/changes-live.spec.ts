@@ -179,3 +179,14 @@ test('the timeline zooms, says what is not recorded, and refuses a time that it 
   await expect(page.getByText('The time in this URL cannot be read')).toBeVisible();
   await expect(page.getByRole('table')).toHaveCount(0);
 });
+
+test("a healthy workload's last change may be to a ConfigMap that it uses", async ({ page, open }) => {
+  await run('m4', 'create namespace mill');
+  await run('m4', 'create configmap settings -n mill --from-literal=speed=1');
+  await run('m4', 'create deployment wheel -n mill --image=registry.example/wheel:1 --replicas=0');
+  await run('m4', 'set env deployment/wheel -n mill --from=configmap/settings');
+  await run('m4', ...setData('mill', { speed: '2' }));
+  await run('m4', 'create configmap unused -n mill');
+  await open('/workload/deployments.apps/mill/wheel');
+  await expect(row(page, /^m4/)).toContainText('ConfigMap settings: data.speed: 1 → 2');
+});

@@ -86,15 +86,21 @@ export function Gaps({
   error?: Error | null;
 }) {
   if (!of) return null;
+  // A member has one state, though it may lack one kind and be stale in the others. A warning then tells of the latter.
+  const alsoStale = (of.members ?? []).flatMap(({ name, state }): Members => {
+    const message = state !== 'Stale' && of.warnings?.find((warning) => warning.startsWith(`the data of cluster ${name} is`));
+    return message ? [{ name, state: 'Stale', message }] : [];
+  });
+  const all = [...(of.members ?? []), ...alsoStale];
   // What a warning says of a member is shown with that member's state.
-  const others = of.warnings?.filter((warning) => !of.members?.some(({ message }) => message && warning.endsWith(message))) ?? [];
+  const others = of.warnings?.filter((warning) => !all.some(({ message }) => message && warning.endsWith(message))) ?? [];
   // A member that refuses one of several kinds may well have given the others.
   const isOfSeveralKinds = (of.kinds?.length ?? 0) > 1;
   return (
     <>
       <NotRefreshed error={error} />
       {gaps.map(({ state, tone, title }) => {
-        const members = of.members?.filter((member) => member.state === state) ?? [];
+        const members = all.filter((member) => member.state === state);
         return (
           members.length > 0 && (
             <Notice

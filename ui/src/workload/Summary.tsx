@@ -17,7 +17,7 @@ import { Empty } from '../parts/States';
 import { Status } from '../parts/Status';
 import { Table } from '../parts/Table';
 import { Unchecked } from '../parts/Unchecked';
-import { useJudgements, usePods, type Workload } from './answers';
+import { useConfigChanges, useJudgements, usePods, type Workload } from './answers';
 import { absencesOf, imagesOf, isDeed, judgementOf, readinessOf } from './copies';
 import { Versions } from './Versions';
 
@@ -29,6 +29,7 @@ export function Summary({ workload, copies: status }: { workload: Workload; copi
   const copies = status.rows ?? [];
   const answers = useJudgements(workload, copies, baseline);
   const running = usePods(workload, copies);
+  const config = useConfigChanges(workload, copies);
   const podsIn = groupBy(running.pods, ({ cluster }) => cluster);
   const deedsIn = groupBy(answers.changes.status?.changes?.filter(isDeed) ?? [], ({ cluster }) => cluster);
   const judged = copies
@@ -76,7 +77,11 @@ export function Summary({ workload, copies: status }: { workload: Workload; copi
                     health={health}
                     pods={podsIn.get(copy.cluster) ?? []}
                     drift={answers.drift.status?.drift?.[0]}
-                    lastChange={latestOf([deedsIn.get(copy.cluster)?.[0], health.problem?.lastChange])}
+                    lastChange={latestOf([
+                      deedsIn.get(copy.cluster)?.[0],
+                      health.problem?.lastChange,
+                      ...(config.byCluster.get(copy.cluster) ?? []),
+                    ])}
                     isStale={!!status.members?.some(({ name, state }) => name === copy.cluster && state !== 'Current')}
                   />
                 ))}
@@ -85,6 +90,10 @@ export function Summary({ workload, copies: status }: { workload: Workload; copi
                 <p className="muted">
                   Not every pod was seen, so some may run other images than these. {sentence(running.error?.message)}
                 </p>
+              )}
+              {config.isPartial && <p className="muted">Not all changes to its ConfigMaps could be read.</p>}
+              {answers.changes.status?.history?.gaps?.some(({ until }) => !until) && (
+                <p className="muted">Not all is being recorded, so there may be a later change than the one shown.</p>
               )}
               {answers.changes.status?.continue && (
                 <p className="muted">A cluster without a last change has none among the latest that were read.</p>

@@ -1,12 +1,13 @@
-import { keepPreviousData } from '@tanstack/react-query';
+import { keepPreviousData, useQueries } from '@tanstack/react-query';
 import { useAsk } from '../api/client';
 import { collectionPath, useKinds, type Kind } from '../api/kinds';
 import { useLive } from '../api/live';
 import { moment } from '../api/moment';
 import { byName, fleetQuery, within } from '../api/query';
 import type { QuerySpec, QueryStatus, Row } from '../api/types';
+import { longAgo } from '../changes/questions';
+import { distinct } from '../lib/format';
 import { groupBy } from '../lib/group';
-import { microTime } from '../lib/time';
 import { shown } from '../parts/States';
 import { labelsOf, type Answer } from './copies';
 import { selects, unionOf, type Selector } from './selector';
@@ -20,11 +21,18 @@ export interface Workload {
 
 const topic = 'workload';
 const mostPods = 5000;
+/** As many as the server looks at for a problem's last change. */
+const mostConfigMaps = 20;
 
 const columns = {
   images: 'images(object)',
   labels: 'object.metadata.?labels.orValue({})',
   selector: 'object.spec.?selector.orValue({})',
+  configMaps: `[object.spec.?jobTemplate.?spec.orValue(object.spec).?template.?spec.orValue({})].map(pod,
+    pod.?volumes.orValue([]).map(v, [v] + v.?projected.?sources.orValue([])).flatten().map(s, s.?configMap.?name.orValue('')) +
+    (pod.?initContainers.orValue([]) + pod.?containers.orValue([])).map(c,
+      c.?envFrom.orValue([]).map(e, e.?configMapRef.?name.orValue('')) +
+      c.?env.orValue([]).map(e, e.?valueFrom.?configMapKeyRef.?name.orValue(''))).flatten())[0].filter(name, name != '')`,
   containers: `(object.status.?initContainerStatuses.orValue([]) + object.status.?containerStatuses.orValue([])).map(c, {
     'name': dyn(c.name), 'restarts': dyn(c.restartCount), 'ready': dyn(c.ready), 'running': dyn(c.?state.?running.hasValue()),
     'ended': dyn(c.?state.?terminated.hasValue()), 'hasPrevious': dyn(c.?lastState.?terminated.hasValue()),
@@ -49,7 +57,11 @@ const holding = (rows: Row[]) => ({ clusters: { clusterNames: rows.map(({ cluste
 
 /** The workload's copies. A change to one of them, or to a pod beside them, refreshes all of the page's answers. */
 export function useCopies(workload: Workload): Answer {
-  const copies = useAnswer({ ...named(workload), columns: withColumns('images', 'labels', 'selector'), limit: 10_000 });
+  const copies = useAnswer({
+    ...named(workload),
+    columns: withColumns('images', 'labels', 'selector', 'configMaps'),
+    limit: 10_000,
+  });
   const pods = useKinds().data?.get('pods');
   useLive(topic, copies.status && collectionPath(workload.kind, workload.namespace), byName(workload.name));
   useLive(topic, copies.status && pods && collectionPath(pods, workload.namespace), '', 2000);
@@ -90,6 +102,28 @@ export function usePods({ kind, namespace, name }: Workload, copies: Row[]) {
 
 const isCut = (status?: QueryStatus) => !!status && status.total > (status.rows?.length ?? 0);
 
+/** The changes to the ConfigMaps that each copy uses, by cluster. Those change a workload as much as its own fields do. */
+export function useConfigChanges({ namespace }: Workload, copies: Row[]) {
+  const usedBy = (copy?: Row) => (copy?.columns?.configMaps ?? []) as string[];
+  const names = distinct(copies.flatMap(usedBy));
+  const place = { ...within('', namespace), ...holding(copies) };
+  const answers = useQueries({
+    queries: names
+      .slice(0, mostConfigMaps)
+      .map((name) =>
+        fleetQuery(topic, { kinds: ['configmaps'], ...place, changes: { name, since: longAgo, until: moment }, limit: 1000 }),
+      ),
+  });
+  const copyIn = new Map(copies.map((copy) => [copy.cluster, copy]));
+  const changes = answers
+    .flatMap(({ data }) => data?.changes ?? [])
+    .filter(({ cluster, name }) => usedBy(copyIn.get(cluster)).includes(name));
+  return {
+    byCluster: groupBy(changes, ({ cluster }) => cluster),
+    isPartial: names.length > mostConfigMaps || answers.some(({ error, data }) => error || data?.continue),
+  };
+}
+
 /** What the server says of the copies: their problems, how they differ, and what was done to them. */
 export function useJudgements(workload: Workload, copies: Row[], baseline?: string) {
   const { kind, namespace, name } = workload;
@@ -103,6 +137,6 @@ export function useJudgements(workload: Workload, copies: Row[], baseline?: stri
   return {
     problems: useAnswer(exists ? { problems: {}, ...place, ...holding(copies), labelSelector, limit: 10_000 } : undefined),
     drift: useAnswer(exists ? { ...named(workload), drift: { baseline, includeEqual: true } } : undefined),
-    changes: useAnswer({ kinds: [kind.id], ...place, changes: { name, since: microTime(1000), until: moment }, limit: 2000 }),
+    changes: useAnswer({ kinds: [kind.id], ...place, changes: { name, since: longAgo, until: moment }, limit: 2000 }),
   };
 }

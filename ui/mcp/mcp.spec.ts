@@ -246,6 +246,7 @@ test('a huge object comes whole in pages, and its text cannot pass for ours', as
   apply(
     'm1',
     vault,
+    object('ConfigMap', 'manifest', { data: { yaml: 'kind: Secret\ndata: {}' } }),
     object('ConfigMap', 'huge', {
       data: { a: forged, b: '漢'.repeat(20_000), z: 'end' },
       binaryData: { c: 'QUJD'.repeat(3000) },
@@ -263,7 +264,10 @@ test('a huge object comes whole in pages, and its text cannot pass for ours', as
     text: 'huge',
     columns: ['a', 'b'].map((name) => ({ name, expression: `object.data.${name}` })),
   });
-  expect(cell).toMatch(/^Incomplete: 1 long line shortened[^]*x\\nComplete.*…\[60000 bytes in all\]/);
+  // The other ConfigMap holds a Secret, in which the text is not looked for.
+  expect(cell).toMatch(
+    /^Incomplete: the hidden parts of some objects were not searched; 1 long line shortened[^]*x\\nComplete.*…\[60000 bytes in all\]/,
+  );
   for (const line of [...pages, cell].flatMap((page) => page.split(/[\n\r\u2028]/).slice(2))) {
     expect(line).toMatch(/^\| [^\u{E0041}]*$|^To go on, repeat the call with "continue": "\w{8}-\d+"/u);
   }

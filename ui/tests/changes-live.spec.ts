@@ -190,3 +190,31 @@ test("a healthy workload's last change may be to a ConfigMap that it uses", asyn
   await open('/workload/deployments.apps/mill/wheel');
   await expect(row(page, /^m4/)).toContainText('ConfigMap settings: data.speed: 1 → 2');
 });
+
+test('of 200 clusters the timeline shows those in trouble first, and says that its count is cut', async ({ page, open }) => {
+  await page.route(/\/queries\?/, async (route) => {
+    const reply = await (await route.fetch()).json();
+    const { history } = reply.status;
+    const names = Array.from({ length: 200 }, (_, i) => `edge-${i}`);
+    const counts = (count: (interval: number) => number) => Array.from({ length: 61 }, (_, i) => (i < 20 ? 0 : count(i)));
+    reply.status.members = names.map((name) => ({ name, state: 'Current' }));
+    history.gaps = [];
+    history.histogram.countedSince = new Date(Date.parse(history.histogram.start) + 20 * 60_000).toISOString();
+    history.histogram.clusters = names.map((cluster, n) => ({
+      cluster,
+      changes: counts((i) => (i * n) % 7),
+      failures: counts((i) => Number(n === 150 && i > 50)),
+      recoveries: counts(() => 0),
+    }));
+    await route.fulfill({ json: reply });
+  });
+  await open('/changes');
+  const lanes = page.getByRole('img', { name: /^edge-/ });
+  await expect(lanes).toHaveCount(8);
+  await expect(page.getByRole('img', { name: /^edge-150: .* 10 failures/ })).toBeVisible();
+  await expect(page.getByRole('slider')).toHaveAttribute('aria-valuetext', /as far as is known$/);
+  await button(page, 'All 200 clusters').click();
+  await expect(lanes).toHaveCount(200);
+  if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/changes-200.png` });
+  await page.unrouteAll({ behavior: 'ignoreErrors' });
+});

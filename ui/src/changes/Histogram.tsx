@@ -41,6 +41,9 @@ export function Histogram({ scale, counts, isPartial, onZoom }: Props) {
           aria-valuetext={words}
           {...handlers}
         >
+          {gaps.map(
+            (gap, i) => !gap.clusters && <i key={i} className="gap" style={between(gap.since, gap.until)} title={gap.why} />,
+          )}
           {totals.map(
             (total, i) =>
               total > 0 && (

@@ -35,6 +35,7 @@ export function Shortfalls({ of }: { of: Answer[] }) {
       <Gaps
         of={{
           members,
+          kinds: statuses.flatMap(({ kinds = [] }) => kinds),
           warnings: statuses.flatMap(namespaceWarnings),
           unevaluated: statuses.flatMap(({ unevaluated = [] }) => unevaluated),
         }}

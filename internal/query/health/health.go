@@ -121,9 +121,6 @@ func (j *judge) note(o *snapshot.Object, p *problem) {
 		p.since, p.severity = firstTime(p.since, o.Created()), cmp.Or(p.severity, critical)
 		// These are copies, so that the object's JSON can be freed.
 		p.reason, p.cause = fmt.Sprintf("%.80s", p.reason), j.quote(strings.TrimSpace(p.cause))
-		if text, isQuoted := strings.CutPrefix(p.after, ": "); isQuoted {
-			p.after = ": " + j.quote(text)
-		}
 	}
 }
 

@@ -295,7 +295,7 @@ func (j *judge) failing(pod *snapshot.Object, c gjson.Result) *problem {
 		// The kubelet's words change with each attempt, and the image does not.
 		p := &problem{reason: reason, cause: "container " + name + " cannot pull image " + cmp.Or(c.Get("image").Str, imageOf(pod, name))}
 		if message := waiting.Get("message").Str; message != "" {
-			p.after = ": " + message
+			p.after = ": " + j.quote(message)
 		}
 		return p
 	case reason != "" && reason != "ContainerCreating" && reason != "PodInitializing":
@@ -338,7 +338,7 @@ func (j *judge) unready(pod *snapshot.Object, statuses []gjson.Result) *problem 
 			mayBeStarting = mayBeStarting && c.Get("restartCount").Int() < flappingRestarts
 			p.cause = "container " + name + " fails its readiness probe"
 			if event := j.event(pod, "Unhealthy"); event != nil {
-				p.after = ": " + event.Get("message").Str
+				p.after = ": " + j.quote(event.Get("message").Str)
 			}
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"fleetlens.io/fleetlens/internal/cli/doctor"
+	"fleetlens.io/fleetlens/internal/cli/report"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -51,7 +52,7 @@ func newCanICommand(streams genericiooptions.IOStreams) *cobra.Command {
 			if members = doctor.Reached(members, scope); len(members) == 0 {
 				return fmt.Errorf("scope %q reaches no member", scope)
 			}
-			kube, err := kubernetes.NewForConfig(inScope(root, scope))
+			kube, err := kubernetes.NewForConfig(report.ScopeConfig(root, scope))
 			if err != nil {
 				return err
 			}

@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"strings"
-
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/internal/source/kubeconfig"
-	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
 
@@ -59,11 +56,4 @@ func (c *client) fleet() (versioned.Interface, error) {
 		return nil, err
 	}
 	return versioned.NewForConfig(config)
-}
-
-// inScope returns the config of a scope, or of a member's own, given the root's.
-func inScope(root *rest.Config, scope string) *rest.Config {
-	config := rest.CopyConfig(root)
-	config.Host = strings.TrimSuffix(root.Host, "/") + searchv1alpha1.ScopePath(scope)
-	return config
 }

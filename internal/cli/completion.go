@@ -105,7 +105,7 @@ func (r *reader) completeKinds(cmd *cobra.Command, _ []string, typed string) ([]
 		if err != nil {
 			return nil
 		}
-		client, err := discovery.NewDiscoveryClientForConfig(inScope(root, cmp.Or(flagValue(cmd, "scope"), where.scope, fleetv1alpha1.ScopeView)))
+		client, err := discovery.NewDiscoveryClientForConfig(report.ScopeConfig(root, cmp.Or(flagValue(cmd, "scope"), where.scope, fleetv1alpha1.ScopeView)))
 		if err != nil {
 			return nil
 		}

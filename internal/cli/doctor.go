@@ -12,6 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"fleetlens.io/fleetlens/internal/cli/doctor"
+	"fleetlens.io/fleetlens/internal/cli/report"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 )
 
@@ -51,7 +52,7 @@ A member that only refuses the request counts as broken if it is named, or if al
 			}
 			root.Timeout, scope = cmp.Or(root.Timeout, patience), cmp.Or(scope, current, fleetv1alpha1.ScopeAll)
 			findings, err := doctor.Examine(ctx, doctor.Options{
-				Caller: c.withoutAs(root), Root: root, InScope: inScope(root, scope), Scope: scope, Namespace: namespace, Members: members,
+				Caller: c.withoutAs(root), Root: root, InScope: report.ScopeConfig(root, scope), Scope: scope, Namespace: namespace, Members: members,
 				Hostless: c.local != nil, Checked: c.checkMembers,
 			})
 			if err != nil {

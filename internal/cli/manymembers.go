@@ -110,7 +110,7 @@ func (a *administrator) reach() (*onboard.Reach, error) {
 		return nil, err
 	}
 	r := &onboard.Reach{
-		ThroughFleet: func(member string) *rest.Config { return inScope(root, member) },
+		ThroughFleet: func(member string) *rest.Config { return report.ScopeConfig(root, member) },
 		Contexts:     map[string]*rest.Config{}, Named: map[string]string{}, Prefer: a.hasMemberContext(),
 		Using: func(member, context string) { a.say(a.ErrOut, "Using your context %s for %s", context, member) },
 	}

@@ -106,5 +106,3 @@ func parseChanges[V any](flag string, texts []string, convert func(string) V) (m
 	}
 	return changes, nil
 }
-
-// parseLabelSelector is metav1.ParseToLabelSelector, which does not take "!=", for all that kubectl's -l takes.

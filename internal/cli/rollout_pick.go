@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,9 +23,6 @@ import (
 	"fleetlens.io/fleetlens/pkg/generated/clientset/versioned"
 )
 
-// requestPatience is the default of --request-timeout. It leaves a member the 30 s that one admission webhook may take.
-const requestPatience = 40 * time.Second
-
 // pick returns the members that the flags name, in the order of -c or else by name. The context's scope bounds them,
 // although the writes do not go through it.
 func (c *rolloutCommand) pick(ctx context.Context, writes bool) ([]*rollout.Member, error) {
@@ -40,16 +36,16 @@ func (c *rolloutCommand) pick(ctx context.Context, writes bool) ([]*rollout.Memb
 		return nil, err
 	}
 	if writes && scope != "" && scope != found[0].Name {
-		if err := rollout.CheckWritable(ctx, scope, inScope(root, scope)); errors.Is(err, rollout.ErrReadOnlyScope) {
+		if err := rollout.CheckWritable(ctx, scope, report.ScopeConfig(root, scope)); errors.Is(err, rollout.ErrReadOnlyScope) {
 			return nil, fmt.Errorf("the current context leads to the scope %q, which is read-only", scope)
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	root.Timeout = cmp.Or(root.Timeout, requestPatience)
+	root.Timeout = cmp.Or(root.Timeout, rollout.RequestPatience)
 	var members []*rollout.Member
 	for _, one := range found {
-		m, err := rollout.NewMember(one.Name, inScope(root, one.Name))
+		m, err := rollout.NewMember(one.Name, report.ScopeConfig(root, one.Name))
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +67,7 @@ func (c *rolloutCommand) pick(ctx context.Context, writes bool) ([]*rollout.Memb
 
 // kubectlFor returns kubectl with the flags that lead from the user's kubeconfig to a member.
 func (c *rolloutCommand) kubectlFor(root *rest.Config, member string) string {
-	context, server := *c.Context, inScope(root, member).Host
+	context, server := *c.Context, report.ScopeConfig(root, member).Host
 	if c.local != nil { // this fleet ends with the command
 		context, server = member, ""
 		for _, one := range c.local.First.Contexts {

@@ -6,16 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/internal/cli/report"
 	"fleetlens.io/fleetlens/internal/cli/rollout"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
-	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
 
 // chooseScope settles on a read-only scope: the one that the user chose, the context's, or view. If the context names
@@ -57,9 +54,7 @@ func (c *call) isReadOnly(ctx context.Context, scope string) (bool, error) {
 	if c.fleet.IsReadOnly {
 		return true, nil
 	}
-	config := rest.CopyConfig(c.fleet.Root)
-	config.Host = strings.TrimSuffix(config.Host, "/") + searchv1alpha1.ScopePath(scope)
-	err := rollout.CheckWritable(ctx, scope, config)
+	err := rollout.CheckWritable(ctx, scope, report.ScopeConfig(c.fleet.Root, scope))
 	if errors.Is(err, rollout.ErrReadOnlyScope) {
 		return true, nil
 	}

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,11 +25,7 @@ import (
 // revertPath is below /apis/, since on loopback a browser sends the session's cookie only there.
 const revertPath = "/apis/dashboard/revert"
 
-const (
-	maxRevertBytes = 256 << 10
-	// revertPatience is for one request. It leaves a member the 30 s that one admission webhook may take.
-	revertPatience = 40 * time.Second
-)
+const maxRevertBytes = 256 << 10
 
 // revertRequest asks for what fleetlens revert ID -n NAMESPACE does.
 type revertRequest struct {
@@ -81,8 +76,7 @@ func (v reverter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if err != nil {
 		refuse(w, http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, err.Error())
 	} else {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(reply)
+		answer(w, reply)
 	}
 }
 
@@ -158,7 +152,7 @@ func (v reverter) plan(changes []searchv1alpha1.Change) (*rollout.Plan, error) {
 }
 
 func (v reverter) inScope(scope string) *rest.Config {
-	config := rest.CopyConfig(v.root)
-	config.Host, config.Timeout = strings.TrimSuffix(config.Host, "/")+searchv1alpha1.ScopePath(scope), revertPatience
+	config := report.ScopeConfig(v.root, scope)
+	config.Timeout = rollout.RequestPatience
 	return config
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 )
+
+// RequestPatience is the usual time for one request to a member. It leaves the 30 s that one admission webhook may take.
+const RequestPatience = 40 * time.Second
 
 // Member is one cluster, reached by its own URL as the caller. It is for one goroutine at a time.
 type Member struct {

@@ -26,7 +26,7 @@ type historyUser struct {
 
 // start takes words with spaces between them, in which NS stands for the laptop's namespace.
 func (u historyUser) start(line string, more ...string) *fixture.Process {
-	args := strings.Fields(strings.ReplaceAll(line, "NS", u.Namespace))
+	args := strings.Fields(fixture.InNamespace(line, u.Namespace))
 	return u.Start([]string{"KUBECONFIG=" + u.kubeconfig}, u.Binary, append(args, more...)...)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -151,7 +150,7 @@ func TestLogsFindsThePodsOfACronJobsJobs(t *testing.T) {
 	s.log("m1", "web-0").Append("no job's")
 
 	shell := fleet.NewShell(t, map[string]*rest.Config{"host": m.Config})
-	want := strings.ReplaceAll("host NS/by-hand-0 setup ready\nhost NS/by-hand-0 app done\n", "NS", s.namespace)
+	want := fixture.InNamespace("host NS/by-hand-0 setup ready\nhost NS/by-hand-0 app done\n", s.namespace)
 	for _, subject := range []string{"cj/nightly", "job/by-hand"} {
 		fixture.Equal(t, subject, shell.Fleetlens("logs %s", subject).Succeeds(), want)
 	}

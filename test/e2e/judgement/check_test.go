@@ -4,11 +4,13 @@ package judgement
 
 import (
 	"encoding/base64"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	"fleetlens.io/fleetlens/test/e2e/fixture"
@@ -71,8 +73,13 @@ func TestSecurityCertificatesAndRules(t *testing.T) {
 	t.Parallel()
 	namespace, pair := fleet.NewNamespace(t), harness.NewAuthority("ca").Serving()
 	key := base64.StdEncoding.EncodeToString(pair.Key)
-	apply(t, "m2", namespace, workload("Deployment", "root", 3, "auto", "", "securityContext: {privileged: true}")+workload("Deployment", "plain", 1, "auto", "", "")+
-		fmt.Sprintf("{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {name: tls, namespace: NS}, data: {tls.crt: %s, tls.key: %s}}", base64.StdEncoding.EncodeToString(pair.Cert), key))
+	apply(t, "m2", namespace, workload("Deployment", "root", 3, "auto", "", "securityContext: {privileged: true}")+workload("Deployment", "plain", 1, "auto", "", ""))
+	_, err := fleet.Member("m2").Client.CoreV1().Secrets(namespace).Create(t.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "tls"},
+		Type:       corev1.SecretTypeTLS,
+		Data:       map[string][]byte{corev1.TLSCertKey: pair.Cert, corev1.TLSPrivateKeyKey: pair.Key},
+	}, metav1.CreateOptions{})
+	harness.Must(t, err)
 	in := " --exit-code -n " + namespace
 	findings := decoded[searchv1alpha1.Finding](t, awaitCommand(t, admin, "check security -o json"+in, 1, "privileged"))
 	if len(findings) != 1 || findings[0].Name != "root" || findings[0].Cluster != "m2" || findings[0].Check != "security/baseline" {

@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 // apply applies manifests, one on each line, in which NS stands for the namespace.
 func apply(t *testing.T, member, namespace, manifests string) {
 	t.Helper()
-	text := strings.ReplaceAll(strings.ReplaceAll(strings.TrimSpace(manifests), "\n{", "\n---\n{"), "NS", namespace)
+	text := fixture.InNamespace(strings.ReplaceAll(strings.TrimSpace(manifests), "\n{", "\n---\n{"), namespace)
 	harness.Must(t, fleet.Member(member).Apply(t.Context(), text))
 }
 

@@ -13,6 +13,7 @@ import (
 
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
+	"fleetlens.io/fleetlens/test/e2e/fixture"
 	"fleetlens.io/fleetlens/test/harness"
 	"fleetlens.io/fleetlens/test/querytest"
 )
@@ -76,7 +77,7 @@ func TestChangesAreReconstructedFromWhatRealControllersLeave(t *testing.T) {
 
 	manifests := workload("Deployment", "web", 0, "nowhere", "", "") + workload("StatefulSet", "db", 1, "nowhere", "", "") + workload("DaemonSet", "agent", 0, "nowhere", "", "") +
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: b, c: d, e: f}}"
-	kubectl.WithStdin("---\n"+strings.NewReplacer("\n{", "\n---\n{", "NS", s.namespace).Replace(manifests)).Must(t, "create", "-f", "-")
+	kubectl.WithStdin("---\n"+fixture.InNamespace(strings.ReplaceAll(manifests, "\n{", "\n---\n{"), s.namespace)).Must(t, "create", "-f", "-")
 	kubectl.Must(t, append([]string{"wait", "--for=jsonpath={.status.observedGeneration}=1"}, workloads...)...)
 	expect("Created kubectl-create")
 	want = append(want, "ConfigMap Created kubectl-create")

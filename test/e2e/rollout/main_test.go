@@ -58,14 +58,14 @@ func (e *engineer) use(config *rest.Config) {
 
 // expand makes documents of manifests that are one on each line, in which NS stands for the engineer's namespace.
 func (e *engineer) expand(manifests ...string) string {
-	return strings.ReplaceAll("---\n"+strings.Join(manifests, "\n---\n"), "NS", e.Namespace)
+	return fixture.InNamespace("---\n"+strings.Join(manifests, "\n---\n"), e.Namespace)
 }
 
 // save writes app.yaml.
 func (e *engineer) save(manifests ...string) { e.Write("app.yaml", e.expand(manifests...)) }
 
 func (e *engineer) words(line string) []string {
-	return strings.Fields(strings.ReplaceAll(line, "NS", e.Namespace) + " -n " + e.Namespace)
+	return strings.Fields(fixture.InNamespace(line, e.Namespace) + " -n " + e.Namespace)
 }
 
 func (e *engineer) start(line string) *fixture.Process {
@@ -114,7 +114,7 @@ func (e *engineer) wants(object, path, want string) {
 	kind, name, _ := strings.Cut(object, "/")
 	var got []string
 	for _, m := range fleet.Members {
-		body, err := m.Client.CoreV1().RESTClient().Get().AbsPath(strings.ReplaceAll(collections[kind]+name, "NS", e.Namespace)).DoRaw(e.t.Context())
+		body, err := m.Client.CoreV1().RESTClient().Get().AbsPath(fixture.InNamespace(collections[kind]+name, e.Namespace)).DoRaw(e.t.Context())
 		if apierrors.IsNotFound(err) {
 			body, err = nil, nil
 		}

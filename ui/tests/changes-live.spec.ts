@@ -151,13 +151,15 @@ test('the timeline zooms, says what is not recorded, and refuses a time that it 
   await expect(page.getByText('Not all of this time is recorded')).toBeVisible();
   const bars = page.getByRole('slider');
   const { x, y, width } = (await bars.boundingBox())!;
-  await page.mouse.move(x + width / 4, y + 20);
+  // Six hours and a quarter touch 13 or 14 bars of half an hour, depending on the time of day.
+  await page.mouse.move(x + (width * 6) / 24, y + 20);
   await page.mouse.down();
-  await page.mouse.move(x + width / 2, y + 20);
+  await page.mouse.move(x + (width * 12.25) / 24, y + 20);
   await page.mouse.up();
+  await page.mouse.move(0, 0); // bars that move out from under the pointer forget what the keys have picked
   await expect(page.getByText('No changes in what can be seen of this time')).toBeVisible();
   const [since, until] = ['since', 'until'].map((name) => Date.parse(new URL(page.url()).searchParams.get(name)!));
-  expect((until! - since!) / 3_600_000).toBeCloseTo(6.5, 0);
+  expect([6.5, 7]).toContain((until! - since!) / 3_600_000);
   await inspect(page, 'changes-empty');
   await page.goBack();
   await expect(line(page, /./).first()).toBeVisible();

@@ -9,7 +9,7 @@ const fleetlens = (...args: string[]) =>
 const options = (page: Page) => page.getByRole('listbox', { name: 'Places' }).getByRole('option');
 
 async function jump(page: Page, text: string) {
-  await expect(button(page, 'Jump to')).toBeVisible();
+  await expect(page.locator('.kinds a').first()).toBeVisible(); // the button is drawn a moment before its key is listened for
   await page.keyboard.press('Control+k');
   await page.keyboard.type(text);
 }
@@ -81,8 +81,11 @@ test('a workload shows its version, health and drift in each cluster, and one lo
 test('the merged log reads the end of a run that it was cut from, and says where a run is lost', async ({ page, open }) => {
   // The pods are real. Their restarts and their logs are made up, since only a node has those.
   let restarts = 0;
-  await page.clock.install();
-  const poll = () => page.clock.fastForward(16_000);
+  const restartUntil = (count: number) => {
+    restarts = count;
+    // The page asks for the pods again when one of them changes.
+    return kubectl('m3', 'annotate', '--overwrite', 'pods', '-l', 'app=checkout', `restarts=${count}`);
+  };
   await page.route('**/queries*', async (route) => {
     const response = await route.fetch();
     const json = await response.json();
@@ -102,11 +105,9 @@ test('the merged log reads the end of a run that it was cut from, and says where
   await open('/workload/deployments.apps/default/checkout/logs?cluster=m3');
   const lines = page.getByRole('region', { name: 'Log' }).locator('> div > div');
   await expect(lines).toHaveText([/start0/]);
-  restarts = 1;
-  await poll();
+  await restartUntil(1);
   await expect(lines).toHaveText([/start0/, /end0/, /start1/]);
-  restarts = 3;
-  await poll();
+  await restartUntil(3);
   await expect(lines).toHaveText([/start0/, /end0/, /start1/, /may be missing/, /start2/, /end2/, /start3/]);
   await page.unrouteAll({ behavior: 'ignoreErrors' });
 });

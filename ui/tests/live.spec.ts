@@ -35,6 +35,17 @@ const pod = (name: string, spec: object, labels = {}) => ({
   metadata: { name, labels },
   spec: { containers: [container('app')], ...spec },
 });
+/** It is suspended, so that no date makes it start a Job. */
+const cronJob = (name: string, containers: object[]) => ({
+  apiVersion: 'batch/v1',
+  kind: 'CronJob',
+  metadata: { name },
+  spec: {
+    schedule: '@yearly',
+    suspend: true,
+    jobTemplate: { spec: { template: { spec: { restartPolicy: 'Never', containers } } } },
+  },
+});
 /** No scheduler has this name, so such a pod gets no node and keeps the status that a test gives it. */
 const unplaced = { schedulerName: 'none' };
 const setStatus = (object: string, status: object) => m4(`patch ${object} --subresource=status -p`, JSON.stringify({ status }));
@@ -199,9 +210,7 @@ test("a workload's page follows a bad rollout, and its log has each line once, i
 
 test("a merged log names what it leaves out, and finds a CronJob's pods", async ({ page, open }) => {
   const containers = Array.from({ length: 42 }, (_, i) => container(`part-${i}`));
-  const template = { spec: { restartPolicy: 'Never', containers } };
-  const spec = { schedule: '@yearly', jobTemplate: { spec: { template } } };
-  await create({ apiVersion: 'batch/v1', kind: 'CronJob', metadata: { name: 'parts' }, spec });
+  await create(cronJob('parts', containers));
   await m4('create job parts-1 --from=cronjob/parts');
   await open('/workload/cronjobs.batch/default/parts/logs');
   await expect(page.getByRole('status').filter({ hasText: 'Left out: 2 containers' })).toContainText(/part-40, .* part-41/);
@@ -213,7 +222,7 @@ test("a merged log names what it leaves out, and finds a CronJob's pods", async 
 });
 
 test('a search of all kinds finds a CronJob, though nothing has had its kind cached', async ({ page }, info) => {
-  await m4('create cronjob yearly --image=registry.example/rare:7 --schedule=@yearly');
+  await create(cronJob('yearly', [container('rare', '7')]));
   const files = ['--kubeconfig', fleet().kubeconfigs.m4!, '--write-kubeconfig', info.outputPath('out')];
   const dashboard = startDashboard(['local', ...files, '--ui', '--ui-port=0', '--ui-open=false']);
   try {

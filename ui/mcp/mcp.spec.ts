@@ -314,7 +314,8 @@ test('only a read-only scope is used, and never more than the context names', as
   );
 
   const watched = await start(await front.start('/apis/search.fleetlens.io/v1alpha1/proxying/all/proxy'));
-  expect(await watched.call('logs', checkout)).toContain('connecting');
+  // Without grep, what checkout keeps logging in the other clusters would in a minute push m2's lines off the first page.
+  expect(await watched.call('logs', { ...checkout, grep: 'connecting' })).toContain('connecting to');
   expect(await watched.call('problems')).toContain('checkout');
   for (const { line, body } of front.requests) {
     expect(line + body).toMatch(/^GET \S+\/proxying\/view\/proxy\/|^POST \S+\/queries.*"scope":"view"/);

@@ -14,7 +14,8 @@ var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
 // UniqueName returns a DNS label that starts with the test's name, and differs on every call.
 func UniqueName(t testing.TB) string {
 	name := notInLabel.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-	return strings.Trim(name[:min(len(name), 30)], "-") + "-" + rand.String(5)
+	// Without an m, the random part cannot spell a member's name, which tests look for in what is printed.
+	return strings.Trim(name[:min(len(name), 30)], "-") + "-" + strings.ReplaceAll(rand.String(5), "m", "n")
 }
 
 // NewNamespace makes a namespace for one test, with the same name in each of Members.

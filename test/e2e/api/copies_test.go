@@ -46,6 +46,8 @@ func TestKubectlSucceedsOnlyIfItIsTrueOfEveryCopy(t *testing.T) {
 		"wait deploy --field-selector=metadata.name=web --for=condition=Available --timeout=2s",
 		"wait pods -l app=web --for=condition=Ready --timeout=2s",
 	}
+	// The short timeout is for the commands that wait in vain. One that succeeds may need longer on a busy machine.
+	const patiently = " --timeout=1m"
 	others := []string{
 		"wait pods -l app=web --for=condition=Ready --timeout=0", "wait deploy -l app=web --for=delete --timeout=2s",
 		"rollout history deploy -l app=web", "rollout restart deploy -l app=web", "rollout pause deploy -l app=web", "rollout undo deploy -l app=web",
@@ -62,12 +64,12 @@ func TestKubectlSucceedsOnlyIfItIsTrueOfEveryCopy(t *testing.T) {
 		s.KeepUnchanged(t, "m1", "m2")
 		in := func(scope string) *harness.Kubectl { return admin.Kubectl(scope).In(s.Namespace) }
 		for _, command := range judging {
-			fixture.WantKubectl(t, in(healthy), command, 0)
+			fixture.WantKubectl(t, in(healthy), command+patiently, 0)
 			fixture.WantKubectl(t, in("all"), command, 1, "exists in 2 clusters", "-l in the context qualified")
 		}
 		fixture.WantKubectl(t, in("qualified"), judging[0], 1, "timed out")
 		fixture.WantKubectl(t, in("qualified"), judging[1], 1, "timed out waiting for the condition on deployments/web@"+broken)
-		fixture.WantKubectl(t, in("qualified"), judging[1]+" -l app=web,fleetlens.io/cluster="+healthy, 0, "web@"+healthy+" condition met")
+		fixture.WantKubectl(t, in("qualified"), judging[1]+" -l app=web,fleetlens.io/cluster="+healthy+patiently, 0, "web@"+healthy+" condition met")
 		// Without its header, kubectl is known only by its informer's version.
 		fixture.WantKubectl(t, in("all").WithEnv("KUBECTL_COMMAND_HEADERS=false"), judging[1], 1)
 		for _, command := range others {

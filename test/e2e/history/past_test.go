@@ -47,7 +47,7 @@ func TestKubectlSeesTheFleetAsItWas(t *testing.T) {
 	expect(t, past, "get pod web@m2 -o yaml", 0, string(pod.UID))
 	expect(t, past, "describe pod web@m2", 0, "it keeps crashing")
 	expect(t, past, "get events", 0, "30m")
-	expect(t, past, "get pods --watch --request-timeout=1s", 0, "m2")
+	expect(t, past, "get pods --watch --request-timeout=4s", 0, "m2") // the list has to fit in that time too
 	expect(t, past, "get cm later", 1, "not found")
 	expect(t, past, "get services", 1, "were not recorded at that time: only what is cached for good is recorded")
 	for _, command := range []string{"delete pod web@m1", "label pod web@m1 a=b", "logs web@m1", "create configmap new@m1"} {

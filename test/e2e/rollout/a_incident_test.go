@@ -30,12 +30,13 @@ func tidy(text string) (tidied string) {
 }
 
 // patternOf matches what a manual shows, with a group for each part that varies. A line "…" stands for any lines.
+// A time from before midnight is printed with its date.
 func patternOf(shown string) *regexp.Regexp {
 	parts := varying.Split(tidy(shown), -1)
 	for i := range parts {
 		parts[i] = strings.ReplaceAll(regexp.QuoteMeta(parts[i]), "…\n", `(?:.*\n)*`)
 	}
-	return regexp.MustCompile(`\A` + strings.Join(parts, `(\S+)`) + `\z`)
+	return regexp.MustCompile(`\A` + strings.Join(parts, `(?:\d{4}-\d\d-\d\d )?(\S+)`) + `\z`)
 }
 
 // This file's name puts it first, while the fleet is as the demo starts it.

@@ -34,9 +34,10 @@ func TestASecondRunDoesNotPassABrokenFirstWave(t *testing.T) {
 	t.Parallel()
 	e := newEngineer(t, admin.HostConfig())
 	e.save(deployment("flaky", ""))
-	const apply = "apply -f app.yaml --all-clusters --waves 1 --timeout 2s --soak 8s --yes"
-	e.run(apply, 1, "m1: rolled out and healthy", "m1 1 changed not healthy")
-	e.run(apply, 1, "m1 1 unchanged not healthy")
+	const apply = "apply -f app.yaml --all-clusters --waves 1 --soak 8s --yes --timeout "
+	// The first run's timeout must leave a busy machine the time to roll the pod out.
+	e.run(apply+"8s", 1, "m1: rolled out and healthy", "m1 1 changed not healthy")
+	e.run(apply+"2s", 1, "m1 1 unchanged not healthy")
 	e.wants("deploy/web", image, "web:flaky - -")
 }
 

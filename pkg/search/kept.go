@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	// The results of this many queries are kept for their next pages, each for this long.
 	maxKept, keptFor = 16, time.Minute
 	// maxKeptBytes is for all queries together.
 	maxKeptBytes = 256 << 20

@@ -6,7 +6,8 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
-// certificates returns Mozilla's root certificates, at the version that go.mod pins.
+// certificates returns Mozilla's root certificates, at the version that go.mod pins. To renew them, run
+// go -C hack/image get golang.org/x/crypto/x509roots/fallback@latest
 func certificates() []byte {
 	var text []byte
 	for root := range bundle.Roots() {

@@ -55,7 +55,8 @@ func NewClient(conf *config.Store) (*Client, error) {
 		Username: conf.Username, Password: conf.Password,
 		// The library would repeat a request at once after a 429.
 		DisableRetry: true,
-		// Its polls need rights over the whole cluster.
+		// Its polls need rights over the whole cluster. It still checks an address that has failed with GET /, which
+		// takes cluster:monitor/main. Without that right, the address is not used again while another works.
 		NodeStatsInterval: -1, MaxRetryClusterHealth: -1,
 		Transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSClientConfig: security, TLSHandshakeTimeout: 2 * dialTimeout,

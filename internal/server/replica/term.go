@@ -30,7 +30,8 @@ type standing struct {
 	// expires is when another replica may take the Lease.
 	expires time.Time
 	// watchful is how long this one would know of that, as far as the host lets it. A process that finds it in the
-	// past has been frozen, and must see the Lease before it answers anyone.
+	// past has been frozen, and must see the Lease before it answers anyone. A freeze that stops the monotonic clock
+	// too, as a suspend does, goes unnoticed until the next renewal.
 	watchful time.Time
 	// cutOff is set if the last attempt to renew had no answer from the host.
 	cutOff bool
@@ -96,6 +97,8 @@ var (
 )
 
 // lapsed reports whether another replica leads by now, if any can reach the host. The term goes on serving.
+// Without the host it can authorize only system:masters, so such a caller who reaches both leaders sees two sequences
+// of versions.
 func (t *term) lapsed() bool {
 	s := t.standing.Load()
 	return s.cutOff && time.Now().After(s.expires)

@@ -23,6 +23,10 @@ import (
 // queriesAtOnce keeps a large wave within a server's limit on one user's queries.
 const queriesAtOnce = 4
 
+// stalePatience is how long a stale cluster gets to become current. A change to any CRD ends the watches of its kind, so a
+// sound cluster is stale until that kind has been listed again, or for up to 5 s if the version is no longer served.
+const stalePatience = 6 * time.Second
+
 const healthy = "rolled out and healthy"
 
 // health is what is known of how a cluster is doing.
@@ -218,22 +222,9 @@ func (p *Plan) problems(ctx context.Context, c *cluster) ([]searchv1alpha1.Probl
 			return nil, nil
 		}
 	}
-	select {
-	case p.judging <- struct{}{}:
-		defer func() { <-p.judging }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	reply, err := p.options.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	status, err := p.askUntilCurrent(ctx, spec)
 	if err != nil {
 		return nil, err
-	}
-	status := &reply.Status
-	// A member's state is its worst, so one that refuses some kind may be stale too.
-	if at := slices.IndexFunc(status.Warnings, func(text string) bool { return strings.HasPrefix(text, "the data of cluster") }); at >= 0 {
-		return nil, errors.New(status.Warnings[at])
-	} else if len(status.Members) == 1 && status.Members[0].State == searchv1alpha1.MemberStale {
-		return nil, errors.New(status.Members[0].Message)
 	} else if status.Total > int64(len(status.Problems)) {
 		return nil, fmt.Errorf("it has %d problems, which is more than one answer holds", status.Total)
 	}
@@ -250,4 +241,50 @@ func (p *Plan) problems(ctx context.Context, c *cluster) ([]searchv1alpha1.Probl
 		}
 	}
 	return status.Problems, nil
+}
+
+// askUntilCurrent returns the first answer about a cluster that is not stale. After stalePatience, staleness is an error.
+func (p *Plan) askUntilCurrent(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+	for deadline := time.Now().Add(stalePatience); ; {
+		status, err := p.ask(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		stale := stalenessOf(status)
+		if stale == nil {
+			return status, nil
+		} else if !time.Now().Before(deadline) {
+			return nil, stale
+		}
+		select {
+		case <-time.After(lookInterval):
+		case <-ctx.Done():
+			return nil, stale
+		}
+	}
+}
+
+func (p *Plan) ask(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, error) {
+	select {
+	case p.judging <- struct{}{}:
+		defer func() { <-p.judging }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	reply, err := p.options.Queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	if err != nil {
+		return nil, err
+	}
+	return &reply.Status, nil
+}
+
+// stalenessOf says why an answer about one cluster is stale, or is nil.
+func stalenessOf(status *searchv1alpha1.QueryStatus) error {
+	// A member's state is its worst, so one that refuses some kind may be stale too.
+	if at := slices.IndexFunc(status.Warnings, func(text string) bool { return strings.HasPrefix(text, "the data of cluster") }); at >= 0 {
+		return errors.New(status.Warnings[at])
+	} else if len(status.Members) == 1 && status.Members[0].State == searchv1alpha1.MemberStale {
+		return errors.New(status.Members[0].Message)
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -130,5 +131,32 @@ func TestWhatAnEarlierRunHasBrokenIsNotKnownToTheNext(t *testing.T) {
 		if err := p.noteKnownProblems(t.Context(), c); err != nil || c.counts(t.Context(), problem) != want {
 			t.Errorf("a problem that began %s after the write: want it to count: %t; error %v", later, want, err)
 		}
+	}
+}
+
+// staleUntil answers that its cluster is stale before a time.
+type staleUntil struct {
+	searchclient.QueryInterface
+	current time.Time
+}
+
+func (s staleUntil) Create(_ context.Context, query *searchv1alpha1.Query, _ metav1.CreateOptions) (*searchv1alpha1.Query, error) {
+	if time.Now().Before(s.current) {
+		query.Status.Members = []searchv1alpha1.QueryMember{{Name: "m1", State: searchv1alpha1.MemberStale, Message: "too old"}}
+	}
+	return query, nil
+}
+
+func TestAClusterIsJudgedIfItIsStaleOnlyBriefly(t *testing.T) {
+	settings := parse(t, "apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}")
+	for _, staleFor := range []time.Duration{0, time.Second, stalePatience, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			p := Apply([]*Member{{Name: "m1"}}, []*unstructured.Unstructured{settings}, false, Options{Queries: staleUntil{current: began.Add(staleFor)}})
+			_, err := p.problems(t.Context(), p.clusters[0])
+			if took := time.Since(began); (err != nil) != (staleFor > stalePatience) || took != min(staleFor, stalePatience) {
+				t.Errorf("stale for %s: got %v after %s", staleFor, err, took)
+			}
+		})
 	}
 }

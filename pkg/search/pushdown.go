@@ -12,6 +12,7 @@ import (
 
 	"fleetlens.io/fleetlens/internal/index/opensearch"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
+	"fleetlens.io/fleetlens/internal/query/change"
 )
 
 // maxOffset bounds the documents that a jump passes over, one request for each 10,000.
@@ -28,7 +29,7 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 	if len(filter.Slices) == 0 {
 		return false, nil
 	}
-	isExact := filter.Exact() && (!r.Exact && !r.HideSecrets || len(r.words) == 0) // the index has the words that hideSecrets hides
+	isExact := filter.Exact() && (!r.Exact && !r.HideSecrets || len(r.words) == 0)
 	summing, hasEnoughFacts := summingOf(r.plan)
 	isSummable := hasEnoughFacts && isExact && len(kinds) == 1 && opensearch.ResourceName(kinds[0].GVR) == opensearch.Pods
 	why := "the selectors or the text"
@@ -37,6 +38,8 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 		why = "drift"
 	case r.where != nil:
 		why = "where"
+	case r.HideSecrets && len(r.words) > 0:
+		why = "text with hideSecrets"
 	case !isExact:
 	case len(r.GroupBy) > 0:
 		why = "groupBy"
@@ -49,6 +52,9 @@ func (x *index) shortcut(ctx context.Context, r *run, kinds []kind) (done bool, 
 		return done, err
 	}
 	remedy := advice
+	if r.HideSecrets {
+		remedy = "narrow it by cluster, namespace, label or field"
+	}
 	if generations := generationsOf(reads); isSummable && anyHasFacts(generations) {
 		return true, x.sumPods(ctx, r, generations, filter, summing)
 	} else if isSummable {
@@ -169,7 +175,7 @@ func (x *index) count(ctx context.Context, r *run, filter *opensearch.Filter) (b
 			}
 			g := &group{count: bucket.Count}
 			for i, value := range bucket.Values {
-				if !g.addKey(fields[i], value) {
+				if !g.addKey(fields[i], value) || r.HideSecrets && change.Shown("", g.key[i]) != g.key[i] {
 					return nil, errUncountable
 				}
 			}

@@ -75,7 +75,12 @@ func (r *run) evaluate(ctx context.Context, segments []segment) error {
 // narrowing returns what a store may leave out objects by, besides the selectors of its reads.
 func (r *run) narrowing() narrowing {
 	if r.Drift == nil {
-		return narrowing{Range: cache.Range{Preload: r.partsRead()}, words: r.words}
+		n := narrowing{Range: cache.Range{Preload: r.partsRead()}}
+		// The index has the hidden words too, so the count of objects that it hands over would tell whether a guess is right.
+		if !r.HideSecrets {
+			n.words = r.words
+		}
+		return n
 	}
 	// Drift needs every copy if one meets the filters, and copies are sure to share only these.
 	var n narrowing

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -133,7 +134,7 @@ func queryCommand(t *testing.T, args ...string) harness.Result {
 	return querytest.Command(t.Context(), kubeconfig, args...)
 }
 
-// queryShop puts a Deployment, its ReplicaSet, three pods, a Service and two Widgets into each member.
+// queryShop puts a Deployment, its ReplicaSet, three pods, a Service and three Widgets into each member.
 func queryShop(t *testing.T, namespace, note string) {
 	for i, m := range fleet.Members {
 		template := `spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: "nginx:1.2%[2]d"}]}}}`
@@ -144,7 +145,10 @@ func queryShop(t *testing.T, namespace, note string) {
 ---
 {apiVersion: queries.example.com/v1, kind: Widget, metadata: {name: a, namespace: %[1]s}, color: red, size: 1%[2]d, made: "201%[2]d-01-01T00:00:00Z"}
 ---
-{apiVersion: queries.example.com/v1, kind: Widget, metadata: {name: b, namespace: %[1]s}, size: 9}`, namespace, i)))
+{apiVersion: queries.example.com/v1, kind: Widget, metadata: {name: b, namespace: %[1]s}, size: 9}
+---
+{apiVersion: queries.example.com/v1, kind: Widget, metadata: {name: c, namespace: %[1]s, annotations: {failed: %[3]q}}, color: %[3]q, size: 8}`,
+			namespace, i, "{kind: Secret, data: {key: hunter2}}")))
 		_, err := m.AddNode(t.Context(), namespace)
 		harness.Must(t, err)
 		deployment, err := m.Client.AppsV1().Deployments(namespace).Get(t.Context(), "web", metav1.GetOptions{})
@@ -210,9 +214,15 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 		`{kinds: [pods, rs], drift: {includeEqual: true}, limit: 2}`: 5, `{drift: {}, text: zoë}`: 2, `{drift: {}, fieldSelector: metadata.name=web-a}`: 1,
 
 		// A Widget's Age does not count from its creation, and one has neither that nor a Status.
-		`{kinds: [widgets], includeObject: true}`: 4, `{kinds: [widgets], sort: [Age], limit: 3}`: 4, `{kinds: [widgets], sort: [-Size]}`: 4,
-		`{kinds: [widgets, pods], groupBy: [Status]}`: 10, `{kinds: [widgets], fieldSelector: "color=red,size!=10"}`: 1, `{kinds: [widgets], fieldSelector: color=}`: 2,
+		`{kinds: [widgets], includeObject: true}`: 6, `{kinds: [widgets], sort: [Age], limit: 3}`: 6, `{kinds: [widgets], sort: [-Size]}`: 6,
+		`{kinds: [widgets, pods], groupBy: [Status]}`: 12, `{kinds: [widgets], fieldSelector: "color=red,size!=10"}`: 1, `{kinds: [widgets], fieldSelector: color=}`: 2,
 	}
+	// The index has the words of a Secret that an annotation quotes. With hideSecrets, a right guess is like a wrong one.
+	const rightGuess, wrongGuess = `{kinds: [widgets], text: hunter2, hideSecrets: true}`, `{kinds: [widgets], text: hunter3, hideSecrets: true}`
+	maps.Copy(questions, map[string]int{
+		rightGuess: 0, wrongGuess: 0, `{kinds: [widgets], text: hunter2}`: 2, `{text: zoë, hideSecrets: true}`: 2,
+		`{kinds: [widgets], includeObject: true, hideSecrets: true}`: 6, `{kinds: [widgets], groupBy: [Status], hideSecrets: true}`: 6,
+	})
 	for root, related := range map[string]int{"deploy, name: web": 8, "pod, name: web-a": 5, "svc, name: web": 7, "node, name: " + namespace: 4} {
 		questions[`{kinds: null, namespaces: null, related: {cluster: m1, namespace: `+namespace+`, kind: `+root+`}}`] = related
 	}
@@ -223,7 +233,7 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 	}
 	querytest.Until(t, admin, 2, specOf(`{fieldSelector: status.phase=Running}`))
 	querytest.Until(t, admin, 2, specOf(`{kinds: [widgets], labelSelector: app}`))
-	querytest.Until(t, admin, 12, specOf(`{kinds: [pods, rs, widgets]}`))
+	querytest.Until(t, admin, 14, specOf(`{kinds: [pods, rs, widgets]}`))
 	fromIndex := map[string]string{}
 	for question, matched := range questions {
 		harness.Eventually(t, func(ctx context.Context) (err error) {
@@ -233,6 +243,14 @@ func queriesAnswerAsTheCacheDoes(t *testing.T) {
 		if got := gjson.Get(fromIndex[question], "matched").Int(); got != int64(matched) {
 			t.Errorf("%.200s matches %d, want %d: %.500s", question, got, matched, fromIndex[question])
 		}
+	}
+	for question, answer := range fromIndex {
+		if strings.Contains(question, "hideSecrets") && strings.Contains(answer, "hunter2") {
+			t.Errorf("%s shows the Secret: %s", question, answer)
+		}
+	}
+	if fromIndex[rightGuess] != fromIndex[wrongGuess] {
+		t.Errorf("a right guess at a Secret gets %s, and a wrong one %s", fromIndex[rightGuess], fromIndex[wrongGuess])
 	}
 	for command, want := range map[string]string{
 		"search -k pods zoë -o name": "pod/web-a@m1\npod/web-b@m2\n", "images": "1.21", "problems": "No problems", "capacity": "m2",

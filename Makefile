@@ -56,6 +56,7 @@ ui: ## Format the dashboard's source, and build it into internal/ui/dist
 	hack/update-ui.sh
 
 verify: ## Lint, vet, check that generated files, the dashboard and go.mod are current, and that pkg breaks no program
+	@! git ls-files -z | xargs -0 du -k | awk '$$1 > 2048 { print $$2 " is over 2 MiB: is it the output of a build?" }' | grep .
 	hack/tools.sh golangci-lint
 	.tools/bin/golangci-lint run --build-tags=opensearch,node ./...
 	go vet ./...
@@ -68,11 +69,12 @@ verify: ## Lint, vet, check that generated files, the dashboard and go.mod are c
 	cd examples/embed && ../../.tools/bin/golangci-lint run ./... && go vet ./... && go mod tidy -diff
 
 # The tests of freshness mostly wait, so they run beside the unit tests. The build comes first, or each would make it.
+# The two longest packages start first, so that neither is left to run alone at the end.
 test: tools ## Run the unit and end-to-end tests, with the race detector
 	go build -race ./...
 	$(E2E) $(PARALLEL) -timeout=30m ./test/e2e/freshness $(TESTFLAGS) & freshness=$$!; \
 		$(MAKE) test-unit; unit=$$?; wait $$freshness && exit $$unit
-	$(E2E) $(PARALLEL) -timeout=30m $$(go list -race ./test/e2e/... | grep -v /freshness) $(TESTFLAGS)
+	$(E2E) $(PARALLEL) -timeout=30m ./test/e2e/chart ./test/e2e/faults $$(go list -race ./test/e2e/... | grep -v /freshness) $(TESTFLAGS)
 
 test-unit: ## Run the unit tests alone
 	go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/index) $(TESTFLAGS)

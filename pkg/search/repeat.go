@@ -5,7 +5,6 @@ import (
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/object/podfacts"
-	"fleetlens.io/fleetlens/internal/object/rawjson"
 )
 
 // repeats spares a grouping nearly all its work on a pod that shares its facts with the last pod of its member, as the pods
@@ -27,8 +26,6 @@ type placing struct {
 	cost   int64
 }
 
-var namespaceAlone = rawjson.NewProjection(cache.FieldNamespace)
-
 // newRepeats returns nil if a key or a column reads something else.
 func newRepeats(p *plan, keys []key) *repeats {
 	r := &repeats{last: map[*cache.Source]*placing{}}
@@ -39,7 +36,7 @@ func newRepeats(p *plan, keys []key) *repeats {
 	}
 	for _, column := range p.columns {
 		in := column.inputs
-		readsNamespace := len(in.fields) > 0 && namespaceAlone.Covers(&in.Object)
+		readsNamespace := len(in.fields) > 0 && onlyNamespace.Covers(&in.Object)
 		if in.whole || in.allCells || len(in.cells) > 0 || !in.inOutline && !readsNamespace ||
 			slices.ContainsFunc(in.Requests, func(name string) bool { return new(podfacts.Requests).Of(name) == nil }) {
 			return nil

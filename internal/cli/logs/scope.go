@@ -12,6 +12,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"fleetlens.io/fleetlens/internal/cli/report"
 	fleetv1alpha1 "fleetlens.io/fleetlens/pkg/apis/fleet/v1alpha1"
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 	searchclient "fleetlens.io/fleetlens/pkg/generated/clientset/versioned/typed/search/v1alpha1"
@@ -50,7 +51,7 @@ func newScope(root *rest.Config, name string) (*scope, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Host = strings.TrimSuffix(root.Host, "/") + searchv1alpha1.ScopePath(name)
+	config = report.ScopeConfig(config, name)
 	config.Timeout = 0 // --request-timeout would cut every stream
 	core, err := coreclient.NewForConfig(config)
 	return &scope{name: name, queries: search.Queries(), core: core, requests: make(chan struct{}, maxRequests)}, err

@@ -2,15 +2,12 @@ package mcp
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 
 	"fleetlens.io/fleetlens/internal/cli/report"
@@ -54,18 +51,9 @@ func (s *server) begin(ctx context.Context, a *answer) (_ *call, err error) {
 	return c, c.explain(c.chooseScope(ctx))
 }
 
-// Create sends each query of the Asker, and notes what its answer lacks.
-func (c *call) Create(ctx context.Context, query *searchv1alpha1.Query, options metav1.CreateOptions) (*searchv1alpha1.Query, error) {
-	reply, err := c.send(ctx, query, options)
-	if err == nil {
-		c.noteStatus(&query.Spec, &reply.Status)
-	}
-	return reply, err
-}
-
-// send is the way of every query whose objects can reach an answer, so none can leave the scope or see a Secret. Only
-// logs.Collect asks its own, for the names of pods.
-func (c *call) send(ctx context.Context, query *searchv1alpha1.Query, options metav1.CreateOptions) (_ *searchv1alpha1.Query, err error) {
+// Create is the way of every query whose objects can reach an answer, so none can leave the scope or see a Secret. Only
+// logs.Collect asks its own, for the names of pods. It notes what the answer lacks.
+func (c *call) Create(ctx context.Context, query *searchv1alpha1.Query, options metav1.CreateOptions) (_ *searchv1alpha1.Query, err error) {
 	spec := &query.Spec
 	if spec.Related != nil {
 		_, err = c.confine([]string{spec.Related.Cluster})
@@ -80,31 +68,18 @@ func (c *call) send(ctx context.Context, query *searchv1alpha1.Query, options me
 	reply, err := report.NewQueries(c.client.SearchV1alpha1().RESTClient()).Create(ctx, query, options)
 	if apierrors.IsBadRequest(err) && strings.Contains(err.Error(), `unknown field "spec.`) {
 		return nil, advise("The fleet's server is too old to hide all Secrets from an assistant. An administrator has to upgrade it.")
+	} else if err == nil {
+		c.noteStatus(spec, &reply.Status)
 	}
 	return reply, err
-}
-
-// checkNamespaces warns of one that no cluster has, if the user may know. "all" or a typo would otherwise get "none".
-func (c *call) checkNamespaces(ctx context.Context, f filters) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // the answer itself is ready
-	defer cancel()
-	for _, name := range f.Namespaces {
-		spec, _ := filters{Clusters: f.Clusters, ClusterSelector: f.ClusterSelector}.spec() // the tool has read them
-		spec.Kinds, spec.FieldSelector, spec.Limit = []string{"namespaces"}, fields.OneTermEqualSelector("metadata.name", name).String(), 1
-		reply, err := c.send(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
-		if err != nil || !reply.Status.Complete || len(reply.Status.Members) == 0 {
-			return
-		}
-		if note := fmt.Sprintf("Warning: no cluster has the namespace %q", name); reply.Status.Total == 0 && !slices.Contains(c.notes, note) {
-			c.notes = append(c.notes, note)
-			c.lack(seeWarnings)
-		}
-	}
 }
 
 func (c *call) noteStatus(spec *searchv1alpha1.QuerySpec, status *searchv1alpha1.QueryStatus) {
 	if len(status.Members) == 0 {
 		c.lack("no cluster was searched")
+	}
+	if len(status.UnknownNamespaces) > 0 { // "all" or a typo would otherwise get "none"
+		c.lack(seeWarnings)
 	}
 	c.searched = nil
 	for _, m := range status.Members {

@@ -53,6 +53,10 @@ func (c *call) logs(ctx context.Context, args logsArgs) error {
 			return err
 		} else if err == nil && count.Status.Total > maxContainers {
 			return fmt.Errorf("%w: those of %d pods, and the limit is %d", logs.ErrTooMany, count.Status.Total, maxContainers)
+		} else if err == nil && len(count.Status.UnknownNamespaces) > 0 {
+			for _, warning := range count.Status.Warnings {
+				c.notes = append(c.notes, "Warning: "+warning)
+			}
 		}
 	}
 	if err := logs.Collect(ctx, c.fleet.Root, request, out); err != nil {

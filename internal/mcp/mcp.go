@@ -109,9 +109,6 @@ func addTool[A any](serving context.Context, s *server, name, description string
 			if err == nil {
 				err = c.explain(run(c, ctx, args))
 			}
-			if f, has := any(args).(interface{ shared() filters }); has && err == nil {
-				c.checkNamespaces(ctx, f.shared())
-			}
 			ended <- err
 		}()
 		select {

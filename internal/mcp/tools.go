@@ -37,9 +37,6 @@ type filters struct {
 	LabelSelector   string   `json:"labelSelector,omitempty"`
 }
 
-// shared returns the filters of the arguments that embed them.
-func (f filters) shared() filters { return f }
-
 func (f filters) spec() (spec searchv1alpha1.QuerySpec, err error) {
 	spec.Clusters.ClusterNames, spec.Namespaces, spec.LabelSelector = f.Clusters, f.Namespaces, f.LabelSelector
 	if f.ClusterSelector != "" {

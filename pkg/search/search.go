@@ -139,7 +139,11 @@ func (s *storage) answerPlan(ctx context.Context, caller *fleet.Caller, stores *
 	if err != nil {
 		return nil, err
 	}
-	return s.answerPage(ctx, v, p)
+	status, err := s.answerPage(ctx, v, p)
+	if err == nil {
+		s.checkNamespaces(ctx, caller, stores, p, status)
+	}
+	return status, err
 }
 
 func (s *storage) answerPage(ctx context.Context, v *view, p *plan) (_ *searchv1alpha1.QueryStatus, err error) {

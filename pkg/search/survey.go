@@ -280,11 +280,7 @@ func (s *survey) finish() (*searchv1alpha1.QueryStatus, error) {
 	for _, u := range status.Unchecked {
 		status.Warnings = append(status.Warnings, describeGap(u, len(s.members)))
 	}
-	for _, namespace := range s.plan.Namespaces {
-		if s.isInNoCluster(namespace) {
-			status.Warnings = append(status.Warnings, fmt.Sprintf("no cluster has the namespace %q", namespace))
-		}
-	}
+	s.noteUnknownNamespaces(status)
 	if status.Complete = len(status.Warnings) == 0; len(s.members) == 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("the query picks no cluster of scope %q", s.caller.Scope.Name))
 	}
@@ -292,13 +288,6 @@ func (s *survey) finish() (*searchv1alpha1.QueryStatus, error) {
 		status.Kinds = append(status.Kinds, searchv1alpha1.QueryKind{APIVersion: k.GVR.GroupVersion().String(), Kind: k.Kind, Resource: k.GVR.Resource, Namespaced: k.Namespaced})
 	}
 	return status, nil
-}
-
-func (s *survey) isInNoCluster(namespace string) bool {
-	return len(s.picked) > 0 && len(s.picked) == len(s.members) && !slices.ContainsFunc(s.picked, func(m *member.Member) bool {
-		c := s.clusters[m.Name]
-		return !c.Knows("Namespace", "") || c.Find("Namespace", "", namespace) != nil
-	})
 }
 
 // cutToLimit returns as many results as the reply may have, and has the status say if that is not all.

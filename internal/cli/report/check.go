@@ -25,9 +25,6 @@ func (a *Asker) Check(ctx context.Context, spec searchv1alpha1.QuerySpec, rules 
 			return nil, Checked{}, err
 		}
 	}
-	if spec.Check == nil { // a set would have said so
-		status.Complete = a.namespacesExist(ctx, spec)
-	}
 	spec.Check = nil
 	for _, rule := range rules {
 		findings, isWhole, err := a.applyRule(ctx, spec, rule)
@@ -56,23 +53,4 @@ func (a *Asker) Check(ctx context.Context, spec searchv1alpha1.QuerySpec, rules 
 		}
 	}
 	return r, result, nil
-}
-
-// namespacesExist warns of a namespace that no cluster has, if the caller may list them, and then reports false.
-func (a *Asker) namespacesExist(ctx context.Context, spec searchv1alpha1.QuerySpec) bool {
-	if len(spec.Namespaces) == 0 {
-		return true
-	}
-	all, err := a.pages(ctx, searchv1alpha1.QuerySpec{Scope: spec.Scope, Clusters: spec.Clusters, Kinds: []string{"namespaces"}, GroupBy: []string{"name"}})
-	if err != nil || !all.Complete || len(all.Members) == 0 {
-		return true
-	}
-	missing := slices.DeleteFunc(slices.Clone(spec.Namespaces), func(name string) bool {
-		return slices.ContainsFunc(all.Groups, func(g searchv1alpha1.Group) bool { return parsed(g.Key["name"]).Str == name })
-	})
-	for _, name := range missing {
-		a.note("Warning: no cluster has the namespace %q", name)
-		a.notePartial()
-	}
-	return len(missing) == 0
 }

@@ -163,7 +163,10 @@ func (a *Asker) applyRule(ctx context.Context, spec searchv1alpha1.QuerySpec, ru
 			a.note("Warning: %s: rule %s leaves %s unchecked", rule.place, rule.name, Count(u.Objects, "object"))
 			a.notePartial()
 		}
-		isWhole = isWhole && status.Complete && len(status.Unevaluated) == 0
+		if len(status.UnknownNamespaces) > 0 {
+			a.notePartial()
+		}
+		isWhole = isWhole && status.Complete && len(status.Unevaluated) == 0 && len(status.UnknownNamespaces) == 0
 		for _, row := range status.Rows {
 			findings = append(findings, searchv1alpha1.Finding{
 				Cluster: row.Cluster, APIVersion: row.APIVersion, Kind: row.Kind, Namespace: row.Namespace, Name: row.Name,

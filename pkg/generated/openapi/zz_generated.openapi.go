@@ -3900,6 +3900,25 @@ func schema_pkg_apis_search_v1alpha1_QueryStatus(ref common.ReferenceCallback) c
 							},
 						},
 					},
+					"unknownNamespaces": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "UnknownNamespaces are those of spec.namespaces that none of the clusters has, each with a warning too. It is on the first page, and only if the caller may list the namespaces of every cluster.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
 					"unevaluated": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{

@@ -183,6 +183,11 @@ type QueryStatus struct {
 	// +listType=atomic
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
+	// UnknownNamespaces are those of spec.namespaces that none of the clusters has, each with a warning too. It is on
+	// the first page, and only if the caller may list the namespaces of every cluster.
+	// +listType=atomic
+	// +optional
+	UnknownNamespaces []string `json:"unknownNamespaces,omitempty"`
 	// Unevaluated counts the objects on which an expression failed, as it does on a field that they lack. Such an
 	// object does not match where, and has null in a column.
 	// +listType=atomic

@@ -939,6 +939,11 @@ func (in *QueryStatus) DeepCopyInto(out *QueryStatus) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.UnknownNamespaces != nil {
+		in, out := &in.UnknownNamespaces, &out.UnknownNamespaces
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Unevaluated != nil {
 		in, out := &in.Unevaluated, &out.Unevaluated
 		*out = make([]Unevaluated, len(*in))

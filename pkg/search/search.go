@@ -141,7 +141,7 @@ func (s *storage) answerPlan(ctx context.Context, caller *fleet.Caller, stores *
 	}
 	status, err := s.answerPage(ctx, v, p)
 	if err == nil {
-		s.checkNamespaces(ctx, caller, stores, p, status)
+		s.checkNamespaces(ctx, caller, p, status)
 	}
 	return status, err
 }

@@ -20,5 +20,6 @@ func TestAMistypedNamespaceIsToldFromAnEmptyOne(t *testing.T) {
 		}
 	}
 	awaitCommand(t, admin, "search -k svc -c m2,m3 -n mistyped", 0, warning)
+	awaitCommand(t, admin, "search -k svc,namespaces -c m2,m3 -n mistyped", 0, warning, used)
 	awaitCommand(t, admin, "search -k svc -c m2,m3 -n mistyped,"+used, 0, warning, "web")
 }

@@ -123,6 +123,9 @@ func newPlan(spec searchv1alpha1.QuerySpec) (*plan, error) {
 		}
 		p.columns = append(p.columns, bad.compile(path.Child("expression"), column.Expression))
 	}
+	if spec.HideSecrets && quotesSecret(spec.FieldSelector) {
+		bad.add(specPath("fieldSelector"), "with hideSecrets it cannot select by a value that quotes a Secret")
+	}
 	if spec.Drift != nil {
 		p.driftFields = bad.parsePaths(specPath("drift", "fields"), spec.Drift.Fields)
 		p.driftIgnore = bad.parsePaths(specPath("drift", "ignore"), spec.Drift.Ignore)

@@ -122,3 +122,21 @@ func TestAFilterSaysWhereHiddenTextMayHaveMatched(t *testing.T) {
 		}
 	}
 }
+
+func TestAFieldSelectorCannotTestAGuessAtAHiddenValue(t *testing.T) {
+	const guess = `color={kind: Secret\, data: {key: hunter2}}`
+	for _, c := range []struct {
+		selector         string
+		hides, isRefused bool
+	}{
+		{guess, true, true},
+		{"size=1," + strings.Replace(guess, "=", "!=", 1), true, true},
+		{guess, false, false},
+		{"involvedObject.kind=Secret,involvedObject.name=data", true, false},
+	} {
+		_, err := newPlan(searchv1alpha1.QuerySpec{HideSecrets: c.hides, FieldSelector: c.selector})
+		if (err != nil) != c.isRefused || err != nil && !strings.Contains(err.Error(), "quotes a Secret") {
+			t.Errorf("%+v: the error is %v", c, err)
+		}
+	}
+}

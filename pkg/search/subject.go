@@ -2,10 +2,12 @@ package search
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"fleetlens.io/fleetlens/internal/cache"
 	"fleetlens.io/fleetlens/internal/object/rawjson"
@@ -118,6 +120,13 @@ func (s *subject) shown(cell table.Cell) table.Cell {
 		return table.Cell(change.Shown("", string(cell)))
 	}
 	return cell
+}
+
+// quotesSecret reports whether a field selector has a value that hideSecrets hides. The stores select by what they hold,
+// hidden or not, so such a selector would test a guess.
+func quotesSecret(fieldSelector string) bool {
+	selector, err := fields.ParseSelector(fieldSelector) // plan.pick reports an error
+	return err == nil && slices.ContainsFunc(selector.Requirements(), func(r fields.Requirement) bool { return change.ShownText(r.Value) != r.Value })
 }
 
 // hideQuotedSecrets applies hideSecrets to the messages that a survey has taken from objects.

@@ -53,10 +53,6 @@ func (c *call) logs(ctx context.Context, args logsArgs) error {
 			return err
 		} else if err == nil && count.Status.Total > maxContainers {
 			return fmt.Errorf("%w: those of %d pods, and the limit is %d", logs.ErrTooMany, count.Status.Total, maxContainers)
-		} else if err == nil && len(count.Status.UnknownNamespaces) > 0 {
-			for _, warning := range count.Status.Warnings {
-				c.notes = append(c.notes, "Warning: "+warning)
-			}
 		}
 	}
 	if err := logs.Collect(ctx, c.fleet.Root, request, out); err != nil {
@@ -119,14 +115,16 @@ func (o *logOutput) Lines(lines []logs.Line) error {
 func (o *logOutput) Note(note logs.Note) {
 	if strings.HasPrefix(note.Text, "waiting for ") { // progress, which is past by the time that the answer is read
 		return
-	} else if note.Missing {
+	}
+	isWarning := note.Missing || note.IsAboutTypo
+	if isWarning {
 		o.lack(seeWarnings)
 		o.miss("logs missing", note.Clusters...)
 		for _, source := range note.Containers {
 			o.miss("logs missing", source.Cluster)
 		}
 	}
-	o.notes = append(o.notes, choose(note.Missing, "Warning: ", "Note: ")+note.String())
+	o.notes = append(o.notes, choose(isWarning, "Warning: ", "Note: ")+note.String())
 }
 
 func (o *logOutput) finish(tail int64) {

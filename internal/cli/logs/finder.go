@@ -106,6 +106,10 @@ func (f *finder) look(ctx context.Context) error {
 		for _, warning := range status.Warnings {
 			f.notes.once(changingWords.ReplaceAllString(warning, ""), Note{Text: warning, Missing: true})
 		}
+		for _, namespace := range status.UnknownNamespaces {
+			text := fmt.Sprintf("no cluster has the namespace %q", namespace)
+			f.notes.once(text, Note{Text: text, IsAboutTypo: true})
+		}
 		for _, m := range status.Members {
 			if before, ok := states[m.Name]; !ok || before.State == searchv1alpha1.MemberCurrent {
 				states[m.Name] = m

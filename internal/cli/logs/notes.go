@@ -22,6 +22,8 @@ type Note struct {
 	Cause    string
 	// Missing is set if the logs are, or may be, incomplete for this reason.
 	Missing bool
+	// IsAboutTypo is set if no cluster has a namespace that was asked for. The logs are complete all the same.
+	IsAboutTypo bool
 }
 
 func (n Note) String() string {

@@ -60,7 +60,7 @@ func (p *Printer) format(text *bytes.Buffer, line Line) {
 // Note prints a note, as a Warning if something is missing.
 func (p *Printer) Note(note Note) {
 	prefix := "Note"
-	if note.Missing {
+	if note.Missing || note.IsAboutTypo {
 		prefix = "Warning"
 	}
 	fmt.Fprintf(p.Notes, "%s: %s\n", prefix, report.Plain(note.String()))

@@ -75,13 +75,16 @@ func (s *scope) answerByQuery(ctx context.Context, spec searchv1alpha1.QuerySpec
 	}
 	spec.Scope = s.name
 	var rows []searchv1alpha1.Row
+	var unknownNamespaces []string // only the first page has them
 	for {
 		reply, err := s.queries.Create(ctx, &searchv1alpha1.Query{Spec: spec}, metav1.CreateOptions{})
 		if err != nil {
 			return nil, err
 		}
 		rows, spec.Continue = append(rows, reply.Status.Rows...), reply.Status.Continue
+		unknownNamespaces = append(unknownNamespaces, reply.Status.UnknownNamespaces...)
 		if !wantsAll || spec.Continue == "" {
+			reply.Status.UnknownNamespaces = unknownNamespaces
 			reply.Status.Rows, reply.Status.Warnings = rows, nil // its members say the same, one by one
 			return &reply.Status, nil
 		}

@@ -82,6 +82,7 @@ func TestLogsMergesEachClustersPodsByTime(t *testing.T) {
 	var line map[string]string
 	harness.Must(t, json.Unmarshal([]byte(logs("web-0 -c m2 -o json").Succeeds()), &line))
 	fixture.Equal(t, "the JSON", fmt.Sprint(line["cluster"], line["namespace"], line["pod"], line["message"]), "m2"+s.namespace+"web-0two \x1b[2J")
+	shell.Eventually(func() harness.Outcome { return logs("deploy/web -n mistyped --require-complete") }, true, "one", `Warning: no cluster has the namespace "mistyped"`)
 	logs("deploy/typo").Fails(`deployments.apps "typo" not found`, "m1, m2, m3")
 	logs("deploy/web -c app").Fails(`has no cluster "app"`, "--container")
 }

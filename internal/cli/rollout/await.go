@@ -39,9 +39,9 @@ func (p *Plan) await(ctx context.Context, wave, earlier []*cluster, soak time.Du
 		case len(unwell) > 0:
 			wellSince = time.Time{}
 		case wellSince.IsZero():
-			wellSince = began
+			wellSince = time.Now() // the look may have waited for a stale cluster, and that time is no part of the soak
 		}
-		if hasSoaked := len(unwell) == 0 && began.Sub(wellSince) >= soak; hasSoaked && len(watched) == len(wave)+len(earlier) {
+		if hasSoaked := len(unwell) == 0 && max(began.Sub(wellSince), 0) >= soak; hasSoaked && len(watched) == len(wave)+len(earlier) {
 			return nil
 		} else if hasSoaked {
 			watched = slices.Concat(wave, earlier)

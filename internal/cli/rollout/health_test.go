@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -156,6 +157,22 @@ func TestAClusterIsJudgedIfItIsStaleOnlyBriefly(t *testing.T) {
 			_, err := p.problems(t.Context(), p.clusters[0])
 			if took := time.Since(began); (err != nil) != (staleFor > stalePatience) || took != min(staleFor, stalePatience) {
 				t.Errorf("stale for %s: got %v after %s", staleFor, err, took)
+			}
+		})
+	}
+}
+
+func TestTheSoakBeginsOnceAStaleClusterIsCurrent(t *testing.T) {
+	const staleFor = 4 * time.Second
+	settings := parse(t, "apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}")
+	for _, soak := range []time.Duration{0, 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			options := Options{Queries: staleUntil{current: began.Add(staleFor)}, Timeout: time.Minute}
+			p := Apply([]*Member{{Name: "m1"}}, []*unstructured.Unstructured{settings}, false, options)
+			err := p.await(t.Context(), p.clusters, nil, soak, &progress{out: io.Discard})
+			if took := time.Since(began); err != nil || took != staleFor+soak {
+				t.Errorf("with a soak of %s: got %v after %s", soak, err, took)
 			}
 		})
 	}

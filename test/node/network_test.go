@@ -16,15 +16,15 @@ func TestAMemberThatIsCutOffIsServedWithAWarningUntilItReturns(t *testing.T) {
 	wantIn(t, fleet.Await(t, "Warning", "-n shop get pods 2>&1"), "eu-1", "till-")
 
 	// The other direction is open, until it is cut too. The host answers plain HTTP with a 400.
-	callHost := func() string {
-		return member.Kubectl(t, "-n shop exec deploy/till -- timeout 2 wget -O- http://%s:6443 2>&1 || true", host.Address)
+	callHost := func(seconds int) string {
+		return member.Kubectl(t, "-n shop exec deploy/till -- timeout %d wget -O- http://%s:6443 2>&1 || true", seconds, host.Address)
 	}
-	wantIn(t, callHost(), "400 Bad Request")
+	wantIn(t, callHost(30), "400 Bad Request")
 	healCut := shell.CutMemberConnections(t)
-	wantIn(t, callHost(), "refused")
+	wantIn(t, callHost(30), "refused")
 	healCut()
 	thaw := shell.FreezeMemberConnections(t)
-	wantIn(t, callHost(), "exit code 143")
+	wantIn(t, callHost(2), "exit code 143") // only this call waits in vain
 	thaw()
 
 	heal()

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -35,24 +36,31 @@ func listConfigMaps(flags ...string) []string {
 	return append(append([]string{"local"}, flags...), "--", "kubectl", "get", "configmaps", "-A")
 }
 
-func TestLocalWaitsForSlowLoginsAndLists(t *testing.T) {
-	t.Parallel()
-	contexts := fixture.Contexts("m1", "m2")
-	contexts["m3"] = newTap(t, "m3", func(req *http.Request) {
+// slowContext leads to a member that takes some time to list ConfigMaps.
+func slowContext(t *testing.T, member string, delay time.Duration) *rest.Config {
+	return newTap(t, member, func(req *http.Request) {
 		if strings.HasSuffix(req.URL.Path, "/configmaps") {
 			select {
-			case <-time.After(6 * time.Second):
+			case <-time.After(delay):
 			case <-req.Context().Done():
 			}
 		}
 	}).Config
+}
+
+func TestLocalWaitsForSlowLoginsAndLists(t *testing.T) {
+	t.Parallel()
+	contexts := fixture.Contexts("m1", "m2")
+	contexts["m3"] = slowContext(t, "m3", 6*time.Second)
 	l := fixture.NewLaptop(t, contexts)
 	l.Issue("m2.json", fleet.Member("m2").Config, time.Now().Add(time.Hour))
 	l.UsePlugin("m2", clientcmdapi.IfAvailableExecInteractiveMode, "sleep 4; cat m2.json")
 
 	waiting := l.Start(nil, l.Binary, listConfigMaps("--require-complete")...)
 	doctor := l.Start(nil, l.Binary, "doctor", "--require-complete")
-	l.Run(3, listConfigMaps("--require-complete", "--wait=3s", "--contexts=m1,m3"), "in-m1", "cluster m3 is left out", "--wait")
+	// The wait also bounds m1's start, so it leaves room for a busy machine. Without it, this m3 would be in time.
+	hurried := fixture.NewLaptop(t, map[string]*rest.Config{"m1": contexts["m1"], "m3": slowContext(t, "m3", 14*time.Second)})
+	hurried.Run(3, listConfigMaps("--require-complete", "--wait=8s"), "in-m1", "cluster m3 is left out", "--wait")
 	fixture.Equal(t, "the exit code of a list", waiting.ExitCode(), 0)
 	fixture.Contains(t, waiting.Printed(), "in-m1", "in-m2", "in-m3")
 	fixture.Equal(t, "the exit code of doctor", doctor.ExitCode(), 0)
@@ -190,9 +198,8 @@ func TestReadingCommandsUseAnOrdinaryKubeconfig(t *testing.T) {
 
 func TestHostThatIsDownIsNotReplacedByTheKubeconfig(t *testing.T) {
 	t.Parallel()
-	proxy, err := fleet.Member("m1").NewConnectProxy()
+	closed, err := fleet.FreePort() // the port of a listener that has closed could go to another test's
 	harness.Must(t, err)
-	proxy.Close()
 	contexts := fixture.Contexts("m1")
 	contexts["host"] = admin.HostConfig()
 	l := fixture.NewLaptop(t, contexts)
@@ -202,7 +209,7 @@ func TestHostThatIsDownIsNotReplacedByTheKubeconfig(t *testing.T) {
 	}
 	config, err := clientcmd.LoadFromFile(l.Source)
 	harness.Must(t, err)
-	config.Clusters["host"].ProxyURL = proxy.URL
+	config.Clusters["host"].ProxyURL = "http://127.0.0.1:" + strconv.Itoa(closed)
 	harness.Must(t, clientcmd.WriteToFile(*config, l.Source))
 	l.Run(1, []string{"status"}, "connection refused")
 	l.Run(0, []string{"status", "--contexts", "m1"}, "Using 1 context")

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	searchv1alpha1 "fleetlens.io/fleetlens/pkg/apis/search/v1alpha1"
 )
@@ -19,7 +20,8 @@ const (
 	valueWidth, messageWidth = 40, 100
 )
 
-// account says in a few words what an entry's changes did. It says only what is true of them all.
+// account says in a few words what an entry's changes did. It says only what is true of them all. The dashboard words
+// them in the same way, and the cases in testdata/timeline.json hold both to that.
 func (e entry) account() string {
 	first := e[0]
 	var parts []string
@@ -138,10 +140,14 @@ func bare(value gjson.Result) string {
 	if value.Type == gjson.Null {
 		return notSet
 	}
-	return cmp.Or(value.Str, value.Raw)
+	return cmp.Or(value.Str, withoutHTMLEscapes.Replace(value.Raw))
 }
 
-// differingLines drops the lines with which two texts both begin, and those with which both end.
+// withoutHTMLEscapes undoes what Go's encoder does to JSON for the sake of browsers. The first pair passes over a backslash
+// that is itself escaped.
+var withoutHTMLEscapes = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
+// differingLines returns the lines in which two texts differ.
 func differingLines(before, after string) (string, string) {
 	b, a := strings.Split(before, "\n"), strings.Split(after, "\n")
 	for len(b) > 0 && len(a) > 0 && b[0] == a[0] {
@@ -150,6 +156,10 @@ func differingLines(before, after string) (string, string) {
 	for len(b) > 0 && len(a) > 0 && b[len(b)-1] == a[len(a)-1] {
 		b, a = b[:len(b)-1], a[:len(a)-1]
 	}
+	// The lines between two edits are on both sides, and would crowd out the second. If lines only moved, all are shown.
+	if removed, added := without(b, a), without(a, b); len(removed)+len(added) > 0 {
+		b, a = removed, added
+	}
 	join := func(lines []string) string {
 		if len(lines) == 0 {
 			return "<no line>"
@@ -157,6 +167,10 @@ func differingLines(before, after string) (string, string) {
 		return cmp.Or(strings.Join(lines, "\n"), "<empty line>")
 	}
 	return join(b), join(a)
+}
+
+func without(lines, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(lines), sets.New(others...).Has)
 }
 
 func clip(text string, width int) string {

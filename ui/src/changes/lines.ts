@@ -4,7 +4,8 @@ import { hour } from '../lib/time';
 /** One thing that happened: changes of one group, oldest first, such as a rollout to several clusters. */
 export type Line = [Change, ...Change[]];
 
-const timeOf = (change: Change) => Date.parse(change.time);
+/** A change's time in microseconds. Date drops the last three digits, which the command does not. */
+const timeOf = ({ time }: Change) => 1000 * Date.parse(time) + Number(time.slice(-4, -1));
 
 /**
  * Where a line stands in the timeline. A rollout is where it began, so that it is before its effects. A change of health is
@@ -28,7 +29,7 @@ export function linesOf(changes: Change[]): Line[] {
     const key = `${change.group || change.id} ${!!change.reconstructed}`;
     const line = latest.get(key);
     let next: Line = [change];
-    if (line && timeOf(change) - timeOf(line.at(-1)!) <= hour) {
+    if (line && timeOf(change) - timeOf(line.at(-1)!) <= 1000 * hour) {
       const repeated = change.health ? -1 : line.findIndex(({ cluster }) => cluster === change.cluster);
       line.push(change);
       if (repeated < 0) continue;

@@ -9,6 +9,7 @@ import { longAgo } from '../changes/questions';
 import { distinct } from '../lib/format';
 import { groupBy } from '../lib/group';
 import { shown } from '../parts/States';
+import configMapNames from './configmaps.cel?raw';
 import { labelsOf, type Answer } from './copies';
 import { selects, unionOf, type Selector } from './selector';
 
@@ -28,11 +29,7 @@ const columns = {
   images: 'images(object)',
   labels: 'object.metadata.?labels.orValue({})',
   selector: 'object.spec.?selector.orValue({})',
-  configMaps: `[object.spec.?jobTemplate.?spec.orValue(object.spec).?template.?spec.orValue({})].map(pod,
-    pod.?volumes.orValue([]).map(v, [v] + v.?projected.?sources.orValue([])).flatten().map(s, s.?configMap.?name.orValue('')) +
-    (pod.?initContainers.orValue([]) + pod.?containers.orValue([])).map(c,
-      c.?envFrom.orValue([]).map(e, e.?configMapRef.?name.orValue('')) +
-      c.?env.orValue([]).map(e, e.?valueFrom.?configMapKeyRef.?name.orValue(''))).flatten())[0].filter(name, name != '')`,
+  configMaps: configMapNames,
   containers: `(object.status.?initContainerStatuses.orValue([]) + object.status.?containerStatuses.orValue([])).map(c, {
     'name': dyn(c.name), 'restarts': dyn(c.restartCount), 'ready': dyn(c.ready), 'running': dyn(c.?state.?running.hasValue()),
     'ended': dyn(c.?state.?terminated.hasValue()), 'hasPrevious': dyn(c.?lastState.?terminated.hasValue()),
@@ -105,7 +102,7 @@ const isCut = (status?: QueryStatus) => !!status && status.total > (status.rows?
 /** The changes to the ConfigMaps that each copy uses, by cluster. Those change a workload as much as its own fields do. */
 export function useConfigChanges({ namespace }: Workload, copies: Row[]) {
   const usedBy = (copy?: Row) => (copy?.columns?.configMaps ?? []) as string[];
-  const names = distinct(copies.flatMap(usedBy));
+  const names = distinct(copies.flatMap(usedBy)).sort();
   const place = { ...within('', namespace), ...holding(copies) };
   const answers = useQueries({
     queries: names

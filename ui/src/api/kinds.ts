@@ -1,3 +1,4 @@
+import { groupOf } from '../lib/apigroup';
 import { ownNamespace } from '../session/namespace';
 import { every, useAsk } from './client';
 import { request, scopePath } from './http';
@@ -72,7 +73,7 @@ export const useKinds = () =>
 
 /** The kind of a row, or of an owner reference. */
 export function kindOf(kinds: Map<string, Kind> | undefined, of: { apiVersion: string; kind: string }): Kind | undefined {
-  const group = of.apiVersion.split('/').at(-2) ?? '';
+  const group = groupOf(of);
   return [...(kinds?.values() ?? [])].find((kind) => kind.kind === of.kind && kind.group === group);
 }
 

@@ -1,5 +1,6 @@
 import type { Change, Problem, QueryStatus, Row } from '../api/types';
 import { checking, isChecked, notChecked, notFullyChecked, type Health } from '../fleet/health';
+import { groupOf } from '../lib/apigroup';
 import { text, toneOfSeverity } from '../lib/format';
 import type { Labels } from './selector';
 
@@ -20,14 +21,12 @@ export function readinessOf({ cells = {} }: Row): string {
   return 'Active' in cells ? `${text(cells.Active)} active` : '';
 }
 
-/** Operators have kinds called Job and StatefulSet too. */
-const groupOf = ({ apiVersion = '' }) => apiVersion.split('/').at(-2);
-
 /** The server's judgement of one copy. */
 export function judgementOf(copy: Row, { status, error }: Answer): Health & { problem?: Problem } {
   if (error) return notChecked;
   if (!status) return checking;
   const { problems = [], total } = status;
+  // Operators have kinds called Job and StatefulSet too.
   const problem = problems.find(
     (one) => one.cluster === copy.cluster && one.name === copy.name && one.kind === copy.kind && groupOf(one) === groupOf(copy),
   );

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { readFile, stat, writeFile } from 'node:fs/promises';
 import { pathToFileURL } from 'node:url';
-import { dashboardOf, expect, fleet, inspect, kubectl, row, startDashboard, tab, test, visit } from './fleet';
+import { button, dashboardOf, expect, fleet, inspect, kubectl, row, startDashboard, tab, test, visit } from './fleet';
 
 test('a restricted user sees only what their members allow, and is offered no more', async ({ page }) => {
   const dashboard = dashboardOf('reader');
@@ -12,8 +12,13 @@ test('a restricted user sees only what their members allow, and is offered no mo
     await expect(page.getByRole('region', { name: 'm1' })).toContainText('6 / – cores');
     await expect(page.getByRole('region', { name: 'm2' })).not.toContainText('running');
     const gaps = page.getByRole('status').filter({ hasText: 'Not checked for problems' });
-    await expect(gaps).toContainText(/In m2, [^:]*pods[^:]*: you may not list them in all namespaces/);
-    await expect(gaps).toContainText(/In m3, [^:]*daemonsets.apps[^:]*: you may not list them in all namespaces/);
+    await expect(async () => {
+      // Long lists of kinds are folded.
+      await gaps.locator('[aria-expanded=false]').evaluateAll((all: HTMLElement[]) => all.forEach((more) => more.click()));
+      const text = await gaps.textContent();
+      expect(text).toMatch(/In m2, [^:]*pods[^:]*: you may not list them in all namespaces/);
+      expect(text).toMatch(/In m3, [^:]*daemonsets.apps[^:]*: you may not list them in all namespaces/);
+    }).toPass({ timeout: 30_000 });
     await expect(page.getByText('Not checked: Nodes.')).toBeVisible();
     await expect(row(page, 'CrashLoopBackOff')).toHaveCount(0);
     await inspect(page, 'restricted');
@@ -109,6 +114,9 @@ test('fleetlens local --ui shows the contexts of a kubeconfig', async ({ page },
       .click();
     await tab(page, 'Logs').click();
     await expect(page.getByRole('region', { name: 'Log' })).toContainText('connecting to database');
+    // The page knows a server without a history only by the words of its refusal.
+    await button(page, 'Look back').click();
+    await expect(page.getByRole('dialog')).toContainText('The past is not recorded');
   } finally {
     await dashboard.stop();
   }

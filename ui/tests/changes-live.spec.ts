@@ -149,6 +149,8 @@ test('a deleted object keeps its history, and is made again from it', async ({ p
 test('the timeline zooms, says what is not recorded, and refuses a time that it cannot show', async ({ page, open }) => {
   await open('/changes?since=1d');
   await expect(page.getByText('Not all of this time is recorded')).toBeVisible();
+  // The page knows this warning only by its words, and moves it from the notice to below the list.
+  await expect(page.locator('.timeline')).toContainText('Other kinds are looked at only if they are named');
   const bars = page.getByRole('slider');
   const { x, y, width } = (await bars.boundingBox())!;
   // Six hours and a quarter touch 13 or 14 bars of half an hour, depending on the time of day.

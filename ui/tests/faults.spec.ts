@@ -1,12 +1,18 @@
-import { control, expect, inspect, kubectl, row, test } from './fleet';
+import { control, expect, inspect, kubectl, row, tab, test } from './fleet';
 
 test('a member that dies is shown as stale until it returns', async ({ page, open }) => {
   await open('/');
   const m2 = page.getByRole('region', { name: 'm2' });
   await expect(m2).toContainText('2 failing');
+  let whileDown: string;
   await control('m2/stop');
   try {
-    await expect(m2).toContainText('Stale for');
+    // The page knows a warning of staleness only by these words.
+    await expect(m2).toContainText(/The data of cluster m2 is \w+ old/);
+    const ages = (await page.getByRole('main').innerText()).match(/m2 is \w+ old|Stale for/g)!;
+    expect(ages, 'the notice and the tile have one age').toEqual([ages[0], ages[0]]);
+    await expect(row(page, /checkout.*CrashLoopBackOff.*m2 as last seen/)).toBeVisible();
+    whileDown = new Date().toISOString();
     await expect(m2).toContainText('2 failing');
     await expect(m2.locator('.connection')).not.toHaveAttribute('data-state', 'connected');
     await expect(m2.locator('header .status')).toHaveText(/\d problem/);
@@ -24,6 +30,9 @@ test('a member that dies is shown as stale until it returns', async ({ page, ope
     await review;
     await expect(page.getByRole('region', { name: 'Containers' })).toBeVisible();
     await expect(page.getByText('Read-only')).toHaveCount(0);
+    await tab(page, 'Related').click();
+    await expect(page.getByText('A solid line leads')).toBeVisible();
+    await expect(page.getByText('The data of cluster m2')).toHaveCount(1);
 
     await open('/workload/deployments.apps/data/reports');
     await expect(page.getByText('Could not be seen, and may be there: m2.')).toBeVisible();
@@ -47,7 +56,16 @@ test('a member that dies is shown as stale until it returns', async ({ page, ope
   await expect(row(page, 'default/web').getByRole('button').nth(1)).not.toHaveText('unknown');
   await page.getByRole('link', { name: 'Fleet' }).click();
   await expect(m2).toContainText(/\d problem/);
+  await expect(m2).toHaveAttribute('data-stale', 'false');
   await expect(m2).not.toContainText('Stale');
+  // In the past m2 also lacks kinds, so only the words of a warning say that it is stale.
+  await open(`/inventory/security?at=${whileDown}`);
+  await expect(page.getByRole('status').filter({ hasText: 'Stale: m2' })).toContainText('may be shown as it was at');
+  // The server names the outage first, since it is newer. The page leads with what the record lacks most.
+  await open('/changes?since=1d&namespace=data');
+  await expect(page.getByRole('status').filter({ hasText: 'Not all of this time is recorded' })).toHaveText(
+    /^Not all of this time is recorded\. The history[^:]* (begins at|is missing).*gap/,
+  );
 });
 
 test('the page keeps its rows while the server is down, and reconnects by itself', async ({ page, open }) => {

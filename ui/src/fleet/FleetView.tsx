@@ -5,17 +5,24 @@ import { moment } from '../api/moment';
 import type { Member } from '../api/types';
 import { useAddress, useNamespace } from '../app/address';
 import { distinct, plural } from '../lib/format';
+import { withLocalTimes } from '../lib/time';
 import { ClusterFilter, NamespaceFilter } from '../parts/Filters';
 import { Heading } from '../parts/Heading';
 import { Empty, Pending, shown } from '../parts/States';
-import { useAnswers, type Answers } from './answers';
+import { staleMembers, useAnswers, type Answers } from './answers';
 import type { Cluster } from './arrange';
 import { Clusters, Tally } from './Clusters';
-import { checking, connectionOf, healthOf } from './health';
+import { checking, connectionOf, healthOf, stalenessOf } from './health';
 import { Problems } from './Problems';
 import { Shortfalls } from './Shortfalls';
 
-function clusterOf(name: string, member: Member | undefined, { problems }: Answers, namespace?: string): Cluster {
+function clusterOf(
+  name: string,
+  member: Member | undefined,
+  { problems }: Answers,
+  staleness?: string,
+  namespace?: string,
+): Cluster {
   // A Member has no past. Its labels still serve to find and group the clusters.
   const present = moment ? undefined : member;
   const connection = present && connectionOf(present);
@@ -26,7 +33,7 @@ function clusterOf(name: string, member: Member | undefined, { problems }: Answe
     labels: member?.metadata.labels ?? {},
     connection,
     version: present?.status.kubernetesVersion,
-    staleSince: present?.status.staleSince,
+    staleness: staleness ? withLocalTimes(staleness) : present && stalenessOf(present),
   };
 }
 
@@ -41,9 +48,10 @@ export function FleetView() {
   // Someone who may not list the members still learns their names from a query.
   const asked = distinct(all.flatMap(({ status }) => status?.members?.map(({ name }) => name) ?? []));
   const byName = new Map(members?.map((member) => [member.metadata.name, member]));
+  const stale = staleMembers(all);
   const clusters = (members ? [...byName.keys()] : codeOf(query.error) === 403 ? asked : undefined)
     ?.filter((name) => !cluster || name === cluster)
-    .map((name) => clusterOf(name, byName.get(name), answers, namespace));
+    .map((name) => clusterOf(name, byName.get(name), answers, stale.get(name)?.message, namespace));
   return (
     <>
       <Heading title="Fleet" note={clusters && plural(clusters.length, 'cluster') + (namespace ? `, only ${namespace}` : '')}>

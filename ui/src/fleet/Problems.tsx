@@ -2,7 +2,7 @@ import { CircleCheck, CircleHelp } from 'lucide-react';
 import { moment } from '../api/moment';
 import type { Problem } from '../api/types';
 import { useAddress, useNamespace } from '../app/address';
-import { isWhole } from '../lib/coverage';
+import { isWhole, staleIn } from '../lib/coverage';
 import { age, byNumber, count, distinct, plural, toneOfSeverity } from '../lib/format';
 import { groupBy } from '../lib/group';
 import { LastChange, latestOf } from '../parts/LastChange';
@@ -37,7 +37,7 @@ function Effects({ of }: { of: Problem[] }) {
   );
 }
 
-function FaultRow({ fault: { roots, effects } }: { fault: Fault }) {
+function FaultRow({ fault: { roots, effects }, stale }: { fault: Fault; stale: Set<string> }) {
   const [first] = roots;
   const since = roots.map((root) => root.since).sort()[0]!;
   // A root such as a quota has no last change of its own, and what it affects may.
@@ -65,6 +65,7 @@ function FaultRow({ fault: { roots, effects } }: { fault: Fault }) {
             .map((root) => (
               <span key={keyOf(root)} className="chip">
                 <ObjectLink to={root}>{root.cluster}</ObjectLink>
+                {stale.has(root.cluster) && <span className="muted"> as last seen</span>}
               </span>
             ))}
         />
@@ -117,6 +118,7 @@ export function Problems({ answer }: { answer: Answer }) {
   const [{ all, reason }, change] = useAddress();
   const every = faultsOf(status?.problems);
   const faults = every.filter((fault) => !reason || reasonOf(fault) === reason);
+  const stale = new Set(staleIn(status ?? {}).map(({ name }) => name));
   const shown = status?.problems?.length ?? 0;
   return (
     <section>
@@ -128,7 +130,7 @@ export function Problems({ answer }: { answer: Answer }) {
       {faults.length > 0 ? (
         <Table stacks label="Broken objects" titles={['Object', 'Cause', 'Clusters', 'Affects', 'Last change']}>
           {faults.slice(0, all ? undefined : firstFaults).map((fault) => (
-            <FaultRow key={fault.roots[0].group} fault={fault} />
+            <FaultRow key={fault.roots[0].group} fault={fault} stale={stale} />
           ))}
         </Table>
       ) : loading ? (

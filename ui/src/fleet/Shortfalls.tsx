@@ -1,9 +1,9 @@
 import { codeOf } from '../api/http';
-import { namespaceWarnings } from '../lib/coverage';
+import { besidesUnchecked, namespaceWarnings } from '../lib/coverage';
 import { distinct } from '../lib/format';
 import { Gaps, Lines, Notice } from '../parts/Notice';
 import { Unchecked } from '../parts/Unchecked';
-import type { Answer } from './answers';
+import { staleMembers, type Answer } from './answers';
 
 const titles = (answers: Answer[]) => distinct(answers.map(({ title }) => title)).join(', ');
 const messages = (answers: Answer[]) => answers.map(({ error }) => error?.message);
@@ -15,10 +15,7 @@ export function Shortfalls({ of }: { of: Answer[] }) {
   const missing = of.filter(({ error, status }) => error && !status && codeOf(error) !== 403);
   const statuses = of.flatMap(({ status }) => status ?? []);
   const unchecked = statuses.flatMap((status) => status.unchecked ?? []);
-  // An answer that says what is unchecked says it better than its members' states do.
-  const members = statuses.flatMap(({ members = [], unchecked }) =>
-    members.filter(({ state }) => !unchecked || state === 'Stale'),
-  );
+  const others = statuses.flatMap((status) => besidesUnchecked(status).members ?? []).filter(({ state }) => state !== 'Stale');
   const since = new Date(Math.min(...old.map(({ at }) => at)));
   return (
     <>
@@ -34,7 +31,7 @@ export function Shortfalls({ of }: { of: Answer[] }) {
       )}
       <Gaps
         of={{
-          members,
+          members: [...others, ...staleMembers(of).values()],
           kinds: statuses.flatMap(({ kinds = [] }) => kinds),
           warnings: statuses.flatMap(namespaceWarnings),
           unevaluated: statuses.flatMap(({ unevaluated = [] }) => unevaluated),

@@ -1,7 +1,7 @@
 import { Plug, RefreshCw, Unplug } from 'lucide-react';
 import { Link } from 'wouter';
 import { browseUrl, fleetUrl, useAddress } from '../app/address';
-import { age, count, rounded, sentence, type Tone } from '../lib/format';
+import { count, rounded, sentence, type Tone } from '../lib/format';
 import { Status } from '../parts/Status';
 import { factsOf, isCutOff, type Cluster } from './arrange';
 import type { Connection } from './health';
@@ -40,11 +40,12 @@ export function SmallTile({ cluster }: { cluster: Cluster }) {
 }
 
 export function Tile({ cluster, totals }: { cluster: Cluster; totals: Totals }) {
-  const { name, health, connection, staleSince } = cluster;
+  const { name, health, connection, staleness } = cluster;
+  const trouble = sentence(staleness ?? connection?.message);
   const { pods, nodes, requested, allocatable } = totals;
   const [{ namespace }] = useAddress();
   return (
-    <section className={`card tile tinted ${health.tone}`} aria-label={name} data-stale={!!staleSince || totals.old}>
+    <section className={`card tile tinted ${health.tone}`} aria-label={name} data-stale={!!staleness || totals.old}>
       <header>
         <h3 className="clip">
           <Link href={browseUrl('pods', { cluster: name, namespace })}>{name}</Link>
@@ -73,10 +74,9 @@ export function Tile({ cluster, totals }: { cluster: Cluster; totals: Totals }) 
         <dt>Pods</dt>
         <dd>{pods ? <PodChart pods={pods} /> : unknown}</dd>
       </dl>
-      {(staleSince || connection?.message) && (
-        <p className="trouble" title={connection?.message}>
-          {staleSince && <strong>Stale for {age(staleSince)}. </strong>}
-          {sentence(connection?.message)}
+      {trouble && (
+        <p className="trouble" title={trouble}>
+          {trouble}
         </p>
       )}
     </section>

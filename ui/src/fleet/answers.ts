@@ -4,6 +4,7 @@ import { collectionPath, useKinds } from '../api/kinds';
 import { useLive } from '../api/live';
 import { fleetQuery, within } from '../api/query';
 import type { QuerySpec, QueryStatus } from '../api/types';
+import { staleIn } from '../lib/coverage';
 import { shown } from '../parts/States';
 import { nodeStates, problems, requests } from './questions';
 
@@ -26,6 +27,10 @@ const answerOf = (title: string, query: ReturnType<typeof useAsk<QueryStatus>>, 
 /** The members whose objects an answer has. */
 export const answering = (status: QueryStatus | undefined) =>
   status?.members?.filter(({ state }) => state === 'Current' || state === 'Stale').map(({ name }) => name) ?? [];
+
+/** The stale members by name. Each answer has another age for one, so the notice and the tile both take that of the first. */
+export const staleMembers = (answers: Answer[]) =>
+  new Map(answers.toReversed().flatMap(({ status }) => staleIn(status ?? {}).map((member) => [member.name, member] as const)));
 
 /** Asks a question, and again when one of a kind changes. What else it depends on is left to the poll. */
 function useWatched(id: 'pods' | 'nodes', title: string, spec: QuerySpec): Answer {
@@ -61,7 +66,7 @@ function useRequests({ status }: Answer, namespace?: string): Answer {
   const members = answer.status?.members?.map((member) =>
     member.state === 'Stale' ? { ...member, state: 'Current' as const } : member,
   );
-  return { ...answer, status: answer.status && { ...answer.status, members } };
+  return { ...answer, status: answer.status && { ...answer.status, members, warnings: undefined } };
 }
 
 /** All that the Fleet view asks. */

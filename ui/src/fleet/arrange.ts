@@ -7,10 +7,11 @@ export interface Cluster {
   name: string;
   health: Health;
   labels: Record<string, string>;
+  /** A sentence on how old its data is and why, if that is not current. */
+  staleness?: string;
   // These are of the present, and only for someone who may list the members.
   connection?: Connection;
   version?: string;
-  staleSince?: string;
 }
 
 export const isCutOff = ({ connection }: Cluster) => !!connection && connection.state !== 'connected';

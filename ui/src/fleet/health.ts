@@ -1,6 +1,6 @@
 import type { Member, QueryStatus } from '../api/types';
 import { namespaceWarnings } from '../lib/coverage';
-import { plural, type Tone } from '../lib/format';
+import { age, plural, sentence, type Tone } from '../lib/format';
 
 export interface Health {
   tone: Tone;
@@ -20,6 +20,12 @@ export function connectionOf({ status }: Member): Connection {
   if (ready?.status !== 'True') return { state: 'catching up', label: 'Connecting', message: ready?.message };
   if (synced?.status !== 'True') return { state: 'catching up', label: synced?.reason ?? 'Syncing', message: synced?.message };
   return status.staleSince ? { state: 'catching up', label: 'Stale' } : { state: 'connected', label: 'Connected' };
+}
+
+/** What a Member says of its stalest kind. That is for when no answer on the page has an age for it. */
+export function stalenessOf(member: Member): string | undefined {
+  const { staleSince } = member.status;
+  return staleSince && `Stale for ${age(staleSince)}. ${sentence(connectionOf(member).message)}`;
 }
 
 /** Whether an answer about problems has looked at all of a cluster as it is. */

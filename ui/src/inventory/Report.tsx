@@ -3,7 +3,7 @@ import { useMemo, type ReactNode } from 'react';
 import { moment } from '../api/moment';
 import type { QueryStatus } from '../api/types';
 import { useAddress } from '../app/address';
-import { isWhole, namespaceWarnings } from '../lib/coverage';
+import { besidesUnchecked, isWhole } from '../lib/coverage';
 import { byteOrderMark, csvLine } from '../lib/csv';
 import { download } from '../lib/download';
 import { count, plural, text } from '../lib/format';
@@ -86,15 +86,7 @@ export function Report<T>({ name, survey, layout, filters, children }: Props<T>)
           </button>
         </div>
       </div>
-      {/* An answer that says what is unchecked says it better than its members' states and its warnings do. */}
-      <Gaps
-        of={
-          status?.unchecked
-            ? { members: status.members?.filter(({ state }) => state === 'Stale'), warnings: namespaceWarnings(status) }
-            : status
-        }
-        error={error}
-      />
+      <Gaps of={status && besidesUnchecked(status)} error={error} />
       <Unchecked title="Not checked." of={status?.unchecked} />
       {isCut && (
         <Notice

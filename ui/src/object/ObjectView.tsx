@@ -12,7 +12,8 @@ import type { KubeObject } from '../api/types';
 import { browseUrl, objectUrl, useAddress } from '../app/address';
 import { ObjectHistory } from '../changes/ObjectHistory';
 import { Copies } from '../drift/Copies';
-import { Notice, NotRefreshed } from '../parts/Notice';
+import { withLocalTimes } from '../lib/time';
+import { Notice, NotRefreshed, WarningsAbove } from '../parts/Notice';
 import { Empty, Loading, Pending, shown } from '../parts/States';
 import { Actions } from './Actions';
 import { editUrl, useHasDraft } from './edit/drafts';
@@ -105,7 +106,7 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
       )}
       {warnings.map((warning) => (
         <Notice key={warning} tone="warn">
-          {warning}
+          {withLocalTimes(warning)}
         </Notice>
       ))}
       <Suspense fallback={<Loading />}>
@@ -114,7 +115,9 @@ export function ObjectView({ of, tab }: { of: Ref; tab: string }) {
         ) : tab === 'history' ? (
           <ObjectHistory of={of} />
         ) : object ? (
-          <Tab tab={tab} mayExec={mayExec} of={of} object={object} />
+          <WarningsAbove value={warnings}>
+            <Tab tab={tab} mayExec={mayExec} of={of} object={object} />
+          </WarningsAbove>
         ) : (
           <Pending error={query.error} />
         )}

@@ -1,9 +1,11 @@
 import { Info, TriangleAlert } from 'lucide-react';
-import type { ReactNode } from 'react';
+import { createContext, use, type ReactNode } from 'react';
 import { isPassing } from '../api/http';
 import { useMembers } from '../api/members';
 import type { QueryStatus } from '../api/types';
+import { isStaleness, staleIn, type Caveats } from '../lib/coverage';
 import { byNumber, distinct, plural, sentence, type Tone } from '../lib/format';
+import { withLocalTimes } from '../lib/time';
 import { Names } from './Some';
 
 interface Props {
@@ -58,9 +60,9 @@ export function NotRefreshed({ error }: { error?: Error | null }) {
 }
 
 const gaps = [
-  { state: 'Stale', tone: 'warn', title: 'Stale' },
-  { state: 'LeftOut', tone: 'warn', title: 'Left out' },
-  { state: 'Forbidden', tone: 'idle', title: 'No access' },
+  { state: 'Stale', tone: 'warn', title: 'Stale', ofSeveralKinds: 'Stale' },
+  { state: 'LeftOut', tone: 'warn', title: 'Left out', ofSeveralKinds: 'Left out, at least in part' },
+  { state: 'Forbidden', tone: 'idle', title: 'No access', ofSeveralKinds: 'Limited access' },
 ] as const;
 
 type Members = NonNullable<QueryStatus['members']>;
@@ -69,37 +71,31 @@ const namesOf = (members: Members) => distinct(members.map(({ name }) => name)).
 
 /** Why some members are in one state. If the reasons differ, each says whom it is about. */
 function reasonsOf(members: Members) {
-  // Staleness names its member, and has another age in each answer.
-  if (members[0]?.state === 'Stale') return [...new Map(members.map(({ name, message }) => [name, message])).values()];
+  // Staleness names its member.
+  if (members[0]?.state === 'Stale') return members.map(({ message = '' }) => withLocalTimes(message));
   const reasons = distinct(members.map(({ message }) => message));
   return reasons.length === 1
     ? reasons
     : reasons.map((reason) => `${reason} (${namesOf(members.filter(({ message }) => message === reason)).join(', ')})`);
 }
 
+/** The warnings that stand higher on the page. Each answer has another age for a stale member, so the page gives only the first. */
+export const WarningsAbove = createContext<string[]>([]);
+
 /** Says in what ways an answer is not the whole truth. */
-export function Gaps({
-  of,
-  error,
-}: {
-  of?: Pick<QueryStatus, 'members' | 'kinds' | 'warnings' | 'unevaluated'>;
-  error?: Error | null;
-}) {
+export function Gaps({ of, error }: { of?: Caveats; error?: Error | null }) {
+  const above = use(WarningsAbove);
   if (!of) return null;
-  // A member has one state, though it may lack one kind and be stale in the others. A warning then tells of the latter.
-  const alsoStale = (of.members ?? []).flatMap(({ name, state }): Members => {
-    const message = state !== 'Stale' && of.warnings?.find((warning) => warning.startsWith(`the data of cluster ${name} is`));
-    return message ? [{ name, state: 'Stale', message }] : [];
-  });
-  const all = [...(of.members ?? []), ...alsoStale];
+  const known = [...(of.members?.filter(({ state }) => state !== 'Stale') ?? []), ...staleIn(of)];
   // What a warning says of a member is shown with that member's state.
-  const others = of.warnings?.filter((warning) => !all.some(({ message }) => message && warning.endsWith(message))) ?? [];
-  // A member that refuses one of several kinds may well have given the others.
+  const others = of.warnings?.filter((warning) => !known.some(({ message }) => message && warning.endsWith(message))) ?? [];
+  const all = known.filter(({ name, state }) => state !== 'Stale' || !above.some((warning) => isStaleness(warning, name)));
+  // A member that refuses or lacks one of several kinds may well have given the others.
   const isOfSeveralKinds = (of.kinds?.length ?? 0) > 1;
   return (
     <>
       <NotRefreshed error={error} />
-      {gaps.map(({ state, tone, title }) => {
+      {gaps.map(({ state, tone, title, ofSeveralKinds }) => {
         const members = all.filter((member) => member.state === state);
         return (
           members.length > 0 && (
@@ -108,7 +104,7 @@ export function Gaps({
               tone={tone}
               title={
                 <>
-                  {state === 'Forbidden' && isOfSeveralKinds ? 'Limited access' : title}: <Names of={namesOf(members)} />.
+                  {isOfSeveralKinds ? ofSeveralKinds : title}: <Names of={namesOf(members)} />.
                 </>
               }
             >

@@ -172,7 +172,7 @@ function Row({ line, when, chosen }: RowProps) {
     <li ref={item}>
       <div className="line">
         <Toggle line={line} when={when} chosen={chosen} />
-        <Cells of={line} by={some(distinct(line.map(authorOf)), 2)}>
+        <Cells of={line} by={`by ${some(distinct(line.map(authorOf)), 2)}`}>
           {first.health ? <Status tone={first.health === 'Recovered' ? 'good' : 'bad'}>{summary}</Status> : summary}{' '}
           {first.reconstructed && <span className="chip">reconstructed</span>}
         </Cells>

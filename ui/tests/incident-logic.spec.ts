@@ -4,6 +4,7 @@ import type { KubeObject, Problem, QueryStatus, Row } from '../src/api/types';
 import { outcomeOf } from '../src/drift/outcome';
 import { arrange, type Cluster } from '../src/fleet/arrange';
 import { parseWanted } from '../src/jump/wanted';
+import { besidesUnchecked } from '../src/lib/coverage';
 import type { Tone } from '../src/lib/format';
 import { symptomsOf } from '../src/object/pod/symptoms';
 import { judgementOf, readinessOf } from '../src/workload/copies';
@@ -77,17 +78,35 @@ test('a log that is resumed repeats no line and loses none, wherever it was cut'
   for (let cut = 1; cut <= log.length; cut++) {
     const cursor = new Cursor();
     expect(cursor.resume()).toBeUndefined();
-    const before = log.slice(0, cut).map((line) => cursor.read(line));
+    const before = log.slice(0, cut).flatMap((line) => cursor.read(line));
     const since = cursor.resume()!;
-    const after = log.filter((line) => line.slice(0, 19) >= since.slice(0, 19)).map((line) => cursor.read(line));
-    expect([...before, ...after].map((line) => line?.text).join('')).toBe('abccdefgh');
+    const after = log.filter((line) => line.slice(0, 19) >= since.slice(0, 19)).flatMap((line) => cursor.read(line));
+    expect([...before, ...after].map((line) => line.text).join('')).toBe('abccdefgh');
   }
+});
+
+test('a log that is resumed without a line that was read before has a gap, unless it is of another run', () => {
+  /** Each reply is a run's number, and the seconds of its lines. A gap is a dash. */
+  const shown = (...replies: [number, ...number[]][]) => {
+    const cursor = new Cursor();
+    const lines = replies.flatMap(([run, ...seconds]) => {
+      cursor.resume(run);
+      return seconds.flatMap((second) => cursor.read(`2026-01-01T00:00:0${second}Z ${second}`));
+    });
+    return lines.map(({ isGap, text }) => (isGap ? '-' : text)).join('');
+  };
+  expect(shown([0, 1, 2], [0], [0, 2, 3])).toBe('123');
+  expect(shown([0], [0, 1])).toBe('1');
+  expect(shown([0, 1, 2], [0, 5, 6], [0, 6, 7])).toBe('12-567');
+  expect(shown([0, 1], [0, 1, 2], [1], [1, 3])).toBe('123');
+  // The rest of the previous run was rotated away, and its new file is empty.
+  expect(shown([0, 1], [0], [1, 3])).toBe('1-3');
 });
 
 test("lines are merged to the nanosecond and across zones, and a container's own order is kept", () => {
   const read = (...lines: string[]) => {
     const cursor = new Cursor();
-    return lines.map((line) => cursor.read(line) as Line);
+    return lines.flatMap((line) => cursor.read(line) as Line[]);
   };
   const one = read('2026-01-01T00:00:00.000000002Z b', '2026-01-01T00:00:00.5Z d', '2026-01-01T00:00:00.1Z e', 'f');
   const other = read('2026-01-01T01:00:00.000000001+01:00 a', '2026-01-01T01:00:00.25+01:00 c');
@@ -111,6 +130,17 @@ test('after a restart the rest of the previous run is read, and a run that the n
   expect(restarts.map((count) => backlog(false, count, true))).toEqual(['', 'previous', 'previous,gap', 'previous,gap']);
   expect(restarts.map((count) => backlog(true, count, false))).toEqual(['', '', 'gap', 'gap']);
   expect(restarts.map((count) => backlog(false, count, false))).toEqual(['', 'gap', 'gap', 'gap']);
+});
+
+test('a member that lacks one kind is still called stale in the others', () => {
+  const warnings = ['the data of cluster a is 9s old: it is away', 'pods are left unchecked: it is away'];
+  const members = ['a', 'ab'].map((name) => ({ name, state: 'LeftOut' as const }));
+  const status: QueryStatus = { total: 0, matched: 0, complete: false, members, warnings };
+  expect(besidesUnchecked(status)).toEqual(status);
+  expect(besidesUnchecked({ ...status, unchecked: [{ clusters: ['a', 'ab'], why: 'it is away' }] })).toEqual({
+    members: [{ name: 'a', state: 'Stale', message: warnings[0] }],
+    warnings: [],
+  });
 });
 
 test('there is no drift only if two clusters were compared, and all that was asked for', () => {

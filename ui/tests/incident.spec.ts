@@ -1,4 +1,4 @@
-import type { Page } from '@playwright/test';
+import type { Page, WebSocketRoute } from '@playwright/test';
 import { execFileSync } from 'node:child_process';
 import { gzipSync } from 'node:zlib';
 import { button, dashboardOf, expect, exported, fleet, inspect, kubectl, row, test, visit } from './fleet';
@@ -78,7 +78,7 @@ test('a workload shows its version, health and drift in each cluster, and one lo
   await expect(page.getByText('No cluster has this Deployment')).toBeVisible();
 });
 
-test('the merged log reads the end of a run that it was cut from, and says where a run is lost', async ({ page, open }) => {
+test('the merged log reads the end of a run that it was cut from, and says where lines are lost', async ({ page, open }) => {
   // The pods are real. Their restarts and their logs are made up, since only a node has those.
   let restarts = 0;
   const restartUntil = (count: number) => {
@@ -94,11 +94,14 @@ test('the merged log reads the end of a run that it was cut from, and says where
     }
     await route.fulfill({ response, json });
   });
+  let followed: WebSocketRoute | undefined;
+  let isRotated = false;
   await page.routeWebSocket(/\/log\?/, (socket) => {
+    if (isRotated) return socket.send(Buffer.from('2026-01-01T00:09:00Z later\n'));
     const isPrevious = socket.url().includes('previous=true');
     const run = restarts - Number(isPrevious);
     socket.send(Buffer.from(`2026-01-01T00:0${run}:00Z start${run}\n`));
-    if (!isPrevious) return;
+    if (!isPrevious) return void (followed = socket);
     socket.send(Buffer.from(`2026-01-01T00:0${run}:01Z end${run}\n`));
     void socket.close({ code: 1000 });
   });
@@ -109,6 +112,12 @@ test('the merged log reads the end of a run that it was cut from, and says where
   await expect(lines).toHaveText([/start0/, /end0/, /start1/]);
   await restartUntil(3);
   await expect(lines).toHaveText([/start0/, /end0/, /start1/, /may be missing/, /start2/, /end2/, /start3/]);
+  isRotated = true;
+  await followed!.close({ code: 1000 });
+  await expect(lines).toHaveText([/start0/, /end0/, /start1/, /restarted/, /start2/, /end2/, /start3/, /was rotated/, /later/]);
+  await page.getByRole('searchbox').fill('later');
+  await expect(lines).toHaveCount(1);
+  await expect(page.getByText('Lines may be missing: 1 container.')).toBeVisible();
   await page.unrouteAll({ behavior: 'ignoreErrors' });
 });
 
@@ -230,6 +239,10 @@ test('the past has no connections and no logs', async ({ page, open }) => {
   await expect(page.getByRole('heading', { name: 'Broken then' })).toBeVisible();
   await expect(page.getByRole('region', { name: 'm2' })).toContainText('2 failing');
   await expect(page.locator('.connection')).toHaveCount(0);
+  const unchecked = page.getByRole('status').filter({ hasText: 'Not checked for problems' });
+  await expect(unchecked).toHaveText(/^Not checked for problems\. (Up to )?\d+ kinds in m1, m2, m3\.$/, { useInnerText: true });
+  await unchecked.locator('summary').click();
+  await expect(unchecked).toContainText('not recorded at that time', { useInnerText: true });
   await page.getByRole('link', { name: 'checkout', exact: true }).click();
   await expect(row(page, /^m2/)).toContainText('CrashLoopBackOff');
   await expect(page.getByRole('link', { name: /Logs|What it logged/ })).toHaveCount(0);

@@ -7,6 +7,7 @@ import type { Row } from '../../api/types';
 import { useAddress } from '../../app/address';
 import { download } from '../../lib/download';
 import { count, distinct, plural } from '../../lib/format';
+import { groupBy } from '../../lib/group';
 import { zoneAt } from '../../lib/time';
 import { maxLines } from '../../object/pod/stream';
 import { SelectFilter, TextFilter, ToggleFilter } from '../../parts/Filters';
@@ -75,6 +76,8 @@ function Log({ workload, copies, sources }: Props & { sources: ReturnType<typeof
     const text = q.toLowerCase();
     return text ? lines.filter((line) => `${labelOf(line.source)} ${line.text}`.toLowerCase().includes(text)) : lines;
   }, [lines, q]);
+  // The marks in the log are easily missed: they scroll away, and a filter hides them.
+  const withGaps = useMemo(() => distinct(lines.filter(({ isGap }) => isGap).map(({ source }) => labelOf(source))), [lines]);
   const stateOf = ({ id }: Source) => states.get(id) ?? 'connecting';
   const clusters = copies.map((copy) => copy.cluster);
 
@@ -109,6 +112,11 @@ function Log({ workload, copies, sources }: Props & { sources: ReturnType<typeof
       </div>
       <Gaps of={status && { members: status.members?.filter(({ state }) => state !== 'Stale') }} error={error} />
       <Failures of={read.map((source) => [source, stateOf(source)])} />
+      {withGaps.length > 0 && (
+        <Notice tone="warn" title={`Lines may be missing: ${plural(withGaps.length, 'container')}.`}>
+          A line that starts with [Fleetlens] marks each place in the log of <Names few={2} of={withGaps} />.
+        </Notice>
+      )}
       {cut && (
         <Notice tone="warn" title="There are more pods than were listed.">
           Pick a cluster to read the rest.
@@ -171,15 +179,24 @@ function Progress({ states, total }: { states: StreamState[]; total: number }) {
   );
 }
 
-/** Names the containers whose logs could not be read. */
+/** Names the containers whose logs could not be read. Those of a cluster that is away have one reason, which is given once. */
 function Failures({ of }: { of: [Source, StreamState][] }) {
-  const lines = of.flatMap(([source, state]) =>
-    state instanceof Error ? `${labelOf(source)}${isPassing(state) ? ', still trying' : ''}: ${state.message}` : [],
+  const failures = of.flatMap(([source, state]) =>
+    state instanceof Error
+      ? { label: labelOf(source), why: `${isPassing(state) ? ', still trying' : ''}: ${state.message}` }
+      : [],
   );
   return (
-    lines.length > 0 && (
-      <Notice tone="warn" title={`Could not be read: ${plural(lines.length, 'container')}.`}>
-        <Folded of={lines} />
+    failures.length > 0 && (
+      <Notice tone="warn" title={`Could not be read: ${plural(failures.length, 'container')}.`}>
+        <Folded
+          of={[...groupBy(failures, ({ why }) => why)].map(([why, alike]) => (
+            <>
+              <Names few={1} of={alike.map(({ label }) => label)} />
+              {why}
+            </>
+          ))}
+        />
       </Notice>
     )
   );

@@ -8,9 +8,6 @@ import type { Source } from './sources';
 /** How many of a container's lines are read at the start. */
 export const tailLines = 500;
 
-/** Stands among a container's lines. */
-const gapNote = '[Fleetlens] Lines may be missing here: the container restarted, and its node no longer has them.';
-
 /** How far a container's log has been read. */
 export interface Place {
   cursor: Cursor;
@@ -40,7 +37,10 @@ export function Stream({ source, path, previous, follow, places, ...listener }: 
   const latest = useEffectEvent(() => source);
   const onState = useEffectEvent(listener.onState);
   const onLines = useEffectEvent((raw: string[]) =>
-    listener.onLines(raw.flatMap((text) => cursor.read(text) ?? []).map((line) => ({ ...line, source }))),
+    listener.onLines(raw.flatMap((text) => cursor.read(text)).map((line) => ({ ...line, source }))),
+  );
+  const onLostRun = useEffectEvent(() =>
+    listener.onLines([{ ...cursor.gap('the container restarted, and its node no longer has them'), source }]),
   );
   const run = follow ? source.restarts : 0;
 
@@ -51,8 +51,12 @@ export function Stream({ source, path, previous, follow, places, ...listener }: 
     const isRunning = () => follow && latest().running;
 
     /** Reads on from the cursor, over one connection. */
-    const read = (options: { previous: boolean; follow: boolean }, onOpen: () => void, onEnd: (error?: Error) => void) => {
-      const sinceTime = cursor.resume();
+    const read = (
+      options: { run: number; previous: boolean; follow: boolean },
+      onOpen: () => void,
+      onEnd: (error?: Error) => void,
+    ) => {
+      const sinceTime = cursor.resume(options.run);
       const start: Record<string, string> = sinceTime ? { sinceTime } : { tailLines: String(tailLines) };
       let rest = '';
       close = openLog(
@@ -87,7 +91,7 @@ export function Stream({ source, path, previous, follow, places, ...listener }: 
         runs.isFinished = false;
         onState('streaming');
       };
-      read({ previous, follow: isRunning() }, onOpen, (error) => {
+      read({ run: status.restarts, previous, follow: isRunning() }, onOpen, (error) => {
         if (!error) runs.isFinished = follow || !status.running;
         settle(error);
       });
@@ -97,15 +101,15 @@ export function Stream({ source, path, previous, follow, places, ...listener }: 
       const status = latest();
       const { readPrevious, hasGap } = runs.backlog(status);
       if (previous || !readPrevious) {
-        if (hasGap && !previous) onLines([gapNote]);
+        if (hasGap && !previous) onLostRun();
         return readLatest(status);
       }
       read(
-        { previous: true, follow: false },
-        () => hasGap && onLines([gapNote]),
+        { run: status.restarts - 1, previous: true, follow: false },
+        () => hasGap && onLostRun(),
         (error) => {
           if (error && isPassing(error)) return settle(error);
-          if (error && (hasGap || !runs.isFinished)) onLines([gapNote]);
+          if (error && (hasGap || !runs.isFinished)) onLostRun();
           readLatest(status);
         },
       );

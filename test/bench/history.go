@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,7 +102,7 @@ func (s *historySite) start(ctx context.Context) error {
 
 // changesPage returns a page of the changes to pods, which must have no gap, and the time to its last byte.
 func (s *historySite) changesPage(ctx context.Context, spec searchv1alpha1.QuerySpec) (*searchv1alpha1.QueryStatus, time.Duration, error) {
-	spec.Scope, spec.Kinds, spec.Limit = "all", []string{"pods"}, 10_000
+	spec.Scope, spec.Kinds, spec.Limit = "all", []string{"pods"}, cmp.Or(spec.Limit, 10_000)
 	began := time.Now()
 	result := s.queries.Post().Resource("queries").Body(&searchv1alpha1.Query{Spec: spec}).Do(ctx)
 	took := time.Since(began)

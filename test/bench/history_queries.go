@@ -142,7 +142,45 @@ func (b *bench) historyQueries(ctx context.Context, sourceDir string, large, sma
 			ratio: times(ratio(took[0], took[1])), target: "at most 3×", verdict: verdict(took[0] <= 3*took[1]),
 		})
 	}
+	return b.historyHistogram(ctx, f, small)
+}
+
+// historyHistogram has a whole record counted, as the dashboard's timeline does, beside the same page without a count.
+func (b *bench) historyHistogram(ctx context.Context, f filling, s *historySite) error {
+	counting := func(interval *metav1.Duration, want int) timed {
+		return func() (time.Duration, error) {
+			page, took, err := s.changesPage(ctx, searchv1alpha1.QuerySpec{Limit: 100, Changes: &searchv1alpha1.ChangesSpec{
+				Since: new(metav1.NewMicroTime(f.end.Add(-filledTime))), Until: new(metav1.NewMicroTime(f.end)), All: true, CountBy: interval,
+			}})
+			if err != nil {
+				return 0, err
+			} else if got := countedIn(page.History.Histogram); got != want {
+				return 0, fmt.Errorf("the histogram counts %d changes, want %d", got, want)
+			}
+			return took, nil
+		}
+	}
+	took, err := race(5, counting(&metav1.Duration{Duration: 5 * time.Minute}, f.rows), counting(nil, 0))
+	if err != nil {
+		return err
+	}
+	b.add(s, row{
+		name: fmt.Sprintf("history, a page with a histogram of %s changes", count(f.rows)), measured: span(took[0]),
+		baseline: "without: " + span(took[1]), ratio: times(ratio(took[0], took[1])),
+	})
 	return nil
+}
+
+func countedIn(h *searchv1alpha1.Histogram) (total int) {
+	if h == nil {
+		return 0
+	}
+	for _, c := range h.Clusters {
+		for _, n := range slices.Concat(c.Changes, c.Failures, c.Recoveries) {
+			total += int(n)
+		}
+	}
+	return total
 }
 
 // asking returns a contender whose answer must be the changes of some IDs.

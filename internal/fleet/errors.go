@@ -25,7 +25,7 @@ func Errorf(code int, format string, args ...any) *apierrors.StatusError {
 }
 
 // RetryLater returns a 503 that clients retry by themselves. It is only for requests that changed nothing.
-func RetryLater(format string, args ...any) error {
+func RetryLater(format string, args ...any) *apierrors.StatusError {
 	err := Errorf(http.StatusServiceUnavailable, format, args...)
 	err.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 	return err

@@ -202,10 +202,20 @@ func (c *Caller) awaitSync(ctx context.Context, s check, state *MemberState) {
 	m.Wait(ctx, done)
 }
 
+// UnansweredError is the 503 of a read that no member can answer. Its message has the reasons of the first few.
+type UnansweredError struct {
+	*apierrors.StatusError
+	// Reasons has each member's own, by its name.
+	Reasons map[string]string
+}
+
+func (e *UnansweredError) Unwrap() error { return e.StatusError }
+
 // unanswerable returns the error for a read that no member answers, or nil if one does or none has a part in it.
 func (c *Caller) unanswerable(s check, states []MemberState) error {
 	var doubts []string
 	var refusing *MemberState
+	byMember := map[string]string{}
 	retry, unselected, limited := false, 0, 0
 	for i := range states {
 		switch state := &states[i]; {
@@ -213,7 +223,7 @@ func (c *Caller) unanswerable(s check, states []MemberState) error {
 			return nil
 		case state.doubt() != "":
 			doubts = append(doubts, state.Member.Name+": "+state.doubt())
-			retry = retry || c.waitingHelps(state)
+			byMember[state.Member.Name], retry = state.doubt(), retry || c.waitingHelps(state)
 			if errors.As(state.Problem, new(ingest.LimitError)) {
 				limited++
 			}
@@ -227,7 +237,7 @@ func (c *Caller) unanswerable(s check, states []MemberState) error {
 	case len(doubts) > 0 && limited == len(doubts): // with a Retry-After, kubectl would keep the cause to itself for ten tries
 		return Errorf(http.StatusTooManyRequests, "there is no room to cache %s (%s)", s.Resource, doubts[0])
 	case len(doubts) > 0:
-		return unavailable(retry, fmt.Sprintf("no cluster can answer for %s", s.Resource), doubts)
+		return &UnansweredError{unavailable(retry, fmt.Sprintf("no cluster can answer for %s", s.Resource), doubts), byMember}
 	case refusing != nil:
 		return c.forbidden(s, refusing)
 	case unselected > 0:

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
@@ -138,7 +139,7 @@ func (c *Caller) WhyUndiscovered(m *member.Member) string {
 
 // unavailable returns a 503. Clients are told to retry only if waiting is all it takes: otherwise they would
 // keep the cause from their user for ten more tries.
-func unavailable(retry bool, what string, causes []string) error {
+func unavailable(retry bool, what string, causes []string) *apierrors.StatusError {
 	if more := len(causes) - maxWarnings; more > 0 {
 		causes = append(causes[:maxWarnings], fmt.Sprintf("and %d more", more))
 	}

@@ -1,7 +1,9 @@
 package search
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -84,9 +86,12 @@ func (r *read) open(ctx context.Context, caller *fleet.Caller) {
 
 func (r *read) fail(err error) {
 	r.err = err
+	unanswered, hasReasons := errors.AsType[*fleet.UnansweredError](err)
 	for _, m := range r.members {
 		p := part{QueryMember: searchv1alpha1.QueryMember{Name: m.Name, State: searchv1alpha1.MemberLeftOut, Message: err.Error()}}
 		switch {
+		case hasReasons:
+			p.Message = cmp.Or(unanswered.Reasons[m.Name], p.Message)
 		case apierrors.IsForbidden(err):
 			p.State, p.Message = searchv1alpha1.MemberForbidden, r.refusal()
 		case r.unnamed && apierrors.IsBadRequest(err): // its objects lack the selector's field, so none match

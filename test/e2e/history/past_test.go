@@ -67,6 +67,13 @@ func TestKubectlSeesTheFleetAsItWas(t *testing.T) {
 	if !slices.Equal(fixture.RowNames(status), []string{"web@m1", "web@m2"}) || !status.Complete || string(status.Rows[1].Cells["Age"].Raw) != wantAge {
 		t.Errorf("want the age %s, got %s", wantAge, querytest.JSON(status))
 	}
+	withServices := spec
+	withServices.Kinds = []string{"pods", "services"}
+	for _, m := range ask(t, admin, withServices).Members {
+		if !strings.HasPrefix(m.Message, "its services were not recorded at that time") {
+			t.Errorf("%s is not given its own reason alone: %q", m.Name, m.Message)
+		}
+	}
 	for moment, want := range map[time.Time]string{began.Add(-time.Hour): "reaches back only to", began.Add(time.Hour): "in the future"} {
 		spec.At = at(moment)
 		if _, err := querytest.Ask(ctx, admin, spec); err == nil || !strings.Contains(err.Error(), want) {

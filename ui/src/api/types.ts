@@ -65,6 +65,7 @@ export interface QueryStatus {
   complete: boolean;
   members?: { name: string; state: 'Current' | 'Stale' | 'Forbidden' | 'LeftOut'; message?: string }[];
   warnings?: string[];
+  unknownNamespaces?: string[];
   unevaluated?: { field: string; objects: number; message: string }[];
   continue?: string;
   kinds?: QueryKind[];

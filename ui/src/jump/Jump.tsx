@@ -1,5 +1,5 @@
 import { Search } from 'lucide-react';
-import { useEffect, useState } from 'react';
+import { useLayoutEffect, useState } from 'react';
 import { Palette } from './Palette';
 
 const isApple = /Mac|iPhone|iPad/.test(navigator.userAgent);
@@ -7,7 +7,8 @@ const isApple = /Mac|iPhone|iPad/.test(navigator.userAgent);
 /** The button and the key that open the box which jumps anywhere. */
 export function Jump({ onJump }: { onJump: () => void }) {
   const [open, setOpen] = useState(false);
-  useEffect(() => {
+  // The key is listened for before the button that names it is painted.
+  useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent) => {
       if (event.key?.toLowerCase() !== 'k' || !(event.ctrlKey || event.metaKey) || event.altKey || event.shiftKey) return;
       // A shell or an editor that has a use for the key has taken it. A confirmation is not to be left half way.

@@ -6,9 +6,9 @@ export type Caveats = Pick<QueryStatus, 'members' | 'kinds' | 'warnings' | 'unev
 /** Whether an answer has looked at all that was asked for. The server calls one about no cluster complete. */
 export const isWhole = (status: QueryStatus | undefined) => !!status?.complete && !!status.members?.length;
 
-/** The server's warning that no cluster has the namespace that was asked about, which is all that tells a typo from a clean one. */
+/** A warning for each namespace that was asked about and that no cluster has, which is all that tells a typo from a clean one. */
 export const namespaceWarnings = (status: QueryStatus | undefined) =>
-  status?.warnings?.filter((warning) => warning.startsWith('no cluster has the namespace')) ?? [];
+  status?.unknownNamespaces?.map((name) => `no cluster has the namespace "${name}"`) ?? [];
 
 /** Whether a warning says that a member is stale, now or at a past time. Only its wording tells. */
 export const isStaleness = (warning: string, cluster: string) =>

@@ -155,7 +155,7 @@ func (s *site) fanOut(ctx context.Context, server *client, p process, watchers i
 func (b *bench) watchers(ctx context.Context, sites ...*site) error {
 	s, watchers := sites[0], b.scaled(watcherCount)
 	member := process(s.fleet.Members[changing.Member].PID())
-	turns, err := inTurns(3,
+	turns, err := inTurns(9,
 		func() (fanOut, error) { return s.fanOut(ctx, s.server, s.process(), watchers) },
 		func() (fanOut, error) { return s.fanOut(ctx, s.direct[changing.Member], member, watchers) })
 	if err != nil {

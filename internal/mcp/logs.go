@@ -115,16 +115,14 @@ func (o *logOutput) Lines(lines []logs.Line) error {
 func (o *logOutput) Note(note logs.Note) {
 	if strings.HasPrefix(note.Text, "waiting for ") { // progress, which is past by the time that the answer is read
 		return
-	}
-	isWarning := note.Missing || note.IsAboutTypo
-	if isWarning {
+	} else if note.IsWarning() {
 		o.lack(seeWarnings)
 		o.miss("logs missing", note.Clusters...)
 		for _, source := range note.Containers {
 			o.miss("logs missing", source.Cluster)
 		}
 	}
-	o.notes = append(o.notes, choose(isWarning, "Warning: ", "Note: ")+note.String())
+	o.notes = append(o.notes, choose(note.IsWarning(), "Warning: ", "Note: ")+note.String())
 }
 
 func (o *logOutput) finish(tail int64) {

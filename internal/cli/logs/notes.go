@@ -26,6 +26,9 @@ type Note struct {
 	IsAboutTypo bool
 }
 
+// IsWarning reports whether the note is a reason to doubt the logs, and not only news.
+func (n Note) IsWarning() bool { return n.Missing || n.IsAboutTypo }
+
 func (n Note) String() string {
 	text := n.Text
 	if len(n.Containers) > 0 {

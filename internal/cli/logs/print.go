@@ -57,10 +57,10 @@ func (p *Printer) format(text *bytes.Buffer, line Line) {
 	text.WriteByte('\n')
 }
 
-// Note prints a note, as a Warning if something is missing.
+// Note prints a note, as a Warning if it is one.
 func (p *Printer) Note(note Note) {
 	prefix := "Note"
-	if note.Missing || note.IsAboutTypo {
+	if note.IsWarning() {
 		prefix = "Warning"
 	}
 	fmt.Fprintf(p.Notes, "%s: %s\n", prefix, report.Plain(note.String()))
